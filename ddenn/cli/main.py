@@ -1,0 +1,61 @@
+"""Picks the command, and turns failures into messages and exit codes."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from ddenn import __version__
+from ddenn.errors import InputError
+
+COMMANDS = {
+    "dde": "train an integer network by distributed differential evolution",
+    "cpso": "train a multilayer perceptron by cooperative PSO",
+    "run": "run the grid of experiments in a job file",
+    "report": "make tables and figures from result files",
+    "predict": "apply a trained model to a table",
+    "export": "write a trained model as C or Verilog",
+    "fetch": "download a data set",
+}
+_ON_RANKS = ("dde", "cpso", "run")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="ddenn", description="Trains neural networks without gradients.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"ddenn {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".", allow_abbrev=False)
+        if name in arguments[:1]:
+            module = import_module(f"ddenn.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(action=module.run)
+    return parser.parse_args(arguments)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        if arguments and arguments[0] in _ON_RANKS:
+            from ddenn.cluster.launch import launched
+
+            with launched() as world:
+                parsed = _parse(arguments)
+                return parsed.action(parsed, world)
+        parsed = _parse(arguments)
+        code = parsed.action(parsed)
+        sys.stdout.flush()
+        return code
+    except InputError as error:
+        print(f"ddenn: error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # as under `| head`; the flush at exit must not fail again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1

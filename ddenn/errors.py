@@ -1,0 +1,9 @@
+"""The failures that a user sees as one message, with no traceback."""
+
+
+class InputError(ValueError):
+    """A bad flag, file or path. Exit code 2."""
+
+
+class SaveError(OSError):
+    """Results could not be written while a job ran. Exit code 1."""

@@ -1,0 +1,114 @@
+"""Declares a setting once, for flags, job files and estimators alike.
+
+A parser takes the text of a flag or a value from TOML or Python, and returns the checked value. Its ValueError
+says what it expected.
+"""
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import Field, field, fields
+from typing import Any
+
+from ddenn.errors import InputError
+
+Parser = Callable[[Any], Any]
+
+
+def option(default: Any, parse: Parser, help: str) -> Any:
+    """A dataclass field that is also a flag."""
+    return field(default=default, metadata={"parse": parse, "help": help})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _within(kind: type, low: float, high: float, expected: str) -> Parser:
+    def parse(value: Any) -> Any:
+        try:
+            parsed = kind(str(value))
+        except ValueError:
+            raise ValueError(expected) from None
+        if not low <= parsed <= high:
+            raise ValueError(expected)
+        return parsed + 0  # -0.0 and 0.0 are one setting
+
+    return parse
+
+
+def whole(low: int, high: int) -> Parser:
+    return _within(int, low, high, f"a whole number from {low} to {high}")
+
+
+def number(low: float, high: float) -> Parser:
+    return _within(float, low, high, f"a number from {low:g} to {high:g}")
+
+
+def choice(*words: str) -> Parser:
+    def parse(value: Any) -> str:
+        if str(value).lower() not in words:
+            raise ValueError("one of " + ", ".join(words))
+        return str(value).lower()
+
+    return parse
+
+
+def word_or(words: Mapping[str, Any], parser: Parser) -> Parser:
+    """Accepts the keys of `words`, which stand for their values, as well as what `parser` accepts."""
+
+    def parse(value: Any) -> Any:
+        if str(value).lower() in words:
+            return words[str(value).lower()]
+        try:
+            return parser(value)
+        except ValueError as expected:
+            raise ValueError(f"{expected}, or {' or '.join(words)}") from None
+
+    return parse
+
+
+def optional(parser: Parser) -> Parser:
+    return word_or({"none": None}, parser)
+
+
+def several(parser: Parser) -> Parser:
+    """A list, or text with commas, as a tuple."""
+
+    def parse(value: Any) -> tuple[Any, ...]:
+        items = value if isinstance(value, list | tuple) else str(value).split(",")
+        return tuple(parser(item) for item in items)
+
+    return parse
+
+
+def text(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def switch(value: Any) -> bool:
+    """A setting that is on or off: `--name` and `--no-name` as flags."""
+    return choice("true", "false")(value) == "true"
+
+
+def options_of(*classes: type) -> dict[str, Field[Any]]:
+    return {entry.name: entry for cls in classes for entry in fields(cls)}
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
+
+
+def checked(name: str, value: Any, parser: Parser) -> Any:
+    try:
+        return parser(value)
+    except ValueError as expected:
+        raise InputError(f"{flag(name)} must be {expected}, not {value!r}") from None
+
+
+def parse_options(given: Mapping[str, Any], *classes: type) -> dict[str, Any]:
+    """The checked values of `given`, whose keys name fields of `classes`."""
+    known = options_of(*classes)
+    for name in given:
+        if name not in known:
+            raise InputError(f"unknown setting {name!r}; did you mean {nearest(name, known)!r}?")
+    return {name: checked(name, value, known[name].metadata["parse"]) for name, value in given.items()}

@@ -1,0 +1,1 @@
+"""Result files, which hold the checkpoint too. The only user of h5py."""

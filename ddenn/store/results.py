@@ -1,0 +1,89 @@
+"""The contents of a result file, to and from HDF5. docs/format.md describes the layout."""
+
+import io
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ddenn.columns import Columns
+from ddenn.errors import InputError
+
+FORMAT = 1
+TABLES = ("runs", "trace", "checkpoint")
+_JSON_ATTRIBUTES = ("config", "versions", "facts", "effort")
+_CHUNK_BYTES = 2**20
+
+
+@dataclass
+class Results:
+    config: dict[str, Any]  # method, problem, preset and every setting
+    data_digest: str
+    planned_runs: int  # of the whole experiment; a shard holds only some of them
+    versions: dict[str, str]
+    facts: dict[str, Any]  # what follows from the data: sizes, baselines, cross-validated settings
+    model: dict[str, Any]  # "network" and "encoder"
+    effort: dict[str, float] = field(default_factory=dict)  # times, which differ between launches
+    runs: Columns = field(default_factory=dict)
+    trace: Columns = field(default_factory=dict)
+    checkpoint: Columns = field(default_factory=dict)
+
+
+def read_results(path: Path, tables: Collection[str] = ("runs", "trace")) -> Results:
+    """Reads `tables` and all that is not a table. A foreign, damaged or newer file is an InputError that names it."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+    try:
+        # A published file never changes, so no lock is needed, and network file systems may have none.
+        with h5py.File(path, "r", locking=False) as file:
+            return _read(path, file, tables)
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged or is not a ddenn result file ({error})") from None
+
+
+def _read(path: Path, file: h5py.File, tables: Collection[str]) -> Results:
+    if "format" not in file.attrs or "config" not in file.attrs:
+        raise InputError(f"{path} is not a ddenn result file")
+    if file.attrs["format"] > FORMAT:
+        raise InputError(f"{path} has format {file.attrs['format']}, newer than this ddenn's {FORMAT}; upgrade ddenn")
+    columns = {table: {name: column[()] for name, column in file[table].items()} for table in tables}
+    for table, contents in columns.items():
+        if len({len(column) for column in contents.values()}) > 1:
+            raise InputError(f"{path} is damaged: the columns of /{table} differ in length")
+    described: dict[str, Any] = {name: json.loads(file.attrs[name]) for name in _JSON_ATTRIBUTES}
+    return Results(
+        data_digest=str(file.attrs["data_digest"]),
+        planned_runs=int(file.attrs["planned_runs"]),
+        model={name: json.loads(text[()]) for name, text in file["model"].items()},
+        **described | columns,
+    )
+
+
+def serialise(results: Results) -> memoryview:
+    """The file's bytes. They are made in memory since HDF5 cannot close a file cleanly on a full disk."""
+    image = io.BytesIO()
+    # The 1.10 file format checksums its metadata, as fletcher32 does the columns, so damage shows on reading.
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+        file.attrs.update(format=FORMAT, data_digest=results.data_digest, planned_runs=results.planned_runs)
+        file.attrs.update({name: json.dumps(getattr(results, name)) for name in _JSON_ATTRIBUTES})
+        for name, description in results.model.items():
+            file[f"model/{name}"] = json.dumps(description)
+        for table in TABLES:
+            group = file.create_group(table)
+            for name, column in getattr(results, table).items():
+                group.create_dataset(name, data=column, **_layout(column))
+    return image.getbuffer()
+
+
+def _layout(column: np.ndarray) -> dict[str, Any]:
+    if not column.size:
+        return {}
+    # Chunks of equal size, since HDF5 stores the last one whole however little it holds.
+    chunks = -(-column.nbytes // _CHUNK_BYTES)
+    return {"chunks": (-(-len(column) // chunks), *column.shape[1:]), "fletcher32": True}
