@@ -1,0 +1,59 @@
+"""Result files as pandas tables. This is `ddenn.load`."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ddenn.columns import Columns, run_numbers
+from ddenn.errors import InputError
+from ddenn.report.groups import Group, read_groups
+
+PathLike = str | os.PathLike[str]
+
+
+class Frames(NamedTuple):
+    runs: pd.DataFrame  # a row a finished run
+    trace: pd.DataFrame  # a row a recorded iteration, of runs under way too
+
+
+def load(*paths: PathLike | Iterable[PathLike]) -> Frames:
+    """The runs and traces in result files or folders, with shards joined and each setting as a column.
+
+    The `iterations` setting is the column `max_iterations`. A setting that is none is the text "none", since pandas
+    would drop a missing value from a `groupby`. Columns with a further axis, such as `weights`, hold an array a row.
+    """
+    flat = [Path(path) for given in paths for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+    if not flat:
+        raise InputError("ddenn.load needs at least one file or folder")
+    groups = read_groups(flat, lambda message: warnings.warn(message, stacklevel=4))
+    both_methods = len({group.method for group in groups}) > 1
+    runs, traces = [], []
+    for group in groups:
+        label = f"{group.method} {group.label}" if both_methods else group.label
+        finished = np.isin(run_numbers(group.trace), group.finished)
+        runs.append(_frame(group, label, group.runs))
+        traces.append(_frame(group, label, group.trace | {"finished": finished}))
+    return Frames(_concatenate(runs), _concatenate(traces))
+
+
+def setting_columns(group: Group) -> dict[str, Any]:
+    renamed = {"iterations": "max_iterations"}
+    settings = {renamed.get(name, name): "none" if value is None else value for name, value in group.config.items()}
+    return settings | {"data_digest": group.data_digest}
+
+
+def _frame(group: Group, label: str, table: Columns) -> pd.DataFrame:
+    columns = {name: column if column.ndim == 1 else list(column) for name, column in table.items()}
+    measured = pd.DataFrame({"run": run_numbers(table)} | columns)
+    # Repeating one row keeps a tuple in one cell, and is quick for a long trace.
+    settings = pd.DataFrame([{"label": label} | setting_columns(group)]).iloc[np.zeros(len(measured), int)]
+    return pd.concat([measured, settings.reset_index(drop=True)], axis="columns")
+
+
+def _concatenate(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)

@@ -1,0 +1,64 @@
+"""The report as one HTML page, which loads nothing and runs nothing."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from html import escape
+
+from ddenn.report.tables import Table
+
+_FOLDED_ABOVE_ROWS = 20
+_HEAD = """<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>ddenn report</title>
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 76rem; margin: 2rem auto;
+       padding: 0 1rem; overflow-wrap: anywhere }
+h2 { border-bottom: 1px solid #bbb; margin-top: 2.5rem }
+h3, summary { font-size: 1rem; font-weight: bold; margin: 1.8rem 0 .5rem }
+summary { cursor: pointer }
+.wide { overflow-x: auto }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap }
+th { border-bottom: 1px solid #1a1a1a }
+.text { text-align: left }
+tbody tr:nth-child(even) { background: #f2f4f6 }
+ul, figcaption { color: #444; font-size: 14px }
+figure { margin: 2rem 0 }
+img { max-width: 100% }
+</style>
+<h1>ddenn report</h1>"""
+
+
+def as_html(tables: Sequence[Table], figures: Sequence[tuple[str, bytes]], warnings: Sequence[str]) -> str:
+    """`figures` holds a caption and an SVG image for each."""
+    parts = [_HEAD]
+    if warnings:
+        parts += ["<h2>Warnings</h2>", _list(warnings)]
+    parts += ["<h2>Tables</h2>", *map(_table, tables), "<h2>Figures</h2>"]
+    for caption, svg in figures:
+        image = f'<img alt="{escape(caption)}" src="data:image/svg+xml;base64,{b64encode(svg).decode()}">'
+        parts.append(f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>")
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _list(items: Sequence[str]) -> str:
+    return "<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>"
+
+
+def _table(table: Table) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        openings = [
+            f'<{tag} class="text">' if index < table.text_columns else f"<{tag}>" for index in range(len(cells))
+        ]
+        return "<tr>" + "".join(f"{start}{escape(cell)}</{tag}>" for start, cell in zip(openings, cells, strict=True))
+
+    body = _list(table.notes)
+    if table.rows:
+        rows = "\n".join(row("td", cells) for cells in table.rows)
+        body = f'<div class="wide"><table><thead>{row("th", table.header)}<tbody>\n{rows}</table></div>\n{body}'
+    if table.text_columns > 1 and len(table.rows) > _FOLDED_ABOVE_ROWS:  # a long list of pairs
+        return f"<details><summary>{escape(table.title)}</summary>{body}</details>"
+    return f"<h3>{escape(table.title)}</h3>\n{body}"
