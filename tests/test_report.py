@@ -1,0 +1,178 @@
+"""`ddenn report`: its tables against the files, its documents, and its refusals."""
+
+import csv
+import re
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from scipy.stats import mannwhitneyu
+from test_report_groups import made_up, save
+
+from ddenn.cli.main import main
+
+AWKWARD = r"=<b>a|b</b> $x_$ 50% \input{y} [*]"
+
+
+@pytest.fixture
+def report(capsys):
+    def run(*arguments, code=0):
+        assert main(["report", *map(str, arguments)]) == code
+        return capsys.readouterr()
+
+    return run
+
+
+def table(text, title):
+    """The rows of the terminal table whose title contains `title`, each by its column names."""
+    [block] = [block for block in text.split("\n\n\n") if title in block.splitlines()[0]]
+    header, _, *rows = (re.split(r" {2,}", line.strip()) for line in block.split("\n\n")[1].splitlines())
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def columns(path):
+    with h5py.File(path) as file:
+        return {name: column[()] for name, column in file["runs"].items()}
+
+
+def csv_rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_table_one_equals_the_file(tmp_path, report):
+    path, _ = save(tmp_path, made_up("dde", range(9)), made_up("dde", phi=0.5))
+    runs = columns(path)
+    accuracy = 100 * runs["test_accuracy"]
+    papers, other = table(report(tmp_path).out, "Table 1")
+    assert papers == {
+        "group": "monk1 phi=0.1",
+        "runs": "9",
+        "min": f"{accuracy.min():.1f}",
+        "max": f"{accuracy.max():.1f}",
+        "mean": f"{accuracy.mean():.1f}",
+        "sd": f"{accuracy.std(ddof=1):.1f}",
+        "unseen": f"{100 * runs['unseen_accuracy'].mean():.1f}",
+        "solved %": "44.4",
+        "evaluations to solve": f"{runs['evaluations'][runs['solved'] == 1].mean():,.0f}",
+        "generations": f"{runs['iterations'].mean():,.0f}",
+        "paper min-max": "81-100",
+        "paper mean": "94.5 ± 3.2",
+    }
+    assert other["paper mean"] == "-"
+
+
+def test_a_run_that_goes_on_past_the_goal_is_timed_from_its_trace(tmp_path, report):
+    results = made_up("dde", [1], stop_error=0.0)
+    results.trace["train_error"] = np.where(results.trace["iteration"] < 9, 0.2, 0.0)
+    [row] = table(report(*save(tmp_path, results)).out, "Table 1")
+    assert row["evaluations to solve"] == "3,200"
+
+
+def test_table_two_and_its_csv_equal_the_files(tmp_path, report):
+    paths = save(tmp_path, made_up("cpso", level=0.2), made_up("cpso", activation="tanh", level=0.4))
+    text = report(tmp_path, "--csv", tmp_path / "new" / "all.csv").out
+    for path, shown, row in zip(paths, table(text, "mean ± sd"), csv_rows(tmp_path / "new/all.csv"), strict=True):
+        runs = columns(path)
+        for title, column in {"E_T": "train_error", "E_G": "test_error", "D_S": "diversity"}.items():
+            expected = runs[column].mean(), runs[column].std(ddof=1)
+            assert [float(part) for part in shown[title].split(" ± ")] == pytest.approx(expected, abs=expected[0] / 1e3)
+            assert (float(row[f"{column}_mean"]), float(row[f"{column}_sd"])) == pytest.approx(expected)
+        assert shown["saturation"] == f"{runs['saturation'].mean():.3f}"
+        assert shown["constant"] == row["baseline_error"] == "0.0576"
+    assert (row["activation"], row["test_error_rank"], row["paper_test_error_mean"]) == ("tanh", "2.0", "0.08595")
+    assert table(text, "beside")[0]["paper E_T"] == "0.05593 ± 0.00180"
+    assert "Not the paper's experiment" not in text
+
+
+def test_a_slice_of_rows_is_labelled_and_other_settings_get_no_paper_figure(tmp_path, report):
+    save(tmp_path, made_up("cpso", train_rows=300), made_up("cpso", train_rows=300, hidden=9))
+    text = report(tmp_path).out
+    assert [row["group"] for row in table(text, "beside")] == ["mnist hidden=100"]
+    assert "Not the paper's experiment: train-rows=300" in text
+
+
+def test_ranks_and_pairs_are_among_groups_on_the_same_rows(tmp_path, report):
+    levels = {0.5: 0.1, 1.0: 0.101, 2.0: 0.3}
+    paths = save(tmp_path, *(made_up("cpso", bound=bound, level=level) for bound, level in levels.items()))
+    save(tmp_path, made_up("cpso", train_rows=300, level=0.01), made_up("cpso", range(3), bound=None))
+    text = report(tmp_path).out
+    ranks = {row["group"]: (row["E_G"], row["test accuracy"]) for row in table(text, "ranks")}
+    assert ranks == {"bound=0.5": ("1.5", "1.5"), "bound=1": ("1.5", "1.5"), "bound=2": ("3", "3")}
+    assert "Too few runs to test (under 4): bound=none." in text
+    close, apart, _ = table(text, "pairwise")
+    assert close["E_G p"] == f"{mannwhitneyu(*(columns(path)['test_error'] for path in paths[:2])).pvalue:.3g}"
+    assert (apart["E_G p"], apart["E_G A"], apart["test accuracy A"]) == (f"{2 / 252:.3g}", "1.00", "1.00")
+    assert table(report(tmp_path, "--holm").out, "pairwise")[1]["E_G p"] == f"{3 * 2 / 252:.3g}"
+
+
+def test_many_pairs_are_listed_on_request(tmp_path, report):
+    save(tmp_path, *(made_up("dde", bits=bits) for bits in (None, 4, 2, "ternary", 3, 12)))
+    assert "pairwise" not in report(tmp_path).out
+    text = report(tmp_path, "--pairs", "--holm").out
+    assert len(table(text, "pairwise")) == 15
+    assert [row["group"][5:] for row in table(text, "ranks")] == ["ternary", "2", "3", "4", "12", "none"]
+    assert "Too few runs for Holm's correction" in text
+
+
+def test_an_unfinished_job_says_what_it_lacks(tmp_path, report):
+    save(tmp_path, made_up("dde", [0], under_way={1: 5, 2: 5}, planned=9), made_up("dde", [], planned=2, phi=0.5))
+    text = report(tmp_path).out
+    started, empty = table(text, "Table 1")
+    assert (started["runs"], started["sd"], empty["runs"], empty["mean"]) == ("1 of 9", "-", "0 of 2", "-")
+    assert "runs under way: 1-2; runs missing: 3-8." in text
+    assert "Too few runs to test" in text
+
+
+def test_a_users_names_stay_text(tmp_path, report):
+    save(tmp_path, made_up("dde", problem=AWKWARD + "\x1b\n"))
+    text = report(tmp_path, *(f"--{kind}={tmp_path / kind}" for kind in ("csv", "latex", "markdown"))).out
+    assert table(text, "Table 1")[0]["group"] == AWKWARD + r"\x1b\n"
+    [row] = csv_rows(tmp_path / "csv")
+    assert row["problem"] == "'" + AWKWARD + "\x1b\n" and row["label"].startswith("'=")
+    assert r"\$x\_\$ 50\% \textbackslash{}input\{y\} {[}{*}{]}" in (tmp_path / "latex").read_text()
+    assert r"| =\<b\>a\|b\</b\> \$x\_\$ 50% \\input{y} \[\*\]" in (tmp_path / "markdown").read_text()
+
+
+@pytest.mark.parametrize("flag", ["--html", "--csv", "--latex", "--markdown", "--figures"])
+def test_no_output_flag_destroys_a_result_file(tmp_path, report, flag):
+    read, unread = save(tmp_path, made_up("dde"), made_up("cpso"))
+    disguised = unread.rename(tmp_path / "precious.txt")
+    for victim in (read, disguised):
+        before = victim.read_bytes()
+        assert str(victim) in report(read, flag, victim, code=2).err
+        assert victim.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--csv .", "is a folder"),
+        ("--csv x --latex x", "also the --csv file"),
+        ("--csv plain/x", "cannot write plain/x"),
+        ("--figure-format pdf", "needs --figures"),
+        ("--against phi", "needs --figures"),
+        ("--figures out --against fhi", "did you mean 'phi'"),
+        ("--figures out --against phi", "differ in phi alone"),
+        ("absent", "absent does not exist"),
+    ],
+)
+def test_bad_flags_get_one_message(tmp_path, report, monkeypatch, flags, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "plain").write_text("")
+    printed = report(*save(tmp_path, made_up("dde")), *flags.split(), code=2)
+    assert cause in printed.err and len(printed.err.splitlines()) == 1 and not printed.out
+
+
+def test_tables_need_no_heavy_library_and_no_unicode_terminal(tmp_path):
+    save(tmp_path, made_up("dde"), made_up("cpso"))
+    script = (
+        "import sys; from ddenn.cli.main import main; sys.stdout.reconfigure(encoding='ascii');"
+        "code = main(['report', '.', '--csv', 'all.csv']);"
+        "sys.exit(code or ' '.join({'numba', 'mpi4py', 'matplotlib', 'ddenn.data'} & set(sys.modules)) or 0)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "94.5 ~ 3.2" in done.stdout
