@@ -13,7 +13,7 @@ LEVELS = 15
 FILE_OPTIONS = ("separator", "decimal", "header_row", "sheet", "encoding", "missing")
 
 
-def _names(value: Any) -> tuple[str, ...]:
+def names(value: Any) -> tuple[str, ...]:
     """A list, or a line of CSV, so that a name with a comma can be given in quotes."""
     items = value if isinstance(value, list | tuple) else next(csv.reader([str(value).replace("\n", " ")]), [])
     return tuple(str(item).strip() for item in items)
@@ -59,8 +59,8 @@ class DataOptions:
         None, optional(whole(1, 10**9)), "train on this many rows: the first images, or a seeded sample of other rows"
     )
     image_size: int = option(14, _image_size, "14 averages each 2x2 block of a 28x28 image; 28 keeps every pixel")
-    ignore: tuple[str, ...] = option((), _names, "columns to leave out, with commas between them")
-    categorical: tuple[str, ...] = option((), _names, "columns to treat as categories even if they hold numbers")
+    ignore: tuple[str, ...] = option((), names, "columns to leave out, with commas between them")
+    categorical: tuple[str, ...] = option((), names, "columns to treat as categories even if they hold numbers")
     regression: bool = option(False, switch, "predict the target as a number (cpso only)")
     levels: int = option(LEVELS, whole(2, 128), "levels to which an integer network's numbers and pixels are rounded")
     separator: str | None = option(None, optional(_separator), "what stands between cells; none goes by the header")
@@ -70,7 +70,7 @@ class DataOptions:
     )
     sheet: str | None = option(None, text, "name of the sheet to read from an xlsx file")
     encoding: str = option("utf-8", _encoding, "text encoding of a table, such as cp1252 or utf-16")
-    missing: tuple[str, ...] = option((), _names, "further cells that stand for a missing value, such as -999")
+    missing: tuple[str, ...] = option((), names, "further cells that stand for a missing value, such as -999")
 
     def __post_init__(self) -> None:
         if self.test is not None and self.holdout != DataOptions.holdout:

@@ -9,6 +9,7 @@ from ddenn.data.idx import load_folder
 from ddenn.data.mnist import load_mnist
 from ddenn.data.monks import load_monk
 from ddenn.data.options import NAMED_PROBLEMS, DataOptions
+from ddenn.data.table_problem import load_table
 from ddenn.errors import InputError
 from ddenn.options import flag
 
@@ -39,8 +40,6 @@ def load_problem(problem: str, options: DataOptions, *, integer: bool, seed: int
         _allow_only(_IMAGE_OPTIONS, options, "a folder of images")
         return load_folder(path, options, integer=integer, seed=seed)
     _allow_only([entry.name for entry in fields(options) if entry.name != "image_size"], options, "a table")
-
-    from ddenn.data.table_problem import load_table  # only tables pay for importing pandas
 
     return load_table(path, options, integer=integer, seed=seed)
 

@@ -1,0 +1,85 @@
+"""New rows or images, encoded for a model that is already trained."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ddenn.data.cells import CellReader, places_among
+from ddenn.data.encoder import Encoder
+from ddenn.data.idx import read_idx
+from ddenn.data.options import DataOptions
+from ddenn.data.tables import column_key, is_workbook, listed, read_table
+from ddenn.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    x: np.ndarray
+    truth: np.ndarray  # class numbers (-1 for a label that the model lacks) or values; NaN where unknown
+    regression: bool
+    kept: dict[str, list[str]]  # columns to pass through, by name
+    notices: list[str]
+
+    def score(self, outputs: np.ndarray) -> str | None:
+        """How well `outputs` match the rows whose target is known, in words."""
+        known = ~np.isnan(self.truth)
+        if not known.any():
+            return None
+        misses = outputs[known] - self.truth[known]
+        if self.regression:
+            rms, mean = np.sqrt(np.mean(misses**2)), np.abs(misses).mean()
+            return f"root mean square error {rms:.6g}, mean absolute error {mean:.6g} ({len(misses):,} rows)"
+        return f"accuracy {np.mean(misses == 0):.2%} ({np.sum(misses == 0):,} of {len(misses):,} rows)"
+
+
+def read_examples(
+    path: Path, encoder: Encoder, options: DataOptions, *, keep: Sequence[str] = (), labels: Path | None = None
+) -> Examples:
+    if encoder.image:
+        if keep or options != DataOptions():
+            raise InputError("this model was trained on images, so the flags for reading a table do not apply")
+        return _read_images(path, encoder, labels)
+    if labels:
+        raise InputError(f"--labels is for images; this model finds its labels in the column {encoder.target!r}")
+    if options.sheet is not None and not is_workbook(path):
+        raise InputError(f"--sheet does not apply to {path}, which is not an xlsx file")
+    if "prediction" in map(column_key, keep):
+        raise InputError("--keep cannot copy a column named 'prediction', since the output has its own")
+
+    table = read_table(path, options, [column.name for column in encoder.columns])
+    reader = CellReader(table, options)
+    x = encoder.encode(reader.values(encoder.columns))
+    kept = {table.header[place]: table.cells(place) for place in [table.place(name, "--keep") for name in keep]}
+    truth = np.full(len(x), np.nan)
+    if encoder.target in table:
+        target = table.place(encoder.target, "the target")
+        if encoder.classes:
+            truth = _class_numbers(reader.labels(target), encoder, reader.notices)
+        else:
+            truth = reader.numbers_and_words(target)[0]
+    return Examples(x, truth, not encoder.classes, kept, reader.notices)
+
+
+def _class_numbers(labels: list[str], encoder: Encoder, notices: list[str]) -> np.ndarray:
+    numbers = places_among(encoder.classes, labels)
+    if unseen := sorted({labels[row] for row in np.flatnonzero(numbers < 0)} - {""}):
+        notices.append(f"the target has labels unseen in training, which count as wrong: {listed(unseen, 5)}")
+    return np.where([bool(label) for label in labels], numbers, np.nan)
+
+
+def _read_images(path: Path, encoder: Encoder, labels: Path | None) -> Examples:
+    assert encoder.image
+    images, size = read_idx(path, 3), (encoder.image.height, encoder.image.width)
+    if images.shape[1:] != size:
+        raise InputError(
+            f"{path} holds images of {images.shape[1]}x{images.shape[2]}; the model takes {size[0]}x{size[1]}"
+        )
+    truth = np.full(len(images), np.nan)
+    notices: list[str] = []
+    if labels:
+        truth = _class_numbers([str(label) for label in read_idx(labels, 1)], encoder, notices)
+        if len(truth) != len(images):
+            raise InputError(f"{path} has {len(images):,} images but {labels} has {len(truth):,} labels")
+    return Examples(encoder.encode_images(images), truth, False, {}, notices)

@@ -1,0 +1,263 @@
+"""From a user's table to a Dataset: the target, the split, and the kind of each column."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ddenn.data.cells import MISSING_WORDS, CellReader, distinct_categories, places_among
+from ddenn.data.dataset import Dataset
+from ddenn.data.encoder import CategoryColumn, Column, Encoder, NumberColumn
+from ddenn.data.options import DataOptions
+from ddenn.data.split import hold_out, training_rows, validation_origin
+from ddenn.data.tables import column_key, is_workbook, listed, quoted, read_table
+from ddenn.errors import InputError
+
+MAX_CLASSES = 1000
+MAX_CATEGORIES = 1000
+MAX_INPUTS = 20_000
+MAX_ENCODED_CELLS = 250_000_000
+TYPO_SHARE = 0.05  # text in more of a column's cells than this is taken as meant
+_REGRESSION_STRATA = 10
+
+
+def load_table(path: Path, options: DataOptions, *, integer: bool, seed: int) -> Dataset:
+    if options.sheet is not None and not any(is_workbook(Path(file or "")) for file in (path, options.test)):
+        raise InputError(f"--sheet does not apply to {path}, which is not an xlsx file")
+    reader = CellReader(read_table(path, options, [options.target or ""]), options)
+    if options.target is None:
+        names = listed([name for name in reader.table.header if name], 30)
+        raise InputError(f"name the column to predict with --target; {path} has {names}")
+    target = reader.table.place(options.target, "--target")
+    features = _feature_places(reader, target)
+
+    encoder = Encoder(column_key(options.target), (), options.levels if integer else None)
+    usable, y, classes = _training_targets(reader, target, features)
+    train, test, origin = _split(path, _strata(y[usable], options), options, seed)
+    train = usable[train]
+    if options.regression:
+        encoder = replace(encoder, target_range=_target_range(reader, target, y[train]))
+    columns, train_values = _fit_columns(reader, features, train)
+    encoder = replace(encoder, classes=classes, columns=columns)
+    _check_width(encoder, len(usable))
+
+    if test is None:
+        assert options.test
+        test_reader = CellReader(read_table(Path(options.test), options, [column.name for column in columns]), options)
+        test, test_y = _test_targets(test_reader, encoder)
+        _check_width(encoder, len(test))
+    else:
+        test_reader, test, test_y = reader, usable[test], y[usable[test]]
+    train_x, test_x = encoder.encode(train_values), encoder.encode(test_reader.values(columns, test))
+    train_y = y[train]
+    if options.regression:
+        train_y, test_y = encoder.encode_targets(train_y), encoder.encode_targets(test_y)
+    notices = tuple(dict.fromkeys(reader.notices + test_reader.notices))
+    return Dataset(path.stem, train_x, train_y, test_x, test_y, encoder, notices, origin)
+
+
+def _feature_places(reader: CellReader, target: int) -> list[int]:
+    table, options = reader.table, reader.options
+    if not len(table):
+        raise InputError(f"{table.path} has no rows below its header")
+    for name in options.categorical:
+        if table.place(name, "--categorical") == target and options.regression:
+            raise InputError(f"--categorical names the target {quoted(name)}, which --regression takes as a number")
+    for name in options.ignore:
+        if name not in table:  # a name that occurs twice may be ignored
+            table.place(name, "--ignore")
+    ignored = {column_key(name) for name in options.ignore}
+    if column_key(table.header[target]) in ignored:
+        raise InputError(f"--ignore names the target, {quoted(table.header[target])}")
+    if both := [name for name in options.categorical if column_key(name) in ignored]:
+        raise InputError(f"--ignore and --categorical both name {listed(both)}")
+    features = []
+    for place, name in enumerate(table.header):
+        if not name:
+            if any(table.cells(place)):
+                reader.notices.append(f"{table.path}: column {place + 1} has no name, so it is left out")
+        elif place != target and column_key(name) not in ignored:
+            features.append(table.place(name, "an input"))
+    if not features:
+        raise InputError(f"{table.path} has no column to learn from besides {quoted(table.header[target])}")
+    return features
+
+
+def _rows_with_target(reader: CellReader, target: int, known: np.ndarray) -> np.ndarray:
+    table, name = reader.table, quoted(reader.table.header[target])
+    if not known.any():
+        raise InputError(f"the target column {name} of {table.path} has no values")
+    if not known.all():
+        reader.notices.append(
+            f"{table.where(int(known.argmin()))}: rows with no value in the target {name} are left out "
+            f"({np.sum(~known):,} in all)"
+        )
+    return np.flatnonzero(known)
+
+
+def _training_targets(
+    reader: CellReader, target: int, features: list[int]
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """The rows that have a target, each row's number or class number, and the classes."""
+    if reader.options.regression:
+        values = reader.numbers(target)
+        return _rows_with_target(reader, target, ~np.isnan(values)), values, ()
+    labels = reader.labels(target)
+    for row in _notes(reader, target, features):
+        labels[row] = ""
+    classes = distinct_categories(labels)
+    y = places_among(classes, labels).astype(np.int64)
+    usable = _rows_with_target(reader, target, y >= 0)
+    about = f"the target {quoted(reader.table.header[target])} of {reader.table.path}"
+    if len(classes) == 1:
+        raise InputError(f"{about} has a single class, {quoted(classes[0])}; training needs two or more")
+    if len(classes) > MAX_CLASSES or len(classes) > max(20, len(usable) / 2):
+        raise InputError(
+            f"{about} has {len(classes):,} values in {len(usable):,} rows, too many to be classes (the most is "
+            f"{MAX_CLASSES}, or half the rows); to predict a number, use `ddenn cpso` with --regression"
+        )
+    if lone := [classes[number] for number in np.flatnonzero(np.bincount(y[usable]) == 1)]:
+        reader.notices.append(f"{about} has classes with one row only: {listed(lone, 5)}")
+    if words := sorted(MISSING_WORDS.intersection(classes)):
+        reader.notices.append(f"{about} has the class {listed(words)}; if that marks a gap, list it in --missing")
+    _mention_case_twins(reader, target, classes)
+    return usable, y, classes
+
+
+def _notes(reader: CellReader, target: int, features: list[int]) -> np.ndarray:
+    """Rows with nothing but a first cell. Where the target comes first, a footnote would pass for a class."""
+    if target != 0 or len(features) < 2:
+        return np.empty(0, np.int64)
+    return np.flatnonzero(np.concatenate([(block[:, 1:] == "").all(axis=1) for block in reader.table.blocks]))
+
+
+def _test_targets(reader: CellReader, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+    target = reader.table.place(encoder.target, "--test needs the target too")
+    if not encoder.classes:
+        values = reader.numbers(target)
+        rows = _rows_with_target(reader, target, ~np.isnan(values))
+        return rows, values[rows]
+    labels = reader.labels(target)
+    rows = _rows_with_target(reader, target, np.array([bool(label) for label in labels], bool))
+    y = places_among(encoder.classes, labels)[rows].astype(np.int64)
+    if (y < 0).any():
+        raise InputError(
+            f"{reader.cell(target, rows[y.argmin()])} is none of the training classes, {listed(encoder.classes)}"
+        )
+    return rows, y
+
+
+def _target_range(reader: CellReader, target: int, values: np.ndarray) -> tuple[float, float]:
+    if values.min() == values.max():
+        raise InputError(f"the target {quoted(reader.table.header[target])} is {values[0]:g} in every training row")
+    return float(values.min()), float(values.max())
+
+
+def _strata(y: np.ndarray, options: DataOptions) -> np.ndarray:
+    """Classes, or for regression equal bands of the target's ranks."""
+    if not options.regression:
+        return y
+    bands = min(_REGRESSION_STRATA, max(1, len(y) // 5))
+    return np.argsort(np.argsort(y, kind="stable")) * bands // len(y)
+
+
+def _split(
+    path: Path, strata: np.ndarray, options: DataOptions, seed: int
+) -> tuple[np.ndarray, np.ndarray | None, str]:
+    """The training rows, the rows to score (None for those of --test), and where the latter come from."""
+    held = np.zeros(len(strata), bool)
+    if options.test is None and options.holdout:
+        held = hold_out(strata, options.holdout, seed, "holdout")
+    rest = np.flatnonzero(~held)
+    train, validation = training_rows(strata[rest], options, seed)
+    if validation is not None:
+        return rest[train], rest[validation], validation_origin(options)
+    if options.test is not None:
+        return rest[train], None, f"the rows of {Path(options.test).name}"
+    if not options.holdout:
+        return rest[train], rest[train], "the training rows themselves, since --holdout is 0"
+    return rest[train], np.flatnonzero(held), f"held out: a stratified {100 * options.holdout:g}% of {path.name}"
+
+
+def _fit_columns(
+    reader: CellReader, features: list[int], train: np.ndarray
+) -> tuple[tuple[Column, ...], dict[str, np.ndarray]]:
+    """The columns of the encoder, and their values in the training rows."""
+    columns, values = [], {}
+    for place in features:
+        if fitted := _fit_column(reader, place, train):
+            columns.append(fitted[0])
+            values[fitted[0].name] = fitted[1]
+        else:
+            name = quoted(reader.table.header[place])
+            reader.notices.append(
+                f"{reader.table.path}: column {name} is empty in the training rows, so it is left out"
+            )
+    if not columns:
+        raise InputError(f"{reader.table.path} has no values to learn from: every column but the target is empty")
+    return tuple(columns), values
+
+
+def _fit_column(reader: CellReader, place: int, train: np.ndarray) -> tuple[Column, np.ndarray] | None:
+    name = column_key(reader.table.header[place])
+    if name in map(column_key, reader.options.categorical):
+        return _fit_categories(reader, place, train, declared=True)
+    values, words = reader.numbers_and_words(place)
+    numbers = np.count_nonzero(~np.isnan(values))
+    training_words = words[np.isin(words, train)]
+    if len(words) and numbers > len(words) and len(words) <= max(1, TYPO_SHARE * len(values)):
+        raise reader.not_a_number(place, words[0], ", or name the column in --categorical")
+    if len(training_words):
+        return _fit_categories(reader, place, train, word=training_words[0] if numbers else None)
+    if np.isnan(values[train]).all():
+        return None
+    if len(values) >= 20 and (np.diff(values) == 1).all():
+        reader.notices.append(
+            f"{reader.table.path}: column {quoted(reader.table.header[place])} counts up row by row; "
+            "if it is an ID, leave it out with --ignore"
+        )
+    return NumberColumn.fit(name, values[train]), values[train]
+
+
+def _fit_categories(
+    reader: CellReader, place: int, train: np.ndarray, *, declared: bool = False, word: int | None = None
+) -> tuple[Column, np.ndarray] | None:
+    """`word` is a row with text, where the column also holds numbers."""
+    texts = np.array(reader.categories(place), object)[train].tolist()
+    categories = distinct_categories(texts)
+    filled = len(texts) - texts.count("")
+    name = reader.table.header[place]
+    mixed = "" if word is None else f"{reader.cell(place, word)} is text, as are over 5% of its cells"
+    like_an_id = not declared and len(categories) >= 8 and len(categories) > 0.9 * filled
+    if like_an_id or len(categories) > MAX_CATEGORIES:
+        why = "like an ID, which teaches nothing" if like_an_id else f"and the most is {MAX_CATEGORIES:,}"
+        raise InputError(
+            f"column {quoted(name)} of {reader.table.path} has {len(categories):,} categories in {filled:,} training "
+            f"rows ({listed(categories, 3)}), {why}; leave it out with --ignore, or if it should hold plain numbers, "
+            "correct its text or list that in --missing" + (mixed and f" ({mixed})")
+        )
+    if mixed:
+        reader.notices.append(f"{mixed}, so the column is categorical; if the text marks a gap, list it in --missing")
+    _mention_case_twins(reader, place, categories)
+    return (CategoryColumn(column_key(name), categories), places_among(categories, texts)) if categories else None
+
+
+def _mention_case_twins(reader: CellReader, place: int, categories: tuple[str, ...]) -> None:
+    """They stay apart, since case can carry meaning, as in Aa and AA or m and M."""
+    counts = Counter(map(column_key, categories))
+    if twins := [category for category in categories if counts[column_key(category)] > 1]:
+        reader.notices.append(
+            f"{reader.table.path}: column {quoted(reader.table.header[place])} has values that differ only in letter "
+            f"case or spaces, and each counts as its own: {listed(twins, 6)}"
+        )
+
+
+def _check_width(encoder: Encoder, rows: int) -> None:
+    if encoder.inputs > MAX_INPUTS or encoder.inputs * rows > MAX_ENCODED_CELLS:
+        widest = max(encoder.columns, key=lambda column: column.width)
+        raise InputError(
+            f"{rows:,} rows of {encoder.inputs:,} inputs are too many (the most is {MAX_INPUTS:,} inputs, and "
+            f"{MAX_ENCODED_CELLS:,} rows times inputs); leave columns out with --ignore, such as "
+            f"{quoted(widest.name)} with its {widest.width:,}"
+        )
