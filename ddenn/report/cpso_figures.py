@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ddenn.nets.mlp import ACTIVATE
 from ddenn.report import plotting
 from ddenn.report.curves import align
-from ddenn.report.groups import Group
+from ddenn.report.groups import Group, partition
 from ddenn.report.plotting import COLOURS, DASHES, SPREAD, Plot, axis_title, literal, panel_pages, profiles
 from ddenn.settings import ACTIVATIONS
 
@@ -61,7 +61,8 @@ def _histograms(groups: Sequence[Group]) -> Figure:
     for axes, group in zip(all_axes, groups, strict=True):
         iterations, counts, unfinished = align(group, "histogram")
         shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
-        edges = np.linspace(*group.facts["histogram_range"], num=shares.shape[-1] + 1)  # type: ignore[call-overload]
+        low, high = group.facts["histogram_range"]
+        edges = np.linspace(low, high, shares.shape[-1] + 1)
         width = (edges[1] - edges[0]) * 0.45
         early = np.searchsorted(iterations, _EARLY_ITERATION) if iterations[-1] > _EARLY_ITERATION else 0
         for row, shift, colour in ((early, 0.05, COLOURS[4]), (-1, 0.5, COLOURS[0])):
@@ -71,25 +72,36 @@ def _histograms(groups: Sequence[Group]) -> Figure:
             heights = np.column_stack([shares[:, row].mean(axis=0), np.zeros(len(left))]).ravel()
             axes.stairs(heights[:-1], corners, fill=True, color=colour, label=f"iteration {iterations[row]}")
             axes.vlines(left + width / 2, *np.percentile(shares[:, row], SPREAD, axis=0), color="black", linewidth=0.7)
-        top = axes.dataLim.y1
-        axes.set_yscale("function", functions=(lambda share: np.sqrt(np.maximum(share, 0)), np.square))
-        ticks = np.square(MaxNLocator(5, steps=[1, 2, 10]).tick_values(0, np.sqrt(top)))
-        axes.set_yticks(ticks, [f"{100 * tick:g}%" for tick in ticks])
-        axes.set(xlabel="hidden output", ylabel="share of outputs", ylim=(0, 1.4 * top))
         axes.set_title(literal(group.label + " (unfinished)" * unfinished))
+    top = max(axes.dataLim.y1 for axes in all_axes)
+    ticks = np.square(MaxNLocator(5, steps=[1, 2, 10]).tick_values(0, np.sqrt(top)))
+    for axes in all_axes:
+        axes.set_yscale("function", functions=(lambda share: np.sqrt(np.maximum(share, 0)), np.square))
+        axes.set_yticks(ticks, map(plotting.percent, ticks))
+        axes.set(xlabel="hidden output", ylabel="share of outputs", ylim=(0, 1.4 * top))
         axes.legend(loc="upper center", ncols=2, handlelength=1)
     return figure
+
+
+def _baselines(axes: Axes, groups: Sequence[Group]) -> dict[str, Any]:
+    """A line at the error of a constant output, which depends on the targets and so on the activation."""
+    scales = partition(groups, lambda group: f"{group.facts['baseline_error']:.3g}")
+    start, end = axes.dataLim.intervalx
+    for alike in scales:
+        baseline = alike[0].facts["baseline_error"]
+        [line] = axes.plot([start, end], [baseline] * 2, color="0.45", linewidth=0.8, zorder=1)
+        if len(scales) > 1:
+            users = ", ".join(dict.fromkeys(group.config["activation"] for group in alike))
+            axes.text(end, baseline, literal(users), color="0.3", size=7.5, ha="right", va="bottom")
+    return {"best constant output": line}
 
 
 def _finish_profile(column: str, title: str, axes: Axes, groups: Sequence[Group]) -> dict[str, Any]:
     axes.set(xlabel="iteration", ylabel=axis_title(title))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    entries = {}
-    if column == "test_error":
-        for baseline in {group.facts["baseline_error"] for group in groups}:
-            [entries["best constant output"]] = axes.plot(axes.dataLim.intervalx, [baseline] * 2, color="0.5", lw=0.8)
+    entries = _baselines(axes, groups) if column == "test_error" else {}
     if column in ("test_error", "diversity"):
         plotting.log_scale(axes)
     elif column == "test_accuracy":
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(plotting.percent)
     return entries

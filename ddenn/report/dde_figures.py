@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ddenn.columns import take
 from ddenn.published import dde_row
@@ -17,6 +18,7 @@ from ddenn.report.measures import TEST_ACCURACY, values
 from ddenn.report.plotting import COLOURS, Plot, chunks, literal, numbered, panel_pages, profiles
 
 _MOST_BOXES = 30
+_MOST_BARS = 120
 # File name, column and axis title.
 _PROFILES = (
     ("convergence", "train_error", "training error"),
@@ -44,13 +46,17 @@ def _distributions(groups: Sequence[Group]) -> Figure:
     figure = Figure(figsize=(9, 1.3 + 0.42 * len(groups)), layout="constrained")
     axes = figure.add_subplot()
     entries: dict[str, Any] = {}
+    span = 100 * np.ptp(np.concatenate([values(group, TEST_ACCURACY) for group in groups]))
     for row, group in enumerate(groups):
         accuracy = 100 * values(group, TEST_ACCURACY)
         worst, lower, median, upper, best = np.percentile(accuracy, [0, 25, 50, 75, 100])
-        # Accuracy takes few values, so each gets a bar as tall as its share of the runs.
-        levels, counts = np.unique(accuracy, return_counts=True)
+        # Accuracy moves in steps of one test row. A bin of a whole number of steps has no false peaks.
+        step = 100 / group.facts["test_rows"]
+        steps = max(1, np.ceil(span / step / _MOST_BARS))
+        bins, counts = np.unique((np.rint((best - accuracy) / step) // steps), return_counts=True)
+        levels = best - step * (bins * steps + (steps - 1) / 2)
         tops = row + 0.1 - 0.5 * counts / counts.max()
-        entries["runs at each accuracy"] = axes.vlines(levels, row + 0.1, tops, color=COLOURS[5], linewidth=2)
+        entries["number of runs"] = axes.vlines(levels, row + 0.1, tops, color=COLOURS[5], linewidth=2)
         axes.hlines(row + 0.25, worst, best, color="black", linewidth=0.8)
         axes.barh(row + 0.25, upper - lower, 0.2, lower, color="white", edgecolor="black", linewidth=0.8, zorder=2)
         axes.vlines(median, row + 0.15, row + 0.35, color="black", zorder=3)
@@ -71,7 +77,7 @@ def _finish_profile(column: str, title: str, axes: Axes, groups: Sequence[Group]
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="generation", ylabel=title, xlim=(0, last), ylim=(0, None))
     if column != "diversity":
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(plotting.percent)
     return {}
 
 
@@ -96,5 +102,7 @@ def _islands(groups: Sequence[Group]) -> Figure:
         axes.set_xticks(ticks, map(str, trace["iteration"][ticks]))
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.set(xlabel="generation", ylabel="island", title=literal(f"{group.label}, run {trace['run'][0]}"))
-    figure.colorbar(image, ax=all_axes, label="training error", format=PercentFormatter(1), aspect=35)
+    figure.colorbar(image, ax=all_axes, label="training error", format=FuncFormatter(plotting.percent), aspect=35)
+    dot = Line2D([], [], linestyle="none", marker="o", markerfacecolor="white", markeredgecolor="black")
+    plotting.figure_legend(figure, {"sent migrants to the next island": dot})
     return figure

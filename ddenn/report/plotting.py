@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator
 
 from ddenn.report.curves import align
 from ddenn.report.groups import Group, partition
@@ -26,6 +26,8 @@ STYLE = {
     "axes.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.07,
     "legend.frameon": False,
     "legend.handlelength": 2.8,
     "pdf.fonttype": 42,  # publishers refuse matplotlib's default, Type 3
@@ -57,6 +59,10 @@ def literal(text: str, width: int = 44) -> str:
 
 def axis_title(title: str) -> str:
     return _SYMBOLS.get(title, title)
+
+
+def percent(share: float, _position: float | None = None) -> str:
+    return f"{100 * share:g}%"
 
 
 def chunks(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
@@ -101,7 +107,6 @@ def log_scale(axes: Axes) -> None:
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
-        axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def profiles(
@@ -140,18 +145,24 @@ def _profile_page(
     figure, all_axes = grid(len(panels), 0 if one_legend else lines + 1)
 
     handles: dict[str, Any] = {}
-    extras: dict[str, Any] = {}
-    for axes, panel, (title, labels), aligned in zip(all_axes, panels, named, curves, strict=True):
+    for axes, (title, labels), aligned in zip(all_axes, named, curves, strict=True):
         for label, curve in zip(labels, aligned, strict=True):
             look = (every_label if one_legend else labels).index(label)
             handles[label] = _mean_and_band(axes, curve.iterations, curve.values.astype(np.float64), look)
         axes.set_title(literal(title))
         axes.grid(alpha=0.25)
-        extras |= finish(axes, panel)
         if not one_legend:
             own = [handles[label] for label in labels]
             axes.legend(own, list(map(literal, labels)), loc="upper left", bbox_to_anchor=(0, -0.22))
-    if entries := (handles if one_legend else {}) | extras:
+
+    entries = handles if one_legend else {}
+    for alike in partition(zip(all_axes, panels, strict=True), lambda pair: pair[1][0].rows):
+        # Panels on the same rows are there to be compared, so they span the same values.
+        ends = [(0, end) for axes, _ in alike for end in axes.dataLim.intervaly]
+        for axes, panel in alike:
+            axes.update_datalim(ends, updatex=False)
+            entries |= finish(axes, panel)
+    if entries:
         figure_legend(figure, entries)
     return figure
 

@@ -138,7 +138,7 @@ def _slice_notes(groups: list[Group]) -> list[str]:
     sizes = sorted({group.config.get("train_rows") for group in groups} - {None}, key=str)
     if not sizes:
         return []
-    return [f"Not the paper's experiment: train-rows={' or '.join(map(str, sizes))} here, and all 60,000 rows there."]
+    return [f"Not the paper's experiment: train-rows={' or '.join(map(str, sizes))}. The paper trains on all 60,000."]
 
 
 def _context(groups: list[Group]) -> list[str]:
@@ -172,15 +172,15 @@ def _comparison_tables(comparison: Comparison, all_pairs: bool) -> list[Table]:
     if not tested:
         return [Table(f"{subject}: ranks", notes=[f"Too few runs to test: two groups need {FEWEST_RUNS} each."])]
 
-    rows = []
+    rows, cells = [], [cell for group in tested if (cell := paper_cell(group))]
     for index, group in enumerate(tested):
         row = {"group": labels[group], "runs": _run_count(group)}
         row |= {
             measure.title.removesuffix(" %"): f"{ranking.ranks[index]:g}"
             for measure, ranking in comparison.rankings.items()
         }
-        if cell := paper_cell(group):
-            row |= {"paper E_T": f"{cell.train_rank:g}", "paper E_G": f"{cell.test_rank:g}"}
+        if len(cells) == len(tested):  # among other rivals, the paper's ranks would mislead
+            row |= {"paper E_T": f"{cells[index].train_rank:g}", "paper E_G": f"{cells[index].test_rank:g}"}
         rows.append(row)
     ranks = _table(f"{subject}: ranks (as in Table III of the 2014 paper)", rows, _rank_notes(comparison, labels))
 
@@ -205,8 +205,8 @@ def _rank_notes(comparison: Comparison, labels: dict[Group, str]) -> list[str]:
         notes.append("Too few runs for Holm's correction over this many pairs: a shared rank says nothing here.")
     if len({f"{group.facts.get('baseline_error', 0):.3g}" for group in tested}) > 1:
         notes.append("These groups' errors are on different scales (see constant); their accuracies are on one.")
-    if in_paper := [group for group in tested if paper_cell(group)]:
-        notes += ["The paper ranks its 12 cells.", *_slice_notes(in_paper)]
+    if all(map(paper_cell, tested)):
+        notes += ["The paper's ranks are among its 12 cells.", *_slice_notes(tested)]
     return notes
 
 
