@@ -26,7 +26,7 @@ class Name:
 def spell(value: Any) -> str:
     """A value as its flag takes it, on one line and with no control codes."""
     if isinstance(value, tuple):
-        return ",".join(map(spell, value))
+        return ",".join(map(spell, value)) or "none"
     if isinstance(value, str):
         return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in value)
     return repr(value).lower().removesuffix(".0")
@@ -38,7 +38,9 @@ def value_order(value: Any) -> tuple[Any, ...]:
         return 0, _WORD_ORDER.index(value) if value in _WORD_ORDER else len(_WORD_ORDER), value
     if value is None:
         return 1, math.inf
-    return (1, *value) if isinstance(value, tuple) else (1, value)
+    if isinstance(value, tuple):
+        return (1, *value) if value and not isinstance(value[0], str) else value_order(spell(value))
+    return 1, value
 
 
 def name_experiments(experiments: Sequence[tuple[Config, str]]) -> list[Name]:

@@ -62,16 +62,17 @@ def _latex(text: str) -> str:
 
 
 def as_latex(tables: Sequence[Table]) -> str:
-    """Floats for `\\input`, which need no package."""
-    blocks = []
+    """Floats for `\\input`, each shrunk to the line if it is wider."""
+    blocks = [r"% Needs \usepackage{graphicx}."]
     for table in tables:
         lines = [r"\begin{table}[htbp]", r"\centering\scriptsize", rf"\caption{{{_latex(table.title)}}}"]
         if table.rows:
             header, *rows = (" & ".join(row) + r" \\" for row in _padded(table, _latex))
             header = re.sub(r"\b([ED])\\_([TGS])\b", r"$\1_\2$", header)
             columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
+            lines.append(r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%")
             lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
-            lines.append(r"\end{tabular}")
+            lines.append(r"\end{tabular}}")
         lines += [r"\par\smallskip\raggedright", *(_latex(note) + r"\par" for note in table.notes), r"\end{table}"]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks) + "\n"

@@ -17,7 +17,7 @@ from ddenn.report.measures import SHOWN, Measure, summarise, values
 from ddenn.report.plotting import COLOURS, DASHES, MARKERS, Plot, axis_title, chunks, literal, numbered
 from ddenn.settings import METHODS
 
-_DATA_SETTINGS = ("train_rows", "image_size", "validation", "holdout")
+_DATA_SETTINGS = ("train_rows", "image_size", "validation", "holdout", "levels")
 
 
 def _series(groups: Sequence[Group], setting: str, fewest: int) -> list[list[Group]]:
