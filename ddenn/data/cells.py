@@ -85,6 +85,10 @@ class CellReader:
         self.notices = list(table.notices)
         self._parsed: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
+    def keep_rows(self, kept: np.ndarray) -> None:
+        self.table.keep_rows(kept)
+        self._parsed.clear()
+
     def texts(self, place: int, words: Collection[str] = MISSING_WORDS) -> list[str]:
         """The cells, with every missing value as the empty text."""
         missing = BLANKS.union(words, self.options.missing)

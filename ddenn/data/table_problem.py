@@ -33,22 +33,22 @@ def load_table(path: Path, options: DataOptions, *, integer: bool, seed: int) ->
     features = _feature_places(reader, target)
 
     encoder = Encoder(column_key(options.target), (), options.levels if integer else None)
-    usable, y, classes = _training_targets(reader, target, features)
-    train, test, origin = _split(path, _strata(y[usable], options), options, seed)
-    train = usable[train]
+    y, classes = _training_targets(reader, target, features)
+    train, test, origin = _split(path, _strata(y, options), options, seed)
     if options.regression:
         encoder = replace(encoder, target_range=_target_range(reader, target, y[train]))
     columns, train_values = _fit_columns(reader, features, train)
     encoder = replace(encoder, classes=classes, columns=columns)
-    _check_width(encoder, len(usable))
+    _check_width(encoder, len(y))
 
     if test is None:
         assert options.test
         test_reader = CellReader(read_table(Path(options.test), options, [column.name for column in columns]), options)
-        test, test_y = _test_targets(test_reader, encoder)
+        test_y = _test_targets(test_reader, encoder)
+        test = np.arange(len(test_y))
         _check_width(encoder, len(test))
     else:
-        test_reader, test, test_y = reader, usable[test], y[usable[test]]
+        test_reader, test_y = reader, y[test]
     train_x, test_x = encoder.encode(train_values), encoder.encode(test_reader.values(columns, test))
     train_y = y[train]
     if options.regression:
@@ -84,7 +84,8 @@ def _feature_places(reader: CellReader, target: int) -> list[int]:
     return features
 
 
-def _rows_with_target(reader: CellReader, target: int, known: np.ndarray) -> np.ndarray:
+def _drop_unlabelled(reader: CellReader, target: int, known: np.ndarray) -> np.ndarray:
+    """Takes the other rows out of the table, so that a footer's text is no typo, and returns the places of these."""
     table, name = reader.table, quoted(reader.table.header[target])
     if not known.any():
         raise InputError(f"the target column {name} of {table.path} has no values")
@@ -93,36 +94,35 @@ def _rows_with_target(reader: CellReader, target: int, known: np.ndarray) -> np.
             f"{table.where(int(known.argmin()))}: rows with no value in the target {name} are left out "
             f"({np.sum(~known):,} in all)"
         )
+    reader.keep_rows(known)
     return np.flatnonzero(known)
 
 
-def _training_targets(
-    reader: CellReader, target: int, features: list[int]
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """The rows that have a target, each row's number or class number, and the classes."""
+def _training_targets(reader: CellReader, target: int, features: list[int]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's number or class number, and the classes."""
     if reader.options.regression:
         values = reader.numbers(target)
-        return _rows_with_target(reader, target, ~np.isnan(values)), values, ()
+        return values[_drop_unlabelled(reader, target, ~np.isnan(values))], ()
     labels = reader.labels(target)
     for row in _notes(reader, target, features):
         labels[row] = ""
     classes = distinct_categories(labels)
     y = places_among(classes, labels).astype(np.int64)
-    usable = _rows_with_target(reader, target, y >= 0)
+    y = y[_drop_unlabelled(reader, target, y >= 0)]
     about = f"the target {quoted(reader.table.header[target])} of {reader.table.path}"
     if len(classes) == 1:
         raise InputError(f"{about} has a single class, {quoted(classes[0])}; training needs two or more")
-    if len(classes) > MAX_CLASSES or len(classes) > max(20, len(usable) / 2):
+    if len(classes) > MAX_CLASSES or len(classes) > max(20, len(y) / 2):
         raise InputError(
-            f"{about} has {len(classes):,} values in {len(usable):,} rows, too many to be classes (the most is "
+            f"{about} has {len(classes):,} values in {len(y):,} rows, too many to be classes (the most is "
             f"{MAX_CLASSES}, or half the rows); to predict a number, use `ddenn cpso` with --regression"
         )
-    if lone := [classes[number] for number in np.flatnonzero(np.bincount(y[usable]) == 1)]:
+    if lone := [classes[number] for number in np.flatnonzero(np.bincount(y) == 1)]:
         reader.notices.append(f"{about} has classes with one row only: {listed(lone, 5)}")
     if words := sorted(MISSING_WORDS.intersection(classes)):
         reader.notices.append(f"{about} has the class {listed(words)}; if that marks a gap, list it in --missing")
     _mention_case_twins(reader, target, classes)
-    return usable, y, classes
+    return y, classes
 
 
 def _notes(reader: CellReader, target: int, features: list[int]) -> np.ndarray:
@@ -132,20 +132,19 @@ def _notes(reader: CellReader, target: int, features: list[int]) -> np.ndarray:
     return np.flatnonzero(np.concatenate([(block[:, 1:] == "").all(axis=1) for block in reader.table.blocks]))
 
 
-def _test_targets(reader: CellReader, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+def _test_targets(reader: CellReader, encoder: Encoder) -> np.ndarray:
     target = reader.table.place(encoder.target, "--test needs the target too")
     if not encoder.classes:
         values = reader.numbers(target)
-        rows = _rows_with_target(reader, target, ~np.isnan(values))
-        return rows, values[rows]
+        return values[_drop_unlabelled(reader, target, ~np.isnan(values))]
     labels = reader.labels(target)
-    rows = _rows_with_target(reader, target, np.array([bool(label) for label in labels], bool))
+    rows = _drop_unlabelled(reader, target, np.array([bool(label) for label in labels], bool))
     y = places_among(encoder.classes, labels)[rows].astype(np.int64)
     if (y < 0).any():
         raise InputError(
-            f"{reader.cell(target, rows[y.argmin()])} is none of the training classes, {listed(encoder.classes)}"
+            f"{reader.cell(target, int(y.argmin()))} is none of the training classes, {listed(encoder.classes)}"
         )
-    return rows, y
+    return y
 
 
 def _target_range(reader: CellReader, target: int, values: np.ndarray) -> tuple[float, float]:

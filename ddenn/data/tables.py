@@ -86,6 +86,11 @@ class Table:
     def cells(self, place: int) -> list[str]:
         return [cell.strip() for block in self.blocks for cell in block[:, place].tolist()]
 
+    def keep_rows(self, kept: np.ndarray) -> None:
+        parts = np.split(kept, np.cumsum([len(block) for block in self.blocks])[:-1])
+        self.blocks = [block if part.all() else block[part] for block, part in zip(self.blocks, parts, strict=True)]
+        self.lines = self.lines[kept]
+
     def where(self, row: int) -> str:
         return f"{self.path}, {'line' if self.separator else 'row'} {self.lines[row]}"
 

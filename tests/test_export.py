@@ -1,0 +1,245 @@
+"""Exported C is compiled and exported Verilog is simulated, and both must answer as `ddenn predict` does."""
+
+import csv
+import io
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from samples.models import image_files, load, parts_rows, save_model, write_files, write_rows
+
+from ddenn.cli.main import main
+from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
+from ddenn.data.monks import attributes
+from ddenn.export.bus import signed_bits
+from ddenn.nets.mlp import MLP
+from ddenn.nets.threshold import Feedforward, PiSigma
+
+GCC = ["gcc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsanitize=undefined", "-fno-sanitize-recover"]
+# Reads a line for each cell, or a byte for each pixel, and prints each answer.
+DRIVER = r"""
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include "model.h"
+static int next(model_input *x) {
+#ifdef MODEL_PIXELS
+    uint8_t raw[MODEL_PIXELS];
+    if (fread(raw, 1, sizeof raw, stdin) != sizeof raw) return 0;
+#else
+    double raw[MODEL_COLUMNS];
+    for (int c = 0; c < MODEL_COLUMNS; c++) {
+        char cell[200];
+        if (!fgets(cell, sizeof cell, stdin)) return 0;
+        cell[strlen(cell) - 1] = 0;
+        raw[c] = cell[0] == 'c' ? model_category(c, cell + 1) : cell[1] ? atof(cell + 1) : (double)NAN;
+    }
+#endif
+    model_encode(raw, x);
+    return 1;
+}
+int main(void) {
+    model_input x[MODEL_INPUTS];
+    while (next(x))
+#ifdef MODEL_CLASSES
+        printf("%s%c", model_labels[model_predict(x)], 0);
+#else
+        printf("%.12g%c", model_predict(x), 0);
+#endif
+    return 0;
+}
+"""
+
+
+def tool(*command, cwd, feed=b""):
+    if not shutil.which(command[0], path=str(cwd)) and not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not installed")
+    done = subprocess.run(command, cwd=cwd, input=feed, capture_output=True, timeout=120)
+    assert done.returncode == 0 and not done.stderr, done.stderr.decode() + done.stdout.decode()
+    return done.stdout.decode()
+
+
+def export(result, language, *flags):
+    assert main(["export", str(result), "--to", language, "--out-dir", str(result.parent), *map(str, flags)]) == 0
+
+
+def predicted(result, table, capsys):
+    capsys.readouterr()
+    assert main(["predict", str(result), str(table)]) == 0
+    return [row[0] for row in csv.reader(io.StringIO(capsys.readouterr().out))][1:]
+
+
+def cells_for_c(encoder, rows):
+    kinds = ["c" if isinstance(column, CategoryColumn) else "n" for column in encoder.columns]
+    return "".join(f"{kind}{cell}\n" for row in rows for kind, cell in zip(kinds, row, strict=False)).encode()
+
+
+def c_answers(result, feed, libraries=()):
+    export(result, "c")
+    (result.parent / "driver.c").write_text(DRIVER)
+    tool(*GCC, "model.c", "driver.c", "-o", "driver", *libraries, cwd=result.parent)
+    return tool(str(result.parent / "driver"), cwd=result.parent, feed=feed).split("\0")[:-1]
+
+
+def simulate(folder):
+    tool("iverilog", "-g2005", "-Wall", "-o", "bench", "model_net.v", "model_tb.v", cwd=folder)
+    return tool("vvp", "bench", "+show", cwd=folder).splitlines()
+
+
+def verilog_answers(result, table, encoder):
+    export(result, "verilog", "--bench", table)
+    *answers, verdict = simulate(result.parent)
+    assert verdict == f"PASS: {len(answers)} inputs"
+    return [encoder.classes[int(answer)] for answer in answers]
+
+
+def check_all_agree(tmp_path, capsys, network, encoder, weights, rows):
+    table = write_rows(tmp_path / "rows.csv", rows)
+    result = save_model(tmp_path / "r.h5", network, encoder, np.array([weights], np.int16))
+    expected = predicted(result, table, capsys)
+    assert len(expected) == len(rows) - 1
+    assert c_answers(result, cells_for_c(encoder, rows[1:])) == expected
+    assert verilog_answers(result, table, encoder) == expected
+    export(result, "verilog")
+    assert simulate(tmp_path)[-1].startswith("PASS")
+    return expected
+
+
+@pytest.mark.parametrize("network", [PiSigma(17, 2, (2,)), PiSigma(17, 2, (3,)), Feedforward(17, 2, 4)], ids=str)
+@pytest.mark.parametrize("largest", [1, 32])
+def test_all_432_monks_inputs(tmp_path, capsys, network, largest):
+    weights = np.random.default_rng(3).integers(-largest, largest + 1, network.size)
+    rows = [["a1", "a2", "a3", "a4", "a5", "a6"], *attributes().tolist()]
+    assert set(check_all_agree(tmp_path, capsys, network, load("monk1").encoder, weights, rows)) == {"0", "1"}
+
+
+@pytest.mark.parametrize(
+    ("network", "levels", "largest"),
+    [
+        (PiSigma(5, 4, (2, 1, 3, 2)), 15, 32),
+        (PiSigma(5, 4, (2,) * 6, "pairs"), 16, 2),
+        (PiSigma(5, 4, (1,) * 6, "pairs"), 128, 2047),
+        (Feedforward(5, 4, 5), 2, 7),
+    ],
+    ids=str,
+)
+def test_a_table_with_four_classes(tmp_path, capsys, network, levels, largest):
+    labels = ("-1", "good", "worn", "cracked")
+    encoder = load(write_rows(tmp_path / "t.csv", parts_rows(labels=labels)), target="state", levels=levels).encoder
+    rows = [*parts_rows(200, labels, seed=2), ["1e9", "-1e9", "unheard of", "good"]]
+    weights = np.random.default_rng(0).integers(-largest, largest + 1, network.size)
+    assert len(set(check_all_agree(tmp_path, capsys, network, encoder, weights, rows))) > 1
+
+
+@pytest.mark.parametrize(
+    ("network", "weights", "expected"),
+    [
+        (PiSigma(1, 2, (2,)), [1, 0, 1, -1], "yes yes no no yes"),  # v * (v - 1)
+        (PiSigma(1, 2, (2,)), [0, 0, 1, 0], "no no no no no"),
+        (
+            Feedforward(1, 2, 1),
+            [1, 0, 1, 1],
+            "no no no yes yes",
+        ),  # the hidden sum is 0 at 0; the output's where it is off
+    ],
+)
+def test_a_sum_of_zero_does_not_fire(tmp_path, capsys, network, weights, expected):
+    encoder = Encoder("y", ("no", "yes"), 5, (NumberColumn("v", -2.0, 2.0, 0.0),))
+    rows = [["v"], [-2], [-1], [0], [1], [2]]
+    assert check_all_agree(tmp_path, capsys, network, encoder, weights, rows) == expected.split()
+
+
+def test_sums_are_no_wider_than_their_values(tmp_path):
+    encoder = Encoder("y", ("no", "yes"), 15, (NumberColumn("v", 0.0, 1.0, 0.0), CategoryColumn("c", ("a", "b"))))
+    # 4v + 3 reaches 31 and 4v + 4 reaches 32. The last sum is 10 for no category and 0 for either.
+    weights = [[4, 0, 0, 3, 4, 0, 0, 4, 4, 0, 0, -4, 0, -5, -5, 0]]
+    export(save_model(tmp_path / "r.h5", PiSigma(3, 2, (4,)), encoder, np.int16(weights)), "verilog")
+    assert re.findall(r"\[(\d+):0\] sum", (tmp_path / "model_net.v").read_text()) == ["5", "6", "5", "4"]
+    assert simulate(tmp_path)[-1] == "PASS: 45 inputs"
+    assert [signed_bits(*ends) for ends in [(0, 0), (-1, 0), (0, 1), (-128, 127), (-129, 0)]] == [1, 1, 2, 8, 9]
+
+
+def test_the_bench_fails_a_wrong_circuit_and_yosys_finds_no_multiplier(tmp_path):
+    encoder = load(write_rows(tmp_path / "t.csv", parts_rows()), target="state").encoder
+    network = PiSigma(5, 3, (2, 2, 2))
+    weights = np.random.default_rng(0).integers(-32, 33, (1, network.size), np.int16)
+    export(save_model(tmp_path / "r.h5", network, encoder, weights), "verilog")
+    cells = tool("yosys", "-p", "read_verilog model_net.v; proc; check -assert; stat", cwd=tmp_path)
+    assert "$add" in cells and "$mul" not in cells and "latch " not in cells
+    circuit = tmp_path / "model_net.v"
+    circuit.write_text(circuit.read_text().replace("& ~(", "& ("))
+    assert simulate(tmp_path)[-1].startswith("FAIL")
+
+
+def test_names_and_labels_cannot_break_the_source(tmp_path, capsys):
+    nasty = ['*/ "x" /*', "ends in \\", "??/", "two\nlines", "`include", "%s%n ${name}", "Größe 尺寸1", "// module"]
+    columns = (*(NumberColumn(name.casefold(), 0.0, 1.0, 0.5) for name in nasty), CategoryColumn("int", tuple(nasty)))
+    encoder = Encoder(nasty[3], tuple(nasty), 3, columns)
+    network = Feedforward(encoder.inputs, len(nasty), 6)
+    random = np.random.default_rng(0)
+    result = save_model(tmp_path / "r.h5", network, encoder, random.integers(-9, 10, (1, network.size), np.int16))
+    rows = [[*random.random(len(nasty)), category] for category in nasty * 20 if "\n" not in category]
+    expected = network.predict(
+        np.random.default_rng(0).integers(-9, 10, network.size, np.int16),
+        encoder.encode(
+            {column.name: np.array([row[place] for row in rows]) for place, column in enumerate(columns[:-1])}
+            | {"int": np.array([nasty.index(row[-1]) for row in rows])}
+        ),
+    )
+    assert c_answers(result, cells_for_c(encoder, rows)) == [nasty[number] for number in expected]
+    export(result, "verilog")
+    assert simulate(tmp_path)[-1].startswith("PASS")
+
+
+@pytest.mark.parametrize(
+    ("activation", "output", "regression"),
+    [("sigmoid", "sigmoid", False), ("relu", "linear", False), ("tanh", "tanh", True), ("elliott", "linear", True)],
+)
+def test_perceptrons_in_c(tmp_path, capsys, activation, output, regression):
+    rows = parts_rows(labels=("1.5", "20", "-300"))
+    table = write_rows(tmp_path / "t.csv", rows)
+    encoder = load(table, integer=False, target="state", regression=regression).encoder
+    scale, offset = (0.5, 1.0, 2.0, 1.0, 1.5), (0.5, 0.0, -0.1, 0.2, 0.0)
+    network = MLP(6, 1 if regression else 3, activation, output, scale, offset, (0.1, 0.9), regression)
+    weights = np.random.default_rng(2).normal(size=(1, network.size)).astype(np.float32)
+    if activation == "sigmoid":  # its outputs lie about 0.5, so one class would always win
+        output_layer = network.layers(weights[0])[1]
+        output_layer[:, -1] = -output_layer[:, :-1].sum(axis=1) / 2
+    result = save_model(tmp_path / "r.h5", network, encoder, weights)
+    answers, expected = c_answers(result, cells_for_c(encoder, rows[1:]), ["-lm"]), predicted(result, table, capsys)
+    assert len(set(expected)) > 1
+    assert np.array(answers, float) == pytest.approx(np.array(expected, float), rel=1e-8)
+    assert main(["export", str(result), "--to", "verilog", "--out-dir", str(tmp_path)]) == 2
+    assert "--to c" in capsys.readouterr().err
+
+
+def test_images(tmp_path, capsys):
+    folder = write_files(tmp_path / "images", image_files())
+    encoder, images = load(folder, levels=101).encoder, folder / "train-images-idx3-ubyte"
+    network = PiSigma(196, 3, (2, 2, 2))
+    weights = np.random.default_rng(0).integers(-32, 33, (1, network.size), np.int16)
+    result = save_model(tmp_path / "r.h5", network, encoder, weights)
+    expected = predicted(result, images, capsys)
+    assert len(set(expected)) > 1
+    assert c_answers(result, images.read_bytes()[16:]) == expected
+    assert verilog_answers(result, images, encoder) == expected
+
+
+def test_bad_flags_and_foreign_files(tmp_path, capsys):
+    result = save_model(tmp_path / "r.h5", PiSigma(17, 2, (2,)), load("monk1").encoder, np.ones((1, 36), np.int16))
+    command = ["export", str(result), "--to", "c", "--out-dir", str(tmp_path)]
+    (tmp_path / "model.c").write_text("int mine;")
+    for flags, cause in [
+        ([], "--overwrite"),
+        (["--name", "../up"], "--name"),
+        (["--run", "4"], "no finished run 4"),
+        (["--out-dir", str(result / "below")], "cannot write"),
+    ]:
+        assert main(command + flags) == 2
+        assert cause in capsys.readouterr().err
+    assert (tmp_path / "model.c").read_text() == "int mine;" and not (tmp_path / "model.h").exists()
+    assert main([*command, "--name", "sorter"]) == main([*command, "--name", "sorter"]) == 0
+    assert "int sorter_predict(" in (tmp_path / "sorter.h").read_text()
