@@ -47,10 +47,14 @@ class DDESettings:
         "bits of a two's-complement weight, or ternary; none is the paper's -32 to 32",
     )
     penalty: float | str = option(
-        0.0, word_or({"auto": "auto"}, number(0, 1e6)), "rows that a unit of absolute weight costs; auto cross-validates"
+        0.0,
+        word_or({"auto": "auto"}, number(0, 1e6)),
+        "rows that a unit of absolute weight costs; auto cross-validates",
     )
     margin: int | str = option(
-        0, word_or({"auto": "auto"}, whole(0, 4096)), "sums nearer to zero than this are partly wrong; auto cross-validates"
+        0,
+        word_or({"auto": "auto"}, whole(0, 4096)),
+        "sums nearer to zero than this are partly wrong; auto cross-validates",
     )
 
     def __post_init__(self) -> None:

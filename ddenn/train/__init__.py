@@ -1,0 +1,1 @@
+"""Joins a network, its rows and a search into training. No files and no MPI."""
