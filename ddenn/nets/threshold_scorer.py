@@ -42,8 +42,15 @@ class Objective(NamedTuple):
     inputs: int
     size: int
     largest_sum: int
-    penalty: float
-    margin: int
+    penalty: float = 0.0
+    margin: int = 0
+
+    def costing(self, penalty: float, margin: int) -> "Objective":
+        """The objective as kernels take it: read-only, as shared memory is, so that they are compiled only once."""
+        for array in self:
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+        return self._replace(penalty=float(penalty), margin=int(margin))
 
 
 class Scratch(NamedTuple):
@@ -77,9 +84,7 @@ def _tabulate(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(recipe, np.int32), np.stack(groups, axis=1)
 
 
-def objective(
-    network: ThresholdNetwork, x: np.ndarray, y: np.ndarray, largest_weight: int, penalty: float = 0, margin: int = 0
-) -> Objective:
+def objective(network: ThresholdNetwork, x: np.ndarray, y: np.ndarray, largest_weight: int) -> Objective:
     by_class = np.argsort(y, kind="stable")
     recipe, entries = _tabulate(x[by_class])
     orders = network.orders if isinstance(network, PiSigma) else ()
@@ -97,25 +102,21 @@ def objective(
         inputs=network.inputs,
         size=network.size,
         largest_sum=largest_weight * (max(widest_row, units) + 1),
-        penalty=float(penalty),
-        margin=margin,
     )
 
 
-def output_objectives(
-    network: ThresholdNetwork, x: np.ndarray, y: np.ndarray, largest_weight: int, penalty: float, margin: int
-) -> list[Objective]:
+def output_objectives(network: ThresholdNetwork, x: np.ndarray, y: np.ndarray, largest_weight: int) -> list[Objective]:
     """Objectives over consecutive stretches of the weights that do not depend on one another.
 
     An output for a pair of classes answers only for their rows, so it is a two-class problem of its own.
     """
     if not isinstance(network, PiSigma) or network.coding != "pairs":
-        return [objective(network, x, y, largest_weight, penalty, margin)]
+        return [objective(network, x, y, largest_weight)]
     pairs = []
     for order, votes in zip(network.orders, network.votes, strict=True):
         rows = votes[y] != 0
         pair = PiSigma(network.inputs, 2, (order,))
-        pairs.append(objective(pair, x[rows], (votes[y[rows]] > 0).astype(np.int64), largest_weight, penalty, margin))
+        pairs.append(objective(pair, x[rows], (votes[y[rows]] > 0).astype(np.int64), largest_weight))
     return pairs
 
 
