@@ -166,7 +166,9 @@ class IslandSearch:
             sends[: done == 0] = 0  # the first members are no generation's work
         coins = np.packbits(sends.reshape(generations, len(self.slots) * settings.islands), axis=1)
         stopped = np.min(self.crew.ask("evolve", self.slots, done, coins), axis=0)
-        self.stopped[self.slots] = stopped = np.minimum(self.stopped[self.slots], stopped)
+        # After a resume, hosts know that an objective has stopped, but not when.
+        earlier = self.stopped[self.slots]
+        self.stopped[self.slots] = stopped = np.where(earlier < de.NEVER, earlier, stopped)
         for k in np.flatnonzero(stopped.max(axis=1) < done + generations):
             sends[max(0, stopped[k].max() - done) :, k] = 0
         self.migrations[self.slots] += sends.sum(axis=0, dtype=np.uint32)
