@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class SaveError(OSError):
     """Results could not be written while a job ran. Exit code 1."""
+
+
+class Paused(BaseException):
+    """A signal stopped the job, and all that it had done is saved. Exit code 75."""

@@ -3,11 +3,13 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ddenn import __version__
+from ddenn.cluster.launch import complain, launch
 from ddenn.errors import InputError
 
 COMMANDS = {
@@ -27,7 +29,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+def _command(arguments: Sequence[str]) -> Callable[..., Any]:
     parser = _Parser(prog="ddenn", description="Trains neural networks without gradients.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"ddenn {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -37,24 +39,19 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
             module = import_module(f"ddenn.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(action=module.run)
-    return parser.parse_args(arguments)
+    parsed = parser.parse_args(arguments)
+    return partial(parsed.action, parsed)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        if arguments and arguments[0] in _ON_RANKS:
-            from ddenn.cluster.launch import launched
-
-            with launched() as world:
-                parsed = _parse(arguments)
-                return parsed.action(parsed, world)
-        parsed = _parse(arguments)
-        code = parsed.action(parsed)
+        on_ranks = arguments and arguments[0] in _ON_RANKS
+        code = launch(lambda: _command(arguments)) if on_ranks else _command(arguments)()
         sys.stdout.flush()
         return code
     except InputError as error:
-        print(f"ddenn: error: {error}", file=sys.stderr)
+        complain(error)
         return 2
     except BrokenPipeError:  # as under `| head`; the flush at exit must not fail again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,16 +1,20 @@
 """Compiles kernels, and keeps their machine code in a cache that several kinds of CPU can share."""
 
+import fcntl
 import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+from numba.core.caching import FunctionCache
 
 # Kernels allocate nothing, so reference counting (_nrt) would only add atomic operations to their loops.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -48,14 +52,54 @@ def cache_folder() -> Path | None:
     return None
 
 
+_compiling_seconds = 0.0
+
+
+def working_clock() -> float:
+    """Seconds from some start, without those spent compiling, which a warm cache would save."""
+    return time.perf_counter() - _compiling_seconds
+
+
+@contextmanager
+def _off_the_clock() -> Iterator[None]:
+    global _compiling_seconds
+    stopped_at = working_clock()
+    yield
+    _compiling_seconds = time.perf_counter() - stopped_at
+
+
+class _SharedCache(FunctionCache):
+    """Of the processes that miss a kernel, one compiles it while the others wait for the result."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._lock_path = Path(self.cache_path, f"{function.__module__}.{function.__name__}.lock")
+        self._held = ExitStack()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if (found := super().load_overload(signature, context)) is None:
+            self._held.enter_context(_off_the_clock())
+            with suppress(OSError):  # without a lock, the worst is that several compile
+                fcntl.flock(self._held.enter_context(self._lock_path.open("a")), fcntl.LOCK_EX)
+            if (found := super().load_overload(signature, context)) is not None:
+                self._held.close()
+        return found
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with self._held, suppress(OSError):  # a full disk must not stop a kernel that is ready
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """A cached kernel that Python calls."""
-    folder = cache_folder()
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        return numba.njit(cache=folder is not None, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    if folder := cache_folder():
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher._cache = _SharedCache(function)
+        finally:
+            numba.config.CACHE_DIR = users_folder
+    return dispatcher
 
 
 def routine(function: Callable[..., Any]) -> Any:

@@ -108,6 +108,10 @@ class Course:
             while len(self.search.iterations()):
                 yield self.search.advance()
 
+    def iterations_so_far(self) -> int:
+        """Of all runs under way."""
+        return int(self.search.iterations().sum() + sum(saved["iteration"].sum() for saved in self._resumed))
+
     def save(self) -> Columns:
         in_flight = self.search.save() if len(self.search.iterations()) else {}
         return stack([in_flight, *self._resumed])

@@ -1,0 +1,94 @@
+"""What a training command prints when it has finished."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ddenn.columns import Columns, take
+from ddenn.published import cpso_cell, dde_row, departures
+from ddenn.store.results import Results
+
+Lines = list[tuple[str, str]]
+
+
+def summarise(results: Results, wanted: int, path: Path) -> str:
+    """Of the first `wanted` runs, since the file may hold more."""
+    config, facts, effort = results.config, results.facts, results.effort
+    runs = take(results.runs, results.runs["run"] < wanted)
+    lines = [
+        ("training rows", f"{facts['train_rows']:,}, with {facts['inputs']} inputs"),
+        ("test rows", f"{facts['test_rows']:,} ({facts['test_origin']})"),
+        *(_dde_lines if config["method"] == "dde" else _cpso_lines)(results, runs),
+        ("speed", f"{effort['evaluations'] / effort['seconds']:,.0f} evaluations a second, {effort['seconds']:.1f} s"),
+        ("results", str(path)),
+    ]
+    width = max(len(name) for name, _ in lines) + 2
+    title = f"{config['method']} on {config['problem']}, preset {config['preset']}: {wanted} run{'s' * (wanted > 1)}"
+    return "\n".join([title, *(f"  {name:{width}}{text}".rstrip() for name, text in lines)])
+
+
+def _sd(values: np.ndarray) -> float:
+    return float(values.std(ddof=1)) if len(values) > 1 else 0.0
+
+
+def _majority(results: Results) -> Lines:
+    if "majority_accuracy" not in results.facts:
+        return []
+    return [("majority class", f"{100 * results.facts['majority_accuracy']:.1f}% of the test rows, as a baseline")]
+
+
+def _paper_caveat(results: Results) -> str:
+    return ", with its own settings" if departures(results.config) else ""
+
+
+def _dde_lines(results: Results, runs: Columns) -> Lines:
+    config, accuracy = results.config, 100 * runs["test_accuracy"]
+    figures = "{:6.1f}{:7.1f}{:7.1f}{:6.1f}".format
+    lines = [
+        ("test accuracy %", "   min    max   mean    sd"),
+        ("  these runs", figures(accuracy.min(), accuracy.max(), accuracy.mean(), _sd(accuracy))),
+    ]
+    if paper := dde_row(config, exact=False):
+        lines.append(("  the paper", f"{figures(*paper)}   ({config['strategy']}, 1000 runs{_paper_caveat(results)})"))
+    unseen = runs["unseen_accuracy"]
+    if np.isfinite(unseen).all() and not np.array_equal(unseen, runs["test_accuracy"]):
+        lines.append(("unseen rows", f"{100 * unseen.mean():.1f}% right, of the test rows that are not training rows"))
+    lines += _majority(results)
+    lines += [
+        (name, f"{results.facts[name]:g}, by cross-validation")
+        for name in ("penalty", "margin")
+        if config[name] == "auto"
+    ]
+    return [
+        *lines,
+        ("training accuracy", f"{100 * runs['train_accuracy'].mean():.1f}%"),
+        (
+            "solved",
+            f"{100 * runs['solved'].mean():.1f}% of runs, with training error under {config['stop_error'] or 0.01:g}",
+        ),
+        ("generations", f"{runs['iterations'].mean():.1f} on average, {runs['iterations'].max()} at most"),
+    ]
+
+
+def _cpso_lines(results: Results, runs: Columns) -> Lines:
+    def spread(name: str, factor: float = 1, form: str = ".6g", unit: str = "") -> str:
+        values = factor * runs[name]
+        return f"{values.mean():{form}}{unit}" + (f" +- {_sd(values):{form}}" if len(values) > 1 else "")
+
+    def percent(measure: str) -> str:
+        return ", ".join(f"{rows} {spread(f'{rows}_{measure}', 100, '.2f', '%')}" for rows in ("train", "test"))
+
+    paper, lines = cpso_cell(results.config, exact=False), []
+    for title, name in (("E_T", "train_error"), ("E_G", "test_error"), ("D_S", "diversity")):
+        beside = "the paper: {:g} +- {:g}".format(*getattr(paper, name)) + _paper_caveat(results) if paper else ""
+        lines.append((title, f"{spread(name):28}{beside}"))
+    lines.insert(2, ("constant output", f"{results.facts['baseline_error']:.6g}, as a baseline for E_T"))
+    if results.facts["classes"]:
+        lines.append(("accuracy", percent("accuracy") + ", by the largest output"))
+    return [
+        *lines,
+        ("strict accuracy", percent("strict_accuracy") + ", with every output within 0.2 of its target"),
+        *_majority(results),
+        ("saturation", spread("saturation", form=".3f")),
+        ("iterations", str(results.config["iterations"])),
+    ]

@@ -1,0 +1,76 @@
+"""What `ddenn dde` and `ddenn cpso` share: all but the method's name."""
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from ddenn.cli.console import Console
+from ddenn.cluster.world import World
+from ddenn.config import DEFAULT_RUNS, RUNS, Request
+from ddenn.data.options import DataOptions
+from ddenn.options import checked, flag, number, options_of, switch
+from ddenn.settings import METHODS
+
+
+def add_saving_flags(parser: Any) -> None:
+    parser.add_argument("--checkpoint-every", default=60, metavar="SECONDS", help="most time between saves (60)")
+    parser.add_argument("--quiet", action="store_true", help="show no progress bar")
+
+
+def checkpoint_interval(arguments: argparse.Namespace) -> float:
+    return checked("checkpoint_every", arguments.checkpoint_every, number(0, 1e9))
+
+
+def add_training_flags(parser: argparse.ArgumentParser, method: str) -> None:
+    parser.add_argument(
+        "problem", metavar="PROBLEM", help="monk1, monk2, monk3, mnist, a table, or a folder of IDX files"
+    )
+    parser.add_argument(
+        "--preset",
+        default=argparse.SUPPRESS,
+        help="paper (the default for the four named problems) or tuned (for other data); flags override it",
+    )
+    parser.add_argument("--runs", default=DEFAULT_RUNS[method], metavar="N", help="independent runs (%(default)s)")
+    parser.add_argument("--out", metavar="FILE", help=f"result file (results/{method}-PROBLEM-CONFIGID.h5)")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace the file, where the default is to continue it"
+    )
+    add_saving_flags(parser)
+    for title, options in (("settings (the paper's value)", METHODS[method]), ("data", DataOptions)):
+        group = parser.add_argument_group(title)
+        for name, entry in options_of(options).items():
+            is_switch = entry.metadata["parse"] is switch
+            kind: Any = {"action": argparse.BooleanOptionalAction} if is_switch else {"metavar": "X"}
+            default = "" if is_switch or entry.default in (None, ()) else f" ({entry.default})"
+            text = (entry.metadata["help"] + default).replace("%", "%%")
+            group.add_argument(flag(name), default=argparse.SUPPRESS, help=text, **kind)
+
+
+def train(method: str, arguments: argparse.Namespace, world: World) -> None:
+    known = ("preset", *options_of(METHODS[method], DataOptions))
+    values = {name: value for name, value in vars(arguments).items() if name in known}
+    request = Request.parse(method, arguments.problem, values)
+    runs, interval = checked("runs", arguments.runs, RUNS), checkpoint_interval(arguments)
+
+    # Imported only now, so that --help and a bad flag are quick.
+    import numpy as np
+
+    from ddenn.cli.summary import summarise
+    from ddenn.experiment.conduct import Assignment, conduct
+    from ddenn.experiment.setup import Setup
+
+    console, path = Console(arguments.quiet), Path()
+
+    def assign() -> Assignment:
+        nonlocal path
+        setup = Setup.load(request)
+        for notice in setup.data.notices:
+            console.note(notice)
+        path = Path("results", f"{setup.config.stem}.h5") if arguments.out is None else Path(arguments.out)
+        return Assignment(setup, path, np.arange(runs), runs, arguments.overwrite, interval)
+
+    with closing(console):
+        results = conduct(world, assign, console)
+    if results:
+        print(summarise(results, runs, path))

@@ -1,0 +1,94 @@
+"""From what a user asks for to the full settings of an experiment, and its identity."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ddenn.data.options import FILE_OPTIONS, NAMED_PROBLEMS, DataOptions
+from ddenn.options import checked, choice, flag, options_of, parse_options, whole
+from ddenn.settings import METHODS, Settings
+
+PRESET = choice("paper", "tuned")
+RUNS = whole(1, 10**6)
+DEFAULT_RUNS = {"dde": 30, "cpso": 1}
+_CLERC = {"cognitive": 2.05, "social": 2.05}
+
+
+@dataclass(frozen=True)
+class Request:
+    """Checked flags. The preset may depend on the data, so the settings are not whole until that is loaded."""
+
+    method: str
+    problem: str
+    preset: str
+    given: dict[str, Any]
+    options: DataOptions
+
+    @classmethod
+    def parse(cls, method: str, problem: str, values: Mapping[str, Any]) -> "Request":
+        """`values` are by the names of the settings and data options, with `preset`."""
+        values = dict(values)
+        preset = values.pop("preset", "paper" if problem.lower() in NAMED_PROBLEMS else "tuned")
+        parsed = parse_options(values, METHODS[method], DataOptions)
+        options = {name: parsed.pop(name) for name in options_of(DataOptions) if name in parsed}
+        request = cls(method, problem, checked("preset", preset, PRESET), parsed, DataOptions(**options))
+        if request.preset == "paper":
+            settle(method, {}, request.given)  # refuses a bad combination before any data is read
+        return request
+
+
+def settle(method: str, preset: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:
+    """The paper's settings, overridden by a preset's, overridden by those given."""
+    return METHODS[method](**{**preset, **(_CLERC if given.get("constriction") else {}), **given})
+
+
+@dataclass(frozen=True)
+class Config:
+    method: str
+    problem: str  # the data's name, without its folder
+    preset: str
+    settings: Settings
+    options: DataOptions
+
+    def describe(self) -> dict[str, Any]:
+        """As the result file stores it. How a table was saved is left out, since the data's digest covers that."""
+        options = {name: value for name, value in asdict(self.options).items() if name not in FILE_OPTIONS}
+        options["test"] = self.options.test and Path(self.options.test).name
+        head = {"method": self.method, "problem": self.problem, "preset": self.preset}
+        return json.loads(json.dumps(head | asdict(self.settings) | options))
+
+    @property
+    def stem(self) -> str:
+        """METHOD-PROBLEM-CONFIGID. Only departures from the defaults count, so a new setting changes no name."""
+        defaults = _defaults(self.method)
+        chosen = {name: value for name, value in self.describe().items() if value != defaults.get(name)}
+        del chosen["preset"]
+        identity = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
+        return f"{self.method}-{re.sub(r'[^A-Za-z0-9_]+', '_', self.problem)[:80]}-{identity}"
+
+
+def _defaults(method: str) -> dict[str, Any]:
+    return json.loads(json.dumps(asdict(METHODS[method]()) | asdict(DataOptions())))
+
+
+def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    """In words, how two descriptions of a Config differ. The names of the preset and the data's files do not count."""
+    if stored.get("method") != wanted["method"]:
+        return [f"it holds {stored.get('method')} runs, not {wanted['method']}"]
+    defaults = _defaults(wanted["method"])
+    pairs = {name: (stored.get(name, default), wanted.get(name, default)) for name, default in defaults.items()}
+    return [
+        f"{flag(name)} is {_spell(old)} there and {_spell(new)} here"
+        for name, (old, new) in pairs.items()
+        if old != new and name != "test"
+    ]
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_spell, value)) or "none"
+    return value if isinstance(value, str) else str(value).lower()

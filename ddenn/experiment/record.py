@@ -1,0 +1,73 @@
+"""Rank 0's copy of a result file, which it brings up to date from the teams' reports."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ddenn.columns import Columns, run_numbers, stack, take
+from ddenn.config import differences
+from ddenn.errors import InputError
+from ddenn.experiment.setup import Setup
+from ddenn.kernels.compile import working_clock
+from ddenn.store.results import TABLES, Results, read_results
+from ddenn.store.writer import Writer
+
+
+class Report(NamedTuple):
+    """What a team has done since its last report, up to the state in `checkpoint`."""
+
+    runs: Columns
+    trace: Columns
+    checkpoint: Columns
+
+
+def read_to_continue(path: Path, setup: Setup) -> Results | None:
+    """The stored results, if there are any. A file that is not this experiment's is an InputError."""
+    if not path.exists():
+        return None
+    try:
+        stored = read_results(path, TABLES)
+    except InputError as error:
+        raise InputError(f"{error}. It is left as it is; write elsewhere, or replace it with --overwrite") from None
+    found = differences(stored.config, setup.config.describe())
+    if not found and stored.data_digest != setup.data.digest():
+        old, new = stored.config.get("problem"), setup.config.problem
+        found = [f"the data differ ({old} there, {new} here)" if old != new else f"the data of {new} have changed"]
+    if found:
+        raise InputError(
+            f"{path} holds another experiment: {'; '.join(found)}. Write elsewhere, or replace it with --overwrite"
+        )
+    return stored
+
+
+def _by_run(tables: list[Columns]) -> Columns:
+    """The sort is stable, so each run's rows stay in order of iteration."""
+    table = stack(tables)
+    return take(table, np.argsort(table["run"], kind="stable"))
+
+
+class Record:
+    def __init__(self, results: Results, writer: Writer) -> None:
+        self.results, self.writer = results, writer
+        self._reports: list[Report] = []
+        self._clock = working_clock()
+
+    def add(self, report: Report) -> None:
+        self._reports.append(report)
+
+    def save(self) -> None:
+        results, reports, self._reports = self.results, self._reports, []
+        results.runs = _by_run([results.runs, *(report.runs for report in reports)])
+        results.trace = _by_run([results.trace, *(report.trace for report in reports)])
+        states = stack([*(report.checkpoint for report in reversed(reports)), results.checkpoint])
+        numbers, newest = np.unique(run_numbers(states), return_index=True)
+        newest = newest[~np.isin(numbers, results.runs["run"])]
+        results.checkpoint = take(states, newest) if len(newest) else {}
+        now, last_rows = working_clock(), np.diff(results.trace["run"], append=-1) != 0
+        results.effort = {
+            "seconds": results.effort["seconds"] + now - self._clock,
+            "evaluations": int(results.trace["evaluations"][last_rows].sum()),
+        }
+        self._clock = now
+        self.writer.save(results)
