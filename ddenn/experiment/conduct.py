@@ -56,7 +56,7 @@ class _Desk:
         setup, path = assignment.setup, assignment.path
         self.writer = self._stack.enter_context(closing(Writer(path)))
         self.interval, self.wanted = assignment.checkpoint_every, len(assignment.runs)
-        stored = None if assignment.overwrite else read_to_continue(path, setup)
+        stored = None if assignment.overwrite else read_to_continue(path, setup.identity())
         pending = np.setdiff1d(assignment.runs, run_numbers(stored.runs) if stored else [])
         self.results = stored
         if len(pending) or not stored:

@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from ddenn.cluster.world import World
 from ddenn.columns import Columns, stack
 from ddenn.experiment.record import Record, Report

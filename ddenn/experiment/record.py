@@ -1,5 +1,7 @@
 """Rank 0's copy of a result file, which it brings up to date from the teams' reports."""
 
+import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +10,7 @@ import numpy as np
 from ddenn.columns import Columns, run_numbers, stack, take
 from ddenn.config import differences
 from ddenn.errors import InputError
-from ddenn.experiment.setup import Setup
+from ddenn.experiment.setup import Identity
 from ddenn.kernels.compile import working_clock
 from ddenn.store.results import TABLES, Results, read_results
 from ddenn.store.writer import Writer
@@ -22,22 +24,25 @@ class Report(NamedTuple):
     checkpoint: Columns
 
 
-def read_to_continue(path: Path, setup: Setup) -> Results | None:
+def read_to_continue(
+    path: Path,
+    wanted: Identity,
+    remedy: str = "write elsewhere, or replace it with --overwrite",
+    tables: Collection[str] = TABLES,
+) -> Results | None:
     """The stored results, if there are any. A file that is not this experiment's is an InputError."""
-    if not path.exists():
+    if not os.path.exists(path):
         return None
     try:
-        stored = read_results(path, TABLES)
+        stored = read_results(path, tables)
     except InputError as error:
-        raise InputError(f"{error}. It is left as it is; write elsewhere, or replace it with --overwrite") from None
-    found = differences(stored.config, setup.config.describe())
-    if not found and stored.data_digest != setup.data.digest():
-        old, new = stored.config.get("problem"), setup.config.problem
+        raise InputError(f"{error}. It is left as it is; {remedy}") from None
+    found = differences(stored.config, wanted.config)
+    if not found and stored.data_digest != wanted.data_digest:
+        old, new = stored.config.get("problem"), wanted.config["problem"]
         found = [f"the data differ ({old} there, {new} here)" if old != new else f"the data of {new} have changed"]
     if found:
-        raise InputError(
-            f"{path} holds another experiment: {'; '.join(found)}. Write elsewhere, or replace it with --overwrite"
-        )
+        raise InputError(f"{path} holds another experiment: {'; '.join(found)}. It is left as it is; {remedy}")
     return stored
 
 

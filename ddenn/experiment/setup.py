@@ -1,8 +1,10 @@
 """Rank 0's work before a search: the data, the whole settings, and the head of a new result file."""
 
 import platform
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,19 +16,29 @@ from ddenn.store.results import Results
 from ddenn.train.trainer import Rows, Trainer, trainer_class
 
 
+class Identity(NamedTuple):
+    """What the runs of one experiment have in common."""
+
+    config: dict[str, Any]
+    data_digest: str
+
+
 @dataclass(frozen=True, eq=False)
 class Setup:
     config: Config
     data: Dataset
 
     @classmethod
-    def load(cls, request: Request) -> "Setup":
+    def load(cls, request: Request, load: Callable[..., Dataset] = load_problem) -> "Setup":
         method, given = request.method, request.given
-        data = load_problem(request.problem, request.options, integer=method == "dde", seed=given.get("seed", 0))
+        data = load(request.problem, request.options, integer=method == "dde", seed=given.get("seed", 0))
         preset = {}
         if request.preset == "tuned":
             preset = trainer_class(method).tuned(Rows(data.train_x, data.train_y), len(data.encoder.classes), given)
         return cls(Config(method, data.name, request.preset, settle(method, preset, given), request.options), data)
+
+    def identity(self) -> Identity:
+        return Identity(self.config.describe(), self.data.digest())
 
     def trainer(self) -> Trainer:
         data = self.data

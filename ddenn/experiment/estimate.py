@@ -1,0 +1,55 @@
+"""How long a run will take on one core, from a short measurement."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from ddenn.experiment.setup import Setup
+from ddenn.kernels.compile import working_clock
+from ddenn.search.loop import next_trace_point
+from ddenn.train.trainer import one_by_one, solo_course
+
+_SAMPLE_RUNS = 16
+_SAMPLE_SECONDS = 0.5
+
+
+def _trace_rows(iterations: int) -> int:
+    rows, iteration = 1, 0
+    while iteration < iterations:
+        rows, iteration = rows + 1, next_trace_point(iteration, iterations)
+    return rows
+
+
+def seconds_a_run(setup: Setup, runs: int) -> float:
+    """Without cross-validation. A sampled run that has not stopped by the end is taken to use all its iterations."""
+    settings = setup.config.settings
+    unchosen: dict[str, Any] = {name: 0 for name, value in asdict(settings).items() if value == "auto"}
+    trainer = Setup(replace(setup.config, settings=replace(settings, **unchosen)), setup.data).trainer()
+    trainer.choose(one_by_one)
+    search = solo_course(trainer, 0).search
+
+    # Kernels are loaded on their first call, which must not count.
+    search.begin(np.arange(1), {})
+    while len(search.iterations()) and search.iterations().max() < 1:
+        trainer.measure(search.advance())
+
+    sample = min(runs, search.capacity, _SAMPLE_RUNS)
+    started = working_clock()
+    search.begin(np.arange(sample), {})
+    starting, measuring, rows = working_clock() - started, 0.0, 0
+    ends: list[int] = []
+    while len(search.iterations()):
+        if observed := search.advance():
+            before = working_clock()
+            finished, trace = trainer.measure(observed)
+            measuring += working_clock() - before
+            rows += len(trace["run"])
+            ends += finished["iterations"].tolist()
+        if working_clock() - started > _SAMPLE_SECONDS and rows and search.iterations().sum() > 1:
+            break
+    searching = working_clock() - started - starting - measuring
+    done = sum(ends) + int(search.iterations().sum())
+    ends += [settings.iterations] * (sample - len(ends))
+    searching *= max(sum(ends), 1) / max(done, 1)
+    return (starting + searching + measuring * sum(map(_trace_rows, ends)) / rows) / sample

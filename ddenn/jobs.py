@@ -1,0 +1,172 @@
+"""A job file as the cells of a grid, and their division into shards. docs/cluster.md describes the format."""
+
+import itertools
+import math
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ddenn.config import DEFAULT_RUNS, RUNS, Request
+from ddenn.data.options import NAMED_PROBLEMS, DataOptions
+from ddenn.errors import InputError
+from ddenn.options import checked, choice, flag, nearest, options_of
+from ddenn.settings import METHODS
+
+MOST_CELLS = 10_000
+MOST_SHARDS = 1_000_000
+_MOST_BYTES = 2**20
+_GENERAL_KEYS = ("method", "problem", "preset", "runs")
+_COMMAND_FLAGS = ("out", "out_dir", "overwrite", "checkpoint_every", "quiet", "shard", "dry_run")
+
+
+class Cell(NamedTuple):
+    label: str  # what sets it apart from the others
+    request: Request
+    runs: int
+
+
+class Shard(NamedTuple):
+    number: int = 0
+    of: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+        if not match or not int(match[1]) < int(match[2]) <= MOST_SHARDS:
+            raise InputError(f"--shard must be I/N, with I from 0 to N - 1 and N at most {MOST_SHARDS:,}, not {text!r}")
+        return cls(int(match[1]), int(match[2]))
+
+    def runs(self, earlier: int, count: int) -> range:
+        """Its share of a cell's `count` runs. A job deals its runs in turn, `earlier` of them before this cell."""
+        return range((self.number - earlier) % self.of, count, self.of)
+
+    def file_name(self, stem: str) -> str:
+        return f"{stem}.h5" if self.of == 1 else f"{stem}.shard-{self.number}-of-{self.of}.h5"
+
+
+def stem_of(file_name: str) -> str | None:
+    """The inverse of `Shard.file_name`."""
+    match = re.fullmatch(r"([^.]+)(\.shard-[0-9]+-of-[0-9]+)?\.h5", file_name)
+    return match[1] if match else None
+
+
+@contextmanager
+def blame(place: object) -> Iterator[None]:
+    """Puts `place` before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def read_job(path: Path, runs: int | None = None) -> list[Cell]:
+    """Each variant crossed with the sweep, whose last list varies fastest. `runs` overrides the file's."""
+    with blame(path):
+        fixed = _by_name(_read_toml(path))
+        sweep, variants = _sweep(fixed.pop("sweep", {})), _variants(fixed.pop("variant", [{}]))
+        if both := sorted(fixed.keys() & sweep.keys()):
+            raise InputError(f"{both[0]!r} is both fixed and in [sweep]; keep one")
+        if (size := len(variants) * math.prod(map(len, sweep.values()))) > MOST_CELLS:
+            count = f"{size:,}" if size < 10**15 else "far too many"
+            raise InputError(f"the grid has {count} cells, and the limit is {MOST_CELLS:,}; split it into several jobs")
+        points = [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
+        return [_cell(fixed, point | variant, path.parent, runs) for variant in variants for point in points]
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            contents = file.read(_MOST_BYTES + 1)
+        if len(contents) > _MOST_BYTES:
+            raise ValueError("it is larger than 1 MiB")
+        return tomllib.loads(contents.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the job file: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not a job file in TOML: {error}") from None
+
+
+def _by_name(table: dict[str, Any]) -> dict[str, Any]:
+    named = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name in named:
+            raise InputError(f"{key!r} is given twice, with dashes and with underscores")
+        named[name] = value
+    return named
+
+
+def _sweep(table: Any) -> dict[str, list[Any]]:
+    if not isinstance(table, dict):
+        raise InputError("sweep must be one table, written [sweep]")
+    for key, values in table.items():
+        if not isinstance(values, list) or not values:
+            raise InputError(
+                f"{key!r} in [sweep] must be a list of one or more values, not {values!r}; "
+                "a fixed setting goes above [sweep]"
+            )
+    return _by_name(table)
+
+
+def _variants(tables: Any) -> list[dict[str, Any]]:
+    if not isinstance(tables, list) or not tables or not all(isinstance(table, dict) for table in tables):
+        raise InputError("each variant must be a table, written [[variant]]")
+    return [_by_name(table) for table in tables]
+
+
+def _check_keys(values: dict[str, Any]) -> str:
+    """Gives the method, which decides what the other keys may be."""
+    method = checked("method", values["method"], choice(*METHODS)) if "method" in values else None
+    known = [*_GENERAL_KEYS, *options_of(*([METHODS[method]] if method else METHODS.values()), DataOptions)]
+    for name in values:
+        if name in known:
+            continue
+        if name in _COMMAND_FLAGS:
+            raise InputError(f"{flag(name)} is not a setting of a job; see ddenn run --help")
+        if name in options_of(*METHODS.values()):
+            raise InputError(f"{_key(name)!r} is not a setting of {method}")
+        if name in ("sweep", "variant"):
+            raise InputError(f"{name!r} belongs at the top of the file, not inside another table")
+        raise InputError(
+            f"unknown key {_key(name)!r}; did you mean {_key(nearest(name, [*known, 'sweep', 'variant']))!r}?"
+        )
+    if method is None:
+        raise InputError('there is no method; add method = "dde" or method = "cpso"')
+    if "problem" not in values:
+        raise InputError('there is no problem; add one, such as problem = "monk1"')
+    return method
+
+
+def _cell(fixed: dict[str, Any], own: dict[str, Any], folder: Path, runs: int | None) -> Cell:
+    values = fixed | own
+    method = _check_keys(values)
+    label = " ".join(f"{_key(name)}={_spell(value)}" for name, value in own.items() if name != "runs") or "base"
+    with blame(f"cell {label}"):
+        del values["method"]
+        problem = values.pop("problem")
+        if str(problem).lower() not in NAMED_PROBLEMS:
+            problem = _located("problem", problem, folder)
+        if "test" in values:
+            values["test"] = _located("test", values["test"], folder)
+        written = checked("runs", values.pop("runs", DEFAULT_RUNS[method]), RUNS)
+        return Cell(label, Request.parse(method, problem, values), runs or written)
+
+
+def _located(name: str, value: Any, folder: Path) -> str:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise InputError(f"{name} must be one name in quotes, not {value!r}; a list goes under [sweep]")
+    return os.path.join(folder, os.path.expanduser(value))
+
+
+def _key(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_spell, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
