@@ -1,0 +1,188 @@
+"""A subswarm's whole turn in one kernel, and the merge of turns that were taken at once."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ddenn.kernels import philox
+from ddenn.kernels.compile import kernel, routine
+from ddenn.kernels.vectors import aligned
+from ddenn.nets.mlp_blocks import LANES, Blocks
+from ddenn.nets.mlp_layers import Net, Units, units_for
+from ddenn.nets.mlp_scorer import Memo, Span, refresh, score_candidates, score_swap, weight_vectors
+from ddenn.search.grouping import Parts
+from ddenn.search.pso import STEP_STREAMS, Moment, Rules, Swarms, copy, diverged, get, move, put, restart, squares
+
+
+class Judge(NamedTuple):
+    """The rows on which particles are scored now, and what the context gives on them."""
+
+    net: Net
+    blocks: Blocks
+    picks: np.ndarray  # every block
+    memo: Memo
+
+
+class Bench(NamedTuple):
+    """Room for one subswarm's turn."""
+
+    candidates: np.ndarray  # the context once for each particle
+    units: Units
+    subtotals: np.ndarray
+    errors: np.ndarray
+    kept: np.ndarray  # the context's slice
+    reach: np.ndarray
+    words: np.ndarray
+
+
+def bench_for(net: Net, particles: int, width: int, most_units: int) -> Bench:
+    return Bench(
+        weight_vectors(net, particles),
+        units_for(particles * most_units),
+        aligned((particles, LANES), np.float32),
+        np.zeros(particles),
+        aligned(width, np.float32),
+        aligned(width, np.float32),
+        philox.word_buffer(2 * particles * width),
+    )
+
+
+@routine
+def _objective(judge: Judge, context: np.ndarray) -> float:
+    error = refresh(judge.net, judge.blocks, judge.picks, judge.memo, context)
+    error += judge.net.decay * squares(context) if judge.net.decay else 0.0
+    return error if error < math.inf else math.inf
+
+
+@routine
+def _offer(
+    judge: Judge, context: np.ndarray, places: np.ndarray, values: np.ndarray, kept: np.ndarray, error: float
+) -> float:
+    """Puts `values` into the context, unless that makes its `error` worse. Gives the error after."""
+    get(context, places, kept)
+    put(values, places, context)
+    new_error = _objective(judge, context)
+    if new_error <= error and new_error < math.inf:
+        return new_error
+    put(kept, places, context)
+    return error
+
+
+@routine
+def _turn(
+    rules: Rules,
+    moment: Moment,
+    judge: Judge,
+    bench: Bench,
+    swarms: Swarms,
+    parts: Parts,
+    part: int,
+    stream: int,
+    best: np.ndarray,
+    error: float,
+) -> float:
+    """Improves `best`, a slice of the context, whose `error` is given. Gives the lowest error found."""
+    net, places, ends = judge.net, parts.places[part], parts.spans[part]
+    span = Span(ends[0], ends[1], ends[2], ends[3])
+    other_squares = max(0.0, squares(judge.memo.weights) - squares(best)) if net.decay else 0.0
+    # Step -1 scores the personal bests again.
+    for step in range(-int(rules.rescore) if moment.iteration else 0, rules.steps if moment.iteration else 1):
+        if step == 0 and moment.iteration and rules.restart:
+            restart(rules, moment, swarms, part, stream, best, bench.reach, bench.words)
+        elif step >= 0 and moment.iteration:
+            move(rules, moment, swarms, part, stream + step * STEP_STREAMS, best, bench.words)
+        points = swarms.bests[part] if step < 0 else swarms.positions[part]
+        for particle in range(len(points)):
+            if step < 0:  # the bound may have shrunk
+                for index in range(len(places)):
+                    points[particle, index] = min(max(points[particle, index], -moment.bound), moment.bound)
+            put(points[particle], places, bench.candidates[particle])
+        score_candidates(
+            net, judge.blocks, judge.memo, span, bench.candidates, bench.units, bench.subtotals, bench.errors
+        )
+        for particle in range(len(points)):
+            point, found = points[particle], bench.errors[particle]
+            found += net.decay * (other_squares + squares(point)) if net.decay else 0.0
+            if diverged(point) or not found < math.inf:
+                found = math.inf
+            if step < 0 or found < swarms.best_errors[part, particle]:
+                swarms.best_errors[part, particle] = found
+                copy(point, swarms.bests[part, particle])
+            if found < error:
+                error = found
+                copy(point, best)
+    return error
+
+
+@kernel
+def take_turns(
+    rules: Rules,
+    moment: Moment,
+    judge: Judge,
+    bench: Bench,
+    swarms: Swarms,
+    parts: Parts,
+    first_hosted: int,
+    first: int,
+    context: np.ndarray,
+    proposals: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """Gives a turn to each hosted subswarm from `first` on. Its best slice is its proposal, with a gain in error.
+
+    In sequential order each proposal is offered to the context before the next turn.
+    """
+    output_layer, spare = judge.net.output_rows[0], judge.net.output_rows[-1] + judge.net.hidden + 1
+    for candidate in bench.candidates:
+        copy(context, candidate)
+    error = math.inf
+    for part in range(first, len(parts.places)):
+        if part == first or rules.sequential:
+            error = _objective(judge, context)
+        places, best = parts.places[part], proposals[part]
+        get(context, places, best)
+        for index in range(len(places) if rules.restart else 0):
+            bench.reach[index] = 1 if places[index] < output_layer else rules.output_radius * (places[index] < spare)
+        lowest = _turn(rules, moment, judge, bench, swarms, parts, part, first_hosted + part, best, error)
+        gains[part] = error - lowest if lowest < error else 0.0
+        if rules.sequential and lowest < error:
+            _offer(judge, context, places, best, bench.kept, error)
+        get(context, places, bench.kept)
+        for candidate in bench.candidates:
+            put(bench.kept, places, candidate)
+
+
+@kernel
+def merge(judge: Judge, context: np.ndarray, places: np.ndarray, proposals: np.ndarray, kept: np.ndarray) -> None:
+    """Offers the proposals to the context one by one, since slices that each help can hurt together."""
+    error = _objective(judge, context)
+    for part in range(len(places)):
+        error = _offer(judge, context, places[part], proposals[part], kept, error)
+
+
+@kernel
+def merge_units(
+    judge: Judge,
+    new: Memo,
+    sums: np.ndarray,
+    context: np.ndarray,
+    places: np.ndarray,
+    units: np.ndarray,
+    kept: np.ndarray,
+) -> None:
+    """`merge` where each part is a hidden unit, and the memo `new` is of a vector with all the proposals in it."""
+    net, old = judge.net, judge.memo
+    _objective(judge, context)
+    error, now, biases = old.error[0], 0, old.weights
+    for index, value in enumerate(old.sums[: len(judge.picks)].flat):
+        sums[0, index] = value
+    for unit in units:
+        tried = new.weights if unit == net.hidden - 1 else biases
+        found = score_swap(net, judge.blocks, old, new, unit, tried, sums[now], sums[1 - now])
+        get(context, places[unit], kept)
+        growth = -squares(kept)
+        get(new.weights, places[unit], kept)
+        if found + net.decay * (growth + squares(kept)) <= error and found < math.inf:
+            error, now, biases = found, 1 - now, tried
+            put(kept, places[unit], context)

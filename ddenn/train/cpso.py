@@ -1,0 +1,131 @@
+"""Trains a multilayer perceptron on rows by cooperative PSO."""
+
+from typing import Any
+
+import numpy as np
+
+from ddenn.columns import Columns
+from ddenn.errors import InputError
+from ddenn.nets.mlp import MLP
+from ddenn.nets.mlp_blocks import Blocks, Source, pack, similar_together, source_for
+from ddenn.nets.mlp_layers import net_for
+from ddenn.search.context import ContextSearch
+from ddenn.search.loop import Crew, Team
+from ddenn.search.subswarms import SwarmHost, Training, batch_rows
+from ddenn.settings import CPSOSettings
+from ddenn.train import mlp_measures
+from ddenn.train.trainer import Rows, Spread
+
+MOST_PARTICLE_WEIGHTS = 2**27  # particles times weights
+MOST_UNIT_ROWS = 2**29  # hidden units and outputs, times the rows that they are kept for
+_FITS = [f"{rows}_{name}" for name in ("error", "accuracy", "strict_accuracy") for rows in ("train", "test")]
+
+
+def _input_scaling(settings: CPSOSettings, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scale and offset for each of an encoder's features, which lie between -1 and 1."""
+    ones, wanted = np.ones(x.shape[1]), settings.input_range
+    if wanted in ("centred", "standard"):
+        mean = x.mean(axis=0, dtype=np.float64)
+        if wanted == "centred":
+            return ones, -mean
+        sd = np.sqrt(np.maximum(np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x) - mean**2, 0))
+        scale = 1 / np.where(sd > 1e-6, sd, 1)
+        return scale, -mean * scale
+    low, high = wanted if isinstance(wanted, tuple) else (-1 if settings.activation in ("tanh", "elliott") else 0, 1)
+    return ones * (high - low) / 2, ones * (high + low) / 2
+
+
+def network_for(settings: CPSOSettings, x: np.ndarray, classes: int) -> MLP:
+    output = settings.activation if settings.output == "same" else settings.output
+    targets = settings.target_range
+    if isinstance(targets, str):
+        targets = (0.1, 0.9) if output in ("sigmoid", "relu") else (-0.9, 0.9)
+    scale, offset = (tuple(values.tolist()) for values in _input_scaling(settings, x))
+    return MLP(settings.hidden, classes or 1, settings.activation, output, scale, offset, targets, not classes)
+
+
+def _check(settings: CPSOSettings, network: MLP, rows: int) -> None:
+    if network.regression and settings.loss == "hinge":
+        raise InputError("--loss hinge is for classes; --regression needs --loss mse")
+    if settings.parts > network.size:
+        raise InputError(f"--subswarms {settings.parts} is more than the network's {network.size} weights")
+    if (held := settings.particles * network.size) > MOST_PARTICLE_WEIGHTS:
+        raise InputError(
+            f"the particles of a run would hold {held:,} weights, and the limit is {MOST_PARTICLE_WEIGHTS:,}; "
+            "lower --hidden or --particles"
+        )
+    if (kept := network.hidden * (batch_rows(settings, rows) or rows) + network.outputs * rows) > MOST_UNIT_ROWS:
+        raise InputError(
+            f"a rank would keep {kept:,} outputs of units, and the limit is {MOST_UNIT_ROWS:,}; "
+            "lower --hidden, --batch-size or --train-rows"
+        )
+
+
+def _all_rows(source: Source, order: np.ndarray) -> Blocks:
+    return pack(source, order, np.full(len(order), 1 / max(len(order), 1)))
+
+
+class CPSOTrainer:
+    def __init__(self, settings: CPSOSettings, train: Rows, test: Rows, classes: int) -> None:
+        self.settings = settings
+        self.network = network = network_for(settings, train.x, classes)
+        _check(settings, network, len(train.y))
+        least = train.x.min(axis=0)
+        source = source_for(network, *train, least)
+        order, net = similar_together(source), net_for(network, least, settings.loss == "hinge", settings.weight_decay)
+        batched = batch_rows(settings, len(order))
+        self.training = Training(network, net, _all_rows(source, order), order, source if batched else None)
+        self._test = _all_rows(source_for(network, *test, least), np.argsort(test.y, kind="stable"))
+        self.facts: dict[str, Any] = {
+            "baseline_error": mlp_measures.constant_error(network, train.y),
+            "histogram_range": mlp_measures.HISTOGRAM_RANGES[settings.activation],
+        }
+
+    @staticmethod
+    def tuned(train: Rows, classes: int, given: dict[str, Any]) -> dict[str, Any]:
+        rows, inputs = train.x.shape
+        return {
+            "grouping": "unit",
+            "update": "parallel",
+            "activation": "relu",
+            "output": "linear",
+            "loss": "hinge" if classes else "mse",
+            "input_range": "centred",
+            "target_range": (-1.0, 1.0),
+            "bound": None,
+            "init_range": 0.05,
+            "radius": 0.015,
+            "steps": 3,
+            "batch_size": 4096,
+            "focus_rows": 512,
+            "iterations": 2000,
+        }
+
+    def choose(self, spread: Spread) -> None:
+        """No setting of CPSO is left to the data."""
+
+    def host(self, team: Team) -> SwarmHost:
+        return SwarmHost(self.settings, self.training, team)
+
+    def search(self, host: SwarmHost, crew: Crew) -> ContextSearch:
+        return ContextSearch(host, crew)
+
+    def measure(self, observed: Columns) -> tuple[Columns, Columns]:
+        observed = observed or {
+            **{name: np.zeros(0, np.int64) for name in ("run", "iteration", "evaluations")},
+            "finished": np.zeros(0, bool),
+            "weights": np.zeros((0, self.network.size), np.float32),
+            "diversity": np.zeros(0),
+        }
+        count, (network, net, blocks, *_) = len(observed["run"]), self.training
+        shared = {name: observed[name] for name in ("run", "evaluations", "diversity")}
+        shared |= {name: np.zeros(count) for name in (*_FITS, "saturation")}
+        histogram = np.zeros((count, mlp_measures.BINS), np.int64)
+        for row, weights in enumerate(observed["weights"]):
+            for rows, scored in (("train", blocks), ("test", self._test)):
+                for name, value in mlp_measures.fit(network, net, scored, weights).items():
+                    shared[f"{rows}_{name}"][row] = value
+            shared["saturation"][row], histogram[row] = mlp_measures.saturation(network, net, blocks, weights)
+        runs = shared | {"iterations": observed["iteration"], "weights": observed["weights"]}
+        trace = shared | {"iteration": observed["iteration"], "histogram": histogram}
+        return {name: column[observed["finished"]] for name, column in runs.items()}, trace
