@@ -16,6 +16,8 @@ from ddenn.experiment.conduct import Assignment
 from ddenn.experiment.record import read_to_continue
 from ddenn.experiment.setup import Identity, Setup
 from ddenn.jobs import Cell, Shard, blame, stem_of
+from ddenn.store.results import Results
+from ddenn.store.writer import tidy
 
 _REMEDY = "move it away, or use another --out-dir"
 
@@ -30,6 +32,13 @@ class Task:
     def count(self, finished: Columns) -> None:
         rows = zip(*(finished[name].tolist() for name in ("run", "train_error", "test_accuracy")), strict=True)
         self._scores |= {run: (error, accuracy) for run, error, accuracy in rows if run in self.runs}
+
+    def settle(self, results: Results | None) -> None:
+        """Takes in the file that has just been finished, or tidies one that was so already."""
+        if results:
+            self.count(results.runs)
+        elif self.path:
+            tidy(self.path)
 
     @property
     def pending(self) -> range | list[int]:

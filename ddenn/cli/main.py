@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any, NoReturn
 from ddenn import __version__
 from ddenn.cluster.launch import complain, launch
 from ddenn.errors import InputError
+from ddenn.options import nearest
 
 COMMANDS = {
     "dde": "train an integer network by distributed differential evolution",
@@ -25,6 +27,11 @@ _ON_RANKS = ("dde", "cpso", "run")
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # argparse would take a value such as -0.9,0.9 or -1e-3 for a flag.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
@@ -39,7 +46,12 @@ def _command(arguments: Sequence[str]) -> Callable[..., Any]:
             module = import_module(f"ddenn.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(action=module.run)
-    parsed = parser.parse_args(arguments)
+    parsed, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        command, word = commands.choices[parsed.command], unknown[0].partition("=")[0]
+        if word.startswith("--"):
+            command.error(f"unknown flag {word}; did you mean {nearest(word, command._option_string_actions)}?")
+        command.error(f"unexpected argument {unknown[0]!r}")
     return partial(parsed.action, parsed)
 
 
@@ -53,6 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         complain(error)
         return 2
+    except KeyboardInterrupt:
+        return 130
     except BrokenPipeError:  # as under `| head`; the flush at exit must not fail again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -63,8 +63,7 @@ def run(arguments: argparse.Namespace, world: World) -> None:
             results = conduct(world, partial(assign, number), console) if has_work else None
         if world.rank == 0:
             task = grid.tasks[number]
-            if results:
-                task.count(results.runs)
+            task.settle(results)
             print(f"{_label(grid, task)}  {_scores(task)}  {task.path or ''}".rstrip(), flush=True)
 
 

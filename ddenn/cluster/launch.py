@@ -1,5 +1,6 @@
 """Starts a command on whatever ranks the launcher gave it, and ends them together whatever happens."""
 
+import io
 import os
 import sys
 import time
@@ -75,6 +76,8 @@ def launch(prepare: Callable[[], Callable[[World], None]]) -> int:
         return 2
     if world.rank:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name must not cost the summary
     code = _outcome(world, prepare)
     world.close()
     return code

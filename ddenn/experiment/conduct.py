@@ -11,12 +11,12 @@ from ddenn.cluster.world import World
 from ddenn.columns import Columns, run_numbers, take
 from ddenn.errors import Paused
 from ddenn.experiment.leaders import Leader, Root, follow_root
-from ddenn.experiment.record import Record, read_to_continue
+from ddenn.experiment.record import Record, read_to_continue, require_columns
 from ddenn.experiment.setup import Setup
 from ddenn.search.loop import Course, Crew, serve
 from ddenn.settings import Settings
 from ddenn.store.results import Results
-from ddenn.store.writer import Writer
+from ddenn.store.writer import Writer, tidy
 from ddenn.train.trainer import Trainer
 
 
@@ -53,16 +53,27 @@ class _Desk:
         self.trainer: Trainer | None = None
 
     def open(self, assignment: Assignment) -> _Plan:
-        setup, path = assignment.setup, assignment.path
-        self.writer = self._stack.enter_context(closing(Writer(path)))
+        setup, path, identity = assignment.setup, assignment.path, assignment.setup.identity()
         self.interval, self.wanted = assignment.checkpoint_every, len(assignment.runs)
-        stored = None if assignment.overwrite else read_to_continue(path, setup.identity())
-        pending = np.setdiff1d(assignment.runs, run_numbers(stored.runs) if stored else [])
-        self.results = stored
-        if len(pending) or not stored:
-            self.trainer = setup.trainer()
-            self.results = stored or setup.empty_results(self.trainer, assignment.planned_runs)
-            self.results.planned_runs = max(assignment.planned_runs, int(self.results.trace["run"].max(initial=0)) + 1)
+
+        def read() -> tuple[Results | None, np.ndarray]:
+            stored = None if assignment.overwrite else read_to_continue(path, identity)
+            return stored, np.setdiff1d(assignment.runs, run_numbers(stored.runs) if stored else [])
+
+        # A finished file needs no right to write, and a refusal should leave no folder behind.
+        stored, pending = read()
+        if not len(pending):
+            tidy(path)
+            self.results = stored
+            return _Plan(setup.config.settings, pending, None)
+        self.trainer = setup.trainer()
+        self.writer = self._stack.enter_context(closing(Writer(path)))
+        stored, pending = read()  # again, since another job may have saved before it let go
+        empty = setup.empty_results(self.trainer, assignment.planned_runs)
+        if stored:
+            require_columns(path, stored, empty)
+        self.results = stored or empty
+        self.results.planned_runs = max(assignment.planned_runs, int(self.results.trace["run"].max(initial=-1)) + 1)
         return _Plan(setup.config.settings, pending, stored.facts if stored else None)
 
     def hand_over_trainer(self) -> Trainer | None:

@@ -46,6 +46,16 @@ def read_to_continue(
     return stored
 
 
+def require_columns(path: Path, stored: Results, empty: Results) -> None:
+    """New rows must fit the stored tables."""
+    for table in ("runs", "trace"):
+        if odd := sorted(getattr(stored, table).keys() ^ getattr(empty, table).keys()):
+            raise InputError(
+                f"{path} cannot be continued: it differs from what ddenn writes in the column /{table}/{odd[0]}. "
+                "It is left as it is; write elsewhere"
+            )
+
+
 def _by_run(tables: list[Columns]) -> Columns:
     """The sort is stable, so each run's rows stay in order of iteration."""
     table = stack(tables)

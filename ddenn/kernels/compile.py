@@ -39,16 +39,26 @@ def _fingerprint() -> str:
 @cache
 def cache_folder() -> Path | None:
     """The first writable one of NUMBA_CACHE_DIR, the user's cache and the temporary folder."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    for base in (Path(numba.config.CACHE_DIR or home), Path(tempfile.gettempdir())):
-        # The cache holds code that will run, so it must be this user's own.
-        own = base / f"ddenn-kernels-{os.getuid()}"
-        try:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    chosen = os.path.abspath(numba.config.CACHE_DIR) if numba.config.CACHE_DIR else home
+    with suppress(FileNotFoundError):  # there may be no temporary folder either
+        return _own_folder(chosen) or _own_folder(tempfile.gettempdir())
+    return None
+
+
+def _own_folder(base: str) -> Path | None:
+    """The cache holds code that will run, so it must be this user's own."""
+    own = Path(base, f"ddenn-kernels-{os.getuid()}")
+    if own.is_absolute():  # a user with no home leaves "~" as it is
+        with suppress(OSError):
             own.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if own.lstat().st_uid == os.getuid() and os.access(own, os.W_OK):
-                return own / _fingerprint()
-        except OSError:
-            continue
+            if own.lstat().st_uid == os.getuid():
+                folder = own / _fingerprint()
+                folder.mkdir(exist_ok=True)
+                # Permissions say nothing of a full disk or quota.
+                with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+                    probe.write(b"\0")
+                return folder
     return None
 
 

@@ -35,15 +35,18 @@ class Results:
 
 def read_results(path: Path, tables: Collection[str] = ("runs", "trace")) -> Results:
     """Reads `tables` and all that is not a table. A foreign, damaged or newer file is an InputError that names it."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
     try:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
         # A published file never changes, so no lock is needed, and network file systems may have none.
-        with h5py.File(path, "r", locking=False) as file:
+        # HDF5 is given the open file since it refuses a name that this process holds open with other options.
+        with path.open("rb") as contents, h5py.File(contents, "r") as file:
             return _read(path, file, tables)
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except PermissionError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, LookupError, ValueError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
         raise InputError(f"{path} is damaged or is not a ddenn result file ({error})") from None
 
 
@@ -57,6 +60,8 @@ def _read(path: Path, file: h5py.File, tables: Collection[str]) -> Results:
         if len({len(column) for column in contents.values()}) > 1:
             raise InputError(f"{path} is damaged: the columns of /{table} differ in length")
     described: dict[str, Any] = {name: json.loads(file.attrs[name]) for name in _JSON_ATTRIBUTES}
+    if not all(isinstance(value, dict) for value in described.values()):
+        raise InputError(f"{path} is not a ddenn result file")
     return Results(
         data_digest=str(file.attrs["data_digest"]),
         planned_runs=int(file.attrs["planned_runs"]),

@@ -1,0 +1,64 @@
+PYTHON ?= python3
+VENV ?= .venv
+RANKS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count(), 16))')
+BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: run test lint test-slurm test-install test-openmpi test-avx2 bench bench-tuned bench-scale circuits \
+	reproduce options
+
+run: $(VENV)/.with-mpich
+	$(BIN)/mpirun -n 16 $(BIN)/python -m ddenn.dde monk1
+
+test: $(VENV)/.with-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-slurm test-install: test-%: $(VENV)/.with-dev
+	$(BIN)/python -m pytest -m $* $(ARGS)
+
+# Without the mpich wheel, mpi4py takes the system's Open MPI.
+test-openmpi: $(VENV)-openmpi/.installed
+	PATH="$(abspath $(VENV)-openmpi/bin):$(subst $(abspath $(BIN)):,,$(PATH))" \
+		sh -c 'mpirun --version | grep "Open MPI" && python -m pytest -m mpi $(ARGS)'
+
+test-avx2: $(VENV)/.with-dev
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi2 $(BIN)/python -m pytest $(ARGS)
+
+benchmarks = for name in $(1); do $(BIN)/python benchmarks/$$name.py || exit; done
+
+bench: $(VENV)/.with-bench
+	$(call benchmarks,dde cpso startup)
+
+bench-tuned: $(VENV)/.with-bench
+	$(call benchmarks,mnist monks estimators)
+
+bench-scale: $(VENV)/.with-mpich
+	$(call benchmarks,growth scaling)
+
+circuits: $(VENV)/.with-sklearn
+	$(call benchmarks,circuits)
+
+reproduce: JOBS = dde-table1 dde-phi dde-networks cpso-table2-laptop
+options: JOBS = cpso-options cpso-monks-bounds cpso-ablation
+reproduce options: $(VENV)/.with-mpich
+	for job in $(JOBS); do \
+		$(BIN)/mpirun -n $(RANKS) $(BIN)/ddenn run jobs/$$job.toml --out-dir results/$@/$$job $(ARGS) && \
+		$(BIN)/ddenn report results/$@/$$job --html results/$@/$$job.html || exit; \
+	done
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[mpich,$*]'
+	touch $@
+
+$(VENV)-openmpi/.installed: setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
