@@ -1,0 +1,260 @@
+"""The fast search and scorer against the plain ones, and each rule on a case worked by hand."""
+
+from dataclasses import replace
+
+import numba
+import numpy as np
+import pytest
+import reference_pso as plain
+
+from ddenn.columns import stack
+from ddenn.config import settle
+from ddenn.errors import InputError
+from ddenn.kernels import philox
+from ddenn.nets.mlp import ACTIVATE, MLP
+from ddenn.nets.mlp_blocks import pack, similar_together, source_for
+from ddenn.nets.mlp_layers import net_for
+from ddenn.nets.mlp_scorer import memo_for, refresh, weight_vectors
+from ddenn.search import pso
+from ddenn.search.batches import Batch, by_error, one_from_each_stretch
+from ddenn.search.grouping import parts_for
+from ddenn.search.loop import Course, Crew, Team
+from ddenn.settings import CPSOSettings
+from ddenn.train.cpso import CPSOTrainer
+from ddenn.train.trainer import Rows, solo_course
+
+RESTARTS = {"grouping": "unit", "radius": 0.1, "steps": 3, "activation": "relu", "output": "linear", "loss": "hinge"}
+VARIANTS = [
+    {},
+    {"subswarms": 1},
+    {"subswarms": 7, "activation": "tanh", "bound": None},
+    {"subswarms": 40, "activation": "elliott", "bound": 2.0},
+    {"grouping": "random"},
+    {"grouping": "random", "update": "parallel", "subswarms": 30},
+    {"grouping": "unit", "activation": "tanh"},
+    {"update": "parallel", "weight_decay": 0.001},
+    {"rescore": True, "final_bound": 0.1, "steps": 2},
+    {"topology": "ring", "max_velocity": 0.05, "input_range": "standard"},
+    {"topology": "von-neumann", "particles": 9, "constriction": True, "target_range": (0.2, 0.7)},
+    {"batch_size": 20, "input_range": (-2.0, 1.0)},
+    {**RESTARTS, "particles": 5, "input_range": "centred"},
+    {**RESTARTS, "update": "parallel", "weight_decay": 0.002, "bound": None, "final_radius": 0.02},
+    {**RESTARTS, "update": "parallel", "batch_size": 48, "focus_rows": 20},
+    {"focus_rows": 30},
+]
+
+
+def examples(rows=75, inputs=19, classes=7, seed=0):
+    """Most cells are at their least value, as in images."""
+    rng = np.random.default_rng(seed)
+    x = np.where(rng.random((rows, inputs)) < 0.12, rng.uniform(-1, 1, (rows, inputs)), -1).astype(np.float32)
+    return Rows(x, rng.integers(classes, size=rows) if classes else rng.uniform(-1, 1, rows))
+
+
+def trainer_for(given, classes=7, **shape):
+    settings = settle("cpso", {"hidden": 13, "iterations": 4, "seed": 5}, given)
+    return CPSOTrainer(settings, examples(classes=classes, **shape), examples(41, classes=classes, seed=1), classes)
+
+
+def trained(trainer, runs=1):
+    return trainer.measure(stack(list(solo_course(trainer, runs))))
+
+
+@pytest.mark.parametrize(("given", "classes"), [*((given, 7) for given in VARIANTS), ({}, 2), ({}, 0), ({}, 12)])
+def test_every_iteration_equals_the_plain_search(given, classes):
+    trainer, (x, y) = trainer_for(given, classes), examples(classes=classes)
+    reference, course = plain.Reference(trainer.settings, trainer.network, 0), solo_course(trainer, 1)
+    drawn, draw = [], course.search._draw_batch
+    course.search._draw_batch = lambda run: drawn.append(draw(run)) or drawn[-1]
+    for observed in filter(None, course):
+        rows = trainer.training.order[drawn[-1].rows] if drawn else slice(None)
+        reference.iterate(observed["iteration"][0], x[rows], y[rows], drawn[-1].shares if drawn else None)
+        np.testing.assert_allclose(observed["weights"][0], reference.context, atol=1e-5)
+        spread = plain.diversity(reference.context, reference.x, reference.groups)
+        assert observed["diversity"][0] == pytest.approx(spread, rel=1e-4)
+        if saved := course.save():
+            np.testing.assert_allclose(saved["best_errors"][0], reference.best_errors, rtol=2e-5)
+            np.testing.assert_allclose(saved["velocities"][0], reference.v, atol=1e-5)
+    assert reference.iteration == 4
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "elliott", "relu"])
+def test_activations_hold_over_their_whole_range(activation):
+    x = np.concatenate([np.linspace(-30, 30, 1001), [-1e30, -200, 200, 1e30]]).astype(np.float32)[:, None]
+    network, least = MLP(1, 1, activation, "linear", (1.0,), (0.0,), (-1, 1), regression=True), np.zeros(1)
+    blocks = pack(source_for(network, x, np.zeros(len(x)), least), np.arange(len(x)), np.ones(len(x)))
+    net = net_for(network, least, False, 0)
+    memo, weights = memo_for(net, len(blocks.shares)), weight_vectors(net)
+    weights[0] = 1
+    refresh(net, blocks, np.arange(len(blocks.shares)), memo, weights)
+    np.testing.assert_allclose(memo.hidden.ravel()[: len(x)], ACTIVATE[activation](x[:, 0].astype(float)), atol=4e-7)
+
+
+def test_activations_and_size_by_hand():
+    assert ACTIVATE["sigmoid"](np.log(3)) == pytest.approx(0.75)
+    assert ACTIVATE["tanh"](np.log(2)) == pytest.approx(0.6)
+    assert ACTIVATE["elliott"](-3.0) == -0.75
+    sizes = [MLP(100, 10, "tanh", "tanh", (1,) * inputs, (0,) * inputs, (0, 1)).size for inputs in (196, 784)]
+    assert sizes == [20710, 79510]
+
+
+def test_a_step_by_hand():
+    @numba.njit
+    def step(*arguments):
+        pso.move(*arguments)
+
+    settings = CPSOSettings(particles=1, inertia=0.5, cognitive=1.0, social=2.0, bound=1.0)
+    x, v, own_best, best = np.zeros((4, 1, 1, 16), np.float32)
+    x[..., :2], v[..., :2], own_best[..., :2], best[..., :2] = (0.1, 0.9), (0.2, 0.4), (0.3, 0.9), (-0.1, 0.9)
+    swarms = pso.Swarms(x, v, own_best, np.zeros((1, 1)))
+    step(pso.rules_for(settings), pso.Moment(0, 1, 1.0, 0.0), swarms, 0, 0, best[0, 0], philox.word_buffer(32))
+    low, high = plain.fractions(philox.words(32, 0, 0, 1, philox.MOVE))
+    velocity = 0.1 + 0.2 * low[0] - 0.4 * high[0]
+    anywhere = 2 * high[17] - 1  # 0.9 + 0.2 is past the bound
+    assert x[0, 0, :2] == pytest.approx([0.1 + velocity, anywhere], abs=1e-6)
+    assert v[0, 0, :2] == pytest.approx([velocity, anywhere - 0.9], abs=1e-6)
+
+
+def test_diversity_by_hand():
+    # Two subswarms of one particle stand at (6, 0) and (0, 8), each 5 from their centre.
+    assert pso.diversity(np.array([[[6.0]], [[8.0]]])) == 5
+
+
+def test_constriction_gives_clercs_constants():
+    rules = pso.rules_for(settle("cpso", {}, {"constriction": True}))
+    assert (rules.inertia, rules.cognitive) == pytest.approx((0.729844, 1.496180), abs=1e-6)
+
+
+def test_neighbourhoods_by_hand():
+    assert set(pso.neighbours("ring", 10)[0]) == {9, 0, 1}
+    assert set(pso.neighbours("von-neumann", 12)[5]) == {5, 1, 9, 4, 6}
+
+
+@pytest.mark.parametrize(("bound", "reach"), [(None, 1), (2.0, 1), (1.0, 0.5), (0.5, 0.25)])
+def test_first_ranges_are_those_of_table_one(bound, reach):
+    positions, velocities = pso.first_particles(CPSOSettings(bound=bound), 2000, 0)
+    ends = [positions.min(), positions.max(), 2 * velocities.min(), 2 * velocities.max()]
+    assert ends == pytest.approx([-reach, reach] * 2, rel=2e-3)
+
+
+def test_groups_cover_every_weight_once():
+    network = MLP(100, 10, "tanh", "tanh", (1,) * 196, (0,) * 196, (0, 1))
+    for given, sizes in [({}, {4142}), ({"subswarms": 7}, {2958, 2959}), ({"grouping": "random"}, {4142})]:
+        places = parts_for(CPSOSettings(**given), network, 0, 1).places
+        assert set((places < network.size).sum(axis=1)) == sizes
+        assert np.array_equal(np.sort(places[places < network.size]), np.arange(network.size))
+    first, second = (parts_for(CPSOSettings(grouping="random"), network, 0, at).places for at in (1, 2))
+    assert not np.array_equal(first, second)
+    unit = parts_for(CPSOSettings(grouping="unit"), network, 0, 0).places[1]
+    assert unit[:207].tolist() == [*range(197, 394), *range(19701, 20710, 101)]
+
+
+@pytest.mark.parametrize("given", [{}, {"grouping": "random"}, RESTARTS, {"final_bound": 0.02}])
+def test_bounds_hold(given):
+    trainer = trainer_for({"bound": 0.1, "iterations": 30, **given})
+    course = solo_course(trainer, 1)
+    for observed in filter(None, course):
+        bound = 0.1 + (given.get("final_bound", 0.1) - 0.1) * observed["iteration"][0] / 30
+        assert np.abs(observed["weights"].astype(float)).max() <= bound
+        assert np.abs(course.save().get("positions", np.zeros(1)).astype(float)).max() <= bound
+
+
+@pytest.mark.parametrize("given", [{}, {"subswarms": 60}, {**RESTARTS, "radius": 0.5}])
+def test_the_merge_never_makes_the_context_worse(given):
+    _, trace = trained(trainer_for({"update": "parallel", "iterations": 20, **given}))
+    assert np.diff(trace["train_error"]).max() < 1e-7
+    assert trace["train_error"][-1] < trace["train_error"][0]
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"activation": "relu", "loss": "hinge"}, {"grouping": "unit", "update": "parallel"}]
+)
+def test_a_swarm_that_diverges_ends_finite(given):
+    trainer = trainer_for({"bound": None, "inertia": 50.0, "iterations": 60, **given})
+    course, observed, lost = solo_course(trainer, 1), [], False
+    for rows in course:
+        observed.append(rows)
+        lost |= not np.isfinite(course.save().get("positions", 0)).all()
+    assert lost
+    assert all(np.isfinite(column).all() for table in trainer.measure(stack(observed)) for column in table.values())
+
+
+@pytest.mark.parametrize(("given", "classes"), [({}, 7), ({"activation": "tanh"}, 0), (RESTARTS, 3)])
+def test_measures_equal_those_of_the_plain_network(given, classes):
+    trainer = trainer_for({"iterations": 60, **given}, classes)
+    (runs, trace), network = trained(trainer), trainer.network
+    weights = runs["weights"][0].astype(float)
+    for name, (x, y) in (("test", examples(41, classes=classes, seed=1)), ("train", examples(classes=classes))):
+        assert runs[f"{name}_error"][0] == pytest.approx(
+            plain.error(trainer.settings, network, weights, x, y), rel=1e-5
+        )
+        if classes:
+            assert runs[f"{name}_accuracy"][0] == np.mean(network.predict(weights, x) == y)
+        if trainer.settings.loss == "mse":
+            strict = (np.abs(network.forward(weights, x) - network.targets(y)) <= 0.2).all(axis=1)
+            assert runs[f"{name}_strict_accuracy"][0] == strict.mean()
+    hidden, (low, high) = network.hidden_outputs(weights, x).ravel(), trainer.facts["histogram_range"]
+    assert np.abs(trace["histogram"][-1] - np.histogram(hidden.clip(low, high), 20, (low, high))[0]).max() <= 1
+    scaled = 2 * (hidden - low) / (high - low) - 1
+    by_bins = np.abs(np.histogram(scaled, 10, (-1, 1), weights=scaled)[0]).sum() / len(scaled)
+    assert runs["saturation"][0] == pytest.approx(np.mean(hidden == 0) if given == RESTARTS else by_bins, abs=1e-5)
+    assert {10, 60} <= set(trace["iteration"])
+    targets = network.targets(y)
+    assert trainer.facts["baseline_error"] == pytest.approx(np.mean((targets - targets.mean(axis=0)) ** 2))
+
+
+@pytest.mark.parametrize("given", VARIANTS[::2])
+def test_a_resumed_run_equals_an_unbroken_one(given):
+    trainer = trainer_for({**given, "iterations": 8})
+    saved, observed = {}, []
+    while not (observed and observed[-1]["finished"][0]):
+        host = trainer.host(Team())
+        course = Course(trainer.search(host, Crew(Team(), host)), np.array([1]), saved)
+        observed.append(next(filter(None, course)))
+        saved = course.save()
+    unbroken = stack(list(solo_course(trainer, 2)))
+    for name, column in stack(observed).items():
+        assert np.array_equal(column, unbroken[name][unbroken["run"] == 1]), name
+
+
+def test_test_rows_do_not_steer_training():
+    settings = replace(trainer_for(VARIANTS[-2]).settings, iterations=10)
+    first, second = (trained(CPSOTrainer(settings, examples(), examples(seed=seed), 7))[0] for seed in (1, 2))
+    assert np.array_equal(first["weights"], second["weights"])
+    assert first["test_error"] != second["test_error"]
+
+
+def test_batches_estimate_the_error_without_bias():
+    losses = np.random.default_rng(0).exponential(size=200) ** 4 * (np.arange(200) % 3 == 0)
+    pool = Batch(np.arange(200), np.full(200, 1 / 200))
+    batches = [by_error(pool, losses, 20, 0, 0, iteration) for iteration in range(3000)]
+    assert max(len(batch.rows) for batch in batches) <= 20
+    assert np.mean([losses[batch.rows] @ batch.shares for batch in batches]) == pytest.approx(losses.mean(), rel=0.01)
+    assert np.mean([batch.shares.sum() for batch in batches]) == pytest.approx(1, rel=0.03)
+    for rows in (200, 25):
+        drawn = [one_from_each_stretch(20, rows, 0, 0, iteration) for iteration in range(2000)]
+        assert all(len(set(batch)) == 20 for batch in drawn)
+        assert np.bincount(np.concatenate(drawn)) / 2000 == pytest.approx(np.full(rows, 20 / rows), abs=0.04)
+
+
+def test_similar_rows_share_blocks():
+    rng = np.random.default_rng(0)
+    kind = rng.permutation(np.arange(256) % 8)
+    x = (np.arange(40) // 5 == kind[:, None]).astype(np.float32)
+    source = source_for(MLP(1, 2, "relu", "linear", (1,) * 40, (0,) * 40, (0, 1)), x, np.zeros(256), np.zeros(40))
+    order = similar_together(source)
+    assert sorted(order) == list(range(256))
+    assert len(pack(source, order, np.ones(256)).columns) <= 16 * 10
+
+
+@pytest.mark.parametrize(
+    ("given", "classes", "words"),
+    [
+        ({"subswarms": 359}, 7, "358 weights"),
+        ({"loss": "hinge"}, 0, "--loss mse"),
+        ({"hidden": 10**5, "particles": 99}, 7, "limit"),
+    ],
+)
+def test_impossible_settings_are_named(given, classes, words):
+    with pytest.raises(InputError, match=words):
+        trainer_for(given, classes)
