@@ -32,7 +32,7 @@ class Model:
 
 
 def load_model(path: str | PathLike[str], run: int | None = None) -> Model:
-    """The model of `run`, or of the first run with the lowest training error. Test error plays no part."""
+    """The model of `run`, or of the first run with the lowest validation or training error, never test error."""
     results = read_results(Path(path), tables=("runs",))
     numbers = run_numbers(results.runs)
     if not len(numbers):
@@ -40,7 +40,10 @@ def load_model(path: str | PathLike[str], run: int | None = None) -> Model:
     if run is not None and run not in numbers:
         raise InputError(f"{path} has no finished run {run} (--run); its runs are {numbers.min()} to {numbers.max()}")
     try:
-        row = np.lexsort((numbers, results.runs["train_error"]))[0] if run is None else np.argmax(numbers == run)
+        # With --validation, test_error is measured on rows taken from the training rows, and no test row is scored.
+        errors = ["train_error", "test_error"] if results.config.get("validation") else ["train_error"]
+        best = np.lexsort([numbers, *(results.runs[name] for name in errors)])[0]
+        row = best if run is None else np.argmax(numbers == run)
         network, encoder = network_from(results.model["network"]), Encoder.from_description(results.model["encoder"])
         weights = results.runs["weights"][row]
     except (KeyError, TypeError) as error:

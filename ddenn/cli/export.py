@@ -5,16 +5,15 @@ import re
 import sys
 from pathlib import Path
 
-from ddenn.cli.predict import add_file_options, file_options
+from ddenn.cli.predict import add_file_options, add_model_arguments, file_options
 from ddenn.data.options import DataOptions
 from ddenn.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("result", type=Path, metavar="RESULT.h5", help="the file that training wrote")
+    add_model_arguments(parser)
     parser.add_argument("--to", required=True, type=str.lower, choices=["c", "verilog"], help="the language")
     parser.add_argument("--out-dir", required=True, type=Path, metavar="DIR", help="the folder to write to")
-    parser.add_argument("--run", type=int, metavar="K", help="the run to use (default: the lowest training error)")
     parser.add_argument("--name", default="model", help="prefix of files, functions and modules (default: model)")
     parser.add_argument(
         "--bench", type=Path, metavar="TABLE", help="rows or images for the Verilog test bench to apply"

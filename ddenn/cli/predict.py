@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import io
 import re
 import sys
 from pathlib import Path
@@ -14,20 +15,26 @@ _HARMLESS = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]+
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("result", type=Path, metavar="RESULT.h5", help="the file that training wrote")
+    add_model_arguments(parser)
     parser.add_argument(
         "table", type=Path, metavar="TABLE", help="CSV, TSV or xlsx; for a model of images, an IDX file"
     )
-    parser.add_argument("--run", type=int, metavar="K", help="the run to use (default: the lowest training error)")
     parser.add_argument("--keep", type=names, default=(), metavar="COLUMNS", help="columns to copy to the output")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="the images' IDX labels, to report accuracy")
     add_file_options(parser)
 
 
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("result", type=Path, metavar="RESULT.h5", help="the file that training wrote")
+    parser.add_argument(
+        "--run", type=int, metavar="K", help="the run to use (default: the lowest validation or training error)"
+    )
+
+
 def add_file_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("how the table is written")
     for name in FILE_OPTIONS:
-        group.add_argument(flag(name), help=options_of(DataOptions)[name].metadata["help"])
+        group.add_argument(flag(name), metavar="X", help=options_of(DataOptions)[name].metadata["help"])
 
 
 def file_options(args: argparse.Namespace) -> DataOptions:
@@ -48,6 +55,8 @@ def run(args: argparse.Namespace) -> int:
         print(f"ddenn: warning: {notice}", file=sys.stderr)
     classes = model.encoder.classes
     predictions = [classes[output] if classes else f"{output:.9g}" for output in outputs.tolist()]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as tables are read, whatever the locale
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(as_text, [*examples.kept, "prediction"]))
     writer.writerows(map(as_text, row) for row in zip(*examples.kept.values(), predictions, strict=True))

@@ -44,10 +44,10 @@ _DECIMAL = re.compile(r"[-+]?[0-9]+\.[0-9]*")
 
 
 def category_key(text: str) -> str:
-    """Equal for the spellings that saving a file can swap: 2 and 2.0, True and TRUE."""
+    """Equal for the spellings that saving a file can swap: 2 and 2.0, True and TRUE, one kind of space and another."""
     if _DECIMAL.fullmatch(text):
         return text.rstrip("0").rstrip(".")
-    return text.lower() if text.lower() in ("true", "false") else text
+    return text.lower() if text.lower() in ("true", "false") else " ".join(text.split())
 
 
 def distinct_categories(texts: Iterable[str]) -> tuple[str, ...]:
@@ -111,7 +111,9 @@ class CellReader:
             )
         values = _parse(texts, mark)
         values[np.abs(values) > _LARGEST] = np.nan
-        return values, np.array([row for row in np.flatnonzero(np.isnan(values)) if texts[row]], np.int64)
+        words = np.array([row for row in np.flatnonzero(np.isnan(values)) if texts[row]], np.int64)
+        values[np.isin(values, [_number(gap, ".") for gap in self.options.missing])] = np.nan  # -999 covers -999.0
+        return values, words
 
     def numbers(self, place: int) -> np.ndarray:
         values, words = self.numbers_and_words(place)
@@ -169,15 +171,19 @@ class CellReader:
             return self.options.decimal
         column = "\n".join(texts)
         present = [mark for mark in _OTHER if mark in column]
-        if not present or (present == ["."] and self.table.separator in (",", None)):
+        point_is_usual = present == ["."] and self.table.separator in (",", None)
+        if not present or (point_is_usual and "," not in self._table_marks):
             return "."
         if len(present) == 1 and _ONLY_WITH[present[0]].search(column):
             return present[0]
         votes = {mark: len(_ONLY_WITH[mark].findall(column)) for mark in _OTHER}
         if any(votes.values()) or not _EITHER_WAY.search(column):
             return max(votes, key=votes.__getitem__)
-        if self.options.decimal or len(self._table_marks) == 1:
-            return self.options.decimal or self._table_marks[0]
+        # A workbook's true numbers come with a point in any country, so they say nothing of numbers typed as text.
+        if self.options.decimal or point_is_usual or self.table.separator is None:
+            return self.options.decimal
+        if len(self._table_marks) == 1:
+            return self._table_marks[0]
         return "." if present == ["."] and self.table.separator != ";" else None
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Dataset:
     def digest(self) -> str:
         """Identifies what training sees, however the file was saved or named."""
         arrays = (self.train_x, self.train_y, self.test_x, self.test_y)
-        layout = [self.encoder.describe(), [(array.dtype.str, array.shape) for array in arrays]]
+        layout = [replace(self.encoder, missing=()).describe(), [(array.dtype.str, array.shape) for array in arrays]]
         digest = hashlib.sha256(json.dumps(layout, sort_keys=True).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)

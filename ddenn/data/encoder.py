@@ -106,6 +106,7 @@ class Encoder:
     columns: tuple[Column, ...] = ()
     image: Image | None = None
     target_range: tuple[float, ...] = ()  # for regression, the training targets' least and greatest
+    missing: tuple[str, ...] = ()  # the cells of --missing, which mark a gap in later tables too
 
     @property
     def inputs(self) -> int:
@@ -165,6 +166,7 @@ class Encoder:
             columns=columns,
             image=Image(**description["image"]) if description["image"] else None,
             target_range=tuple(description["target_range"]),
+            missing=tuple(description.get("missing", ())),
         )
 
     def _empty(self, rows: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """New rows or images, encoded for a model that is already trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +49,7 @@ def read_examples(
         raise InputError("--keep cannot copy a column named 'prediction', since the output has its own")
 
     table = read_table(path, options, [column.name for column in encoder.columns])
-    reader = CellReader(table, options)
+    reader = CellReader(table, replace(options, missing=encoder.missing + options.missing))
     x = encoder.encode(reader.values(encoder.columns))
     kept = {table.header[place]: table.cells(place) for place in [table.place(name, "--keep") for name in keep]}
     truth = np.full(len(x), np.nan)

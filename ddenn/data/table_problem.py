@@ -1,5 +1,6 @@
 """From a user's table to a Dataset: the target, the split, and the kind of each column."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,9 @@ MAX_INPUTS = 20_000
 MAX_ENCODED_CELLS = 250_000_000
 TYPO_SHARE = 0.05  # text in more of a column's cells than this is taken as meant
 _REGRESSION_STRATA = 10
+_FEW_CATEGORIES = 10  # more than these, each with a digit, are likely to be amounts with a unit, or dates
+_DIGIT = re.compile("[0-9]")
+_IF_NUMBERS = "if it holds amounts or dates, write them as plain numbers"
 
 
 def load_table(path: Path, options: DataOptions, *, integer: bool, seed: int) -> Dataset:
@@ -32,7 +36,7 @@ def load_table(path: Path, options: DataOptions, *, integer: bool, seed: int) ->
     target = reader.table.place(options.target, "--target")
     features = _feature_places(reader, target)
 
-    encoder = Encoder(column_key(options.target), (), options.levels if integer else None)
+    encoder = Encoder(column_key(options.target), (), options.levels if integer else None, missing=options.missing)
     y, classes = _training_targets(reader, target, features)
     train, test, origin = _split(path, _strata(y, options), options, seed)
     if options.regression:
@@ -227,17 +231,20 @@ def _fit_categories(
     categories = distinct_categories(texts)
     filled = len(texts) - texts.count("")
     name = reader.table.header[place]
-    mixed = "" if word is None else f"{reader.cell(place, word)} is text, as are over 5% of its cells"
+    about = f"column {quoted(name)} of {reader.table.path} has {len(categories):,} categories ({listed(categories, 3)})"
     like_an_id = not declared and len(categories) >= 8 and len(categories) > 0.9 * filled
     if like_an_id or len(categories) > MAX_CATEGORIES:
-        why = "like an ID, which teaches nothing" if like_an_id else f"and the most is {MAX_CATEGORIES:,}"
-        raise InputError(
-            f"column {quoted(name)} of {reader.table.path} has {len(categories):,} categories in {filled:,} training "
-            f"rows ({listed(categories, 3)}), {why}; leave it out with --ignore, or if it should hold plain numbers, "
-            "correct its text or list that in --missing" + (mixed and f" ({mixed})")
+        if word is not None:
+            raise reader.not_a_number(place, word, ", or leave the column out with --ignore")
+        why = f"in {filled:,} training rows, like an ID" if like_an_id else f"and the most is {MAX_CATEGORIES:,}"
+        raise InputError(f"{about} {why}; leave it out with --ignore, or {_IF_NUMBERS}")
+    if word is not None:
+        reader.notices.append(
+            f"{reader.cell(place, word)} is text, as are over 5% of its cells, so the column is categorical; "
+            "if the text marks a gap, list it in --missing"
         )
-    if mixed:
-        reader.notices.append(f"{mixed}, so the column is categorical; if the text marks a gap, list it in --missing")
+    elif not declared and len(categories) > _FEW_CATEGORIES and all(map(_DIGIT.search, categories)):
+        reader.notices.append(f"{about}; name it in --categorical if that is meant, or {_IF_NUMBERS}")
     _mention_case_twins(reader, place, categories)
     return (CategoryColumn(column_key(name), categories), places_among(categories, texts)) if categories else None
 
@@ -248,7 +255,7 @@ def _mention_case_twins(reader: CellReader, place: int, categories: tuple[str, .
     if twins := [category for category in categories if counts[column_key(category)] > 1]:
         reader.notices.append(
             f"{reader.table.path}: column {quoted(reader.table.header[place])} has values that differ only in letter "
-            f"case or spaces, and each counts as its own: {listed(twins, 6)}"
+            f"case, and each counts as its own: {listed(twins, 6)}"
         )
 
 

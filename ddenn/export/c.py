@@ -7,7 +7,16 @@ import numpy as np
 
 from ddenn.data.encoder import FARTHEST, CategoryColumn, Encoder, NumberColumn, level_step, top_level
 from ddenn.export import c_text
-from ddenn.export.comments import class_lines, column_lines, comment, heading, image_rule, number_rule, wrapped
+from ddenn.export.comments import (
+    class_lines,
+    column_lines,
+    comment,
+    heading,
+    image_rule,
+    missing_lines,
+    number_rule,
+    wrapped,
+)
 from ddenn.model import Model
 from ddenn.nets.mlp import MLP
 from ddenn.nets.threshold import PiSigma, ThresholdNetwork
@@ -47,6 +56,7 @@ def _header(model: Model, name: str) -> str:
         about = [
             "A category becomes one input for each of the column's categories: +1 for its own, -1 for the others.",
             "A missing or unknown category is -1 in all of them.",
+            *missing_lines(encoder),
             "",
             "Columns:",
         ]

@@ -76,6 +76,11 @@ def column_lines(place: str, column: Column) -> list[str]:
     return [f"{start} a category", *categories]
 
 
+def missing_lines(encoder: Encoder) -> list[str]:
+    marks = ", ".join(map(shown, encoder.missing))
+    return [f"Treat these raw values as missing, as training did: {marks}"] if marks else []
+
+
 def class_lines(encoder: Encoder) -> list[str]:
     if not encoder.classes:
         return ["The result is in the target's own unit."]

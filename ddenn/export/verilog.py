@@ -6,7 +6,16 @@ import numpy as np
 
 from ddenn.errors import InputError
 from ddenn.export.bus import Field, input_fields, inputs_of, offsets, signed_bits, trial_values, values_of
-from ddenn.export.comments import class_lines, column_lines, comment, heading, image_rule, number_rule, wrapped
+from ddenn.export.comments import (
+    class_lines,
+    column_lines,
+    comment,
+    heading,
+    image_rule,
+    missing_lines,
+    number_rule,
+    wrapped,
+)
 from ddenn.model import Model
 from ddenn.nets.mlp import MLP
 from ddenn.nets.threshold import Feedforward, PiSigma
@@ -41,7 +50,8 @@ def _module(model: Model, name: str, fields: list[Field], logic: list[str]) -> s
     if encoder.image:
         about += [*image_rule(encoder), f"Input i is x[{fields[0].bits} * i +: {fields[0].bits}]."]
     else:
-        about += ["A category goes on the bus as its number. Any higher number means missing or unknown.", "", "Bus:"]
+        about += ["A category goes on the bus as its number. Any higher number means missing or unknown."]
+        about += [*missing_lines(encoder), "", "Bus:"]
         for bits, column in zip(slices, encoder.columns, strict=True):
             about += column_lines(bits, column)
     wires = [
