@@ -84,6 +84,16 @@ def test_the_run_is_chosen_by_training_error_alone(tmp_path):
         load_model(path, run=2)
 
 
+def test_rows_with_no_values(tmp_path, capsys):
+    table = write_rows(tmp_path / "t.csv", [["size mm", "colour"], [9, "red"], ["", ""], [1, "blue"], ["", ""]])
+    _, rows, err = predict(capsys, big_or_red(tmp_path), table)
+    assert rows[1:] == [["yes"], ["no"]] and "(1, the first is row 3" in err
+    encoder = Encoder("y", ("no", "yes"), 15, COLUMNS[:1])
+    result = save_model(tmp_path / "r.h5", PiSigma(1, 2, (1,)), encoder, np.int16([[1, 0]]))
+    table.write_text('size mm\n1\n""\n\n2\n')
+    assert predict(capsys, result, table)[1][1:] == [["no"], ["yes"], ["no"]]
+
+
 def test_a_file_with_no_finished_run(tmp_path):
     path = save_model(tmp_path / "r.h5", PiSigma(3, 2, (1,)), Encoder("y", ("a", "b"), 15, COLUMNS), [])
     with pytest.raises(InputError, match="no finished run yet"):
@@ -109,4 +119,5 @@ def test_images_come_from_an_idx_file(tmp_path, capsys):
     numbers = network.predict(weights[0], data.test_x)
     assert rows[1:] == [["357"[number]] for number in numbers]
     assert f"({np.sum(numbers == data.test_y)} of 10 rows)" in err
+    assert predict(capsys, result, folder) == (0, rows, err)
     assert "not an IDX file of images" in predict(capsys, result, labels)[2]

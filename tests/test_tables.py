@@ -1,6 +1,5 @@
 """Tables as people save them give the clean file's Dataset, or one message that names the cause."""
 
-import time
 import tracemalloc
 
 import numpy as np
@@ -88,6 +87,36 @@ def test_thousands_or_decimals_are_never_guessed(tmp_path):
     with pytest.raises(InputError, match=r"line 2: '1.250' in column 'extra'.*--decimal"):
         load_text(tmp_path, text)
     assert [load_text(tmp_path, text, decimal=mark).encoder.columns[0].high for mark in ".,"] == [980, 1250]
+
+
+def test_thousands_points_beside_decimal_commas_are_not_read_as_fractions(tmp_path):
+    rows = [["share", "mass", "state"], *(["0,5", "10.222", "a"], ["0,25", 330, "b"]) * 5]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    write_rows(tmp_path / "t.csv", [[f'"{cell}"' for cell in row] for row in rows])
+    for path in (tmp_path / "t.xlsx", tmp_path / "t.csv"):
+        with pytest.raises(InputError, match=r"'10.222' in column 'mass'.*--decimal"):
+            load(path, target="state")
+        assert load(path, target="state", decimal=",").encoder.columns[1].high == 10222
+
+
+def test_amounts_never_become_categories_or_classes_without_a_word(tmp_path):
+    units = with_column([f"{row % 30} mm" for row in range(120)])
+    assert "'extra'" in load_text(tmp_path, units).notices[0]
+    assert not load_text(tmp_path, units, categorical=("extra",)).notices
+    with pytest.raises(InputError, match=r"line 2: '\(0\)' in column 'extra' is not a number"):
+        load_text(tmp_path, with_column([str(row) if row % 4 else f"({row})" for row in range(120)]))
+    ages = {"text": with_column(["99", *(str(row % 30) for row in range(119))]), "target": "extra"}
+    with pytest.raises(InputError, match=r"31 values.*--regression.*--categorical"):
+        load_text(tmp_path, **ages)
+    assert len(load_text(tmp_path, **ages, categorical=("extra",)).encoder.classes) == 31
+
+
+def test_kinds_of_space_do_not_split_a_class(tmp_path):
+    text = CLEAN.replace("worn", "worn out").replace("worn out", "worn\u00a0out", 3)
+    assert load_text(tmp_path, text).encoder.classes == ("cracked", "good", "worn out")
 
 
 def test_workbooks(tmp_path):
@@ -184,8 +213,8 @@ def test_bad_input_is_named(tmp_path, text, options, cause):
         load_text(tmp_path, text, **options)
 
 
-def test_input_past_a_limit_is_refused_before_it_is_parsed(tmp_path):
-    started = time.process_time()
+def test_input_past_a_limit_is_refused_before_it_is_parsed(tmp_path, monkeypatch):
+    monkeypatch.delattr(tables, "_collect")
     with pytest.raises(InputError, match="more than 2,000,000 rows"):
         load_text(tmp_path, "v,state\n" + "1,a\n" * (tables.MAX_ROWS + 9))
     with pytest.raises(InputError, match="more than 10,000 columns"):
@@ -194,7 +223,6 @@ def test_input_past_a_limit_is_refused_before_it_is_parsed(tmp_path):
         file.truncate(tables.MAX_BYTES + 1)
     with pytest.raises(InputError, match="more than 500,000,000 bytes"):
         load(tmp_path / "t.csv", target="state")
-    assert time.process_time() - started < 2
 
 
 def test_memory_is_a_few_dozen_bytes_a_cell_however_many_rows(tmp_path):

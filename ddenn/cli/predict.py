@@ -17,7 +17,7 @@ _HARMLESS = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument(
-        "table", type=Path, metavar="TABLE", help="CSV, TSV or xlsx; for a model of images, an IDX file"
+        "table", type=Path, metavar="TABLE", help="CSV, TSV or xlsx; for a model of images, an IDX file or folder"
     )
     parser.add_argument("--keep", type=names, default=(), metavar="COLUMNS", help="columns to copy to the output")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="the images' IDX labels, to report accuracy")

@@ -64,6 +64,10 @@ def places_among(categories: Sequence[str], texts: Sequence[str]) -> np.ndarray:
     return np.array([places[text] for text in texts], np.int32)
 
 
+def is_number(text: str) -> bool:
+    return bool(_NUMBER["."].fullmatch(text))
+
+
 def _number(text: str, mark: str, otherwise: float = np.nan) -> float:
     return float(text.translate(_TO_PLAIN[mark])) if _NUMBER[mark].fullmatch(text) else otherwise
 
@@ -133,7 +137,7 @@ class CellReader:
     def labels(self, place: int) -> list[str]:
         """A target's cells. A word such as NA is missing among numbers, and a label among other words."""
         labels = self.categories(place)
-        if all(_NUMBER["."].fullmatch(label) for label in set(labels) - {""}):
+        if all(map(is_number, set(labels) - {""})):
             return labels
         return self.categories(place, words=())
 

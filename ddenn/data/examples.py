@@ -8,7 +8,7 @@ import numpy as np
 
 from ddenn.data.cells import CellReader, places_among
 from ddenn.data.encoder import Encoder
-from ddenn.data.idx import read_idx
+from ddenn.data.idx import TEST_IMAGES, TEST_LABELS, find_file, read_idx
 from ddenn.data.options import DataOptions
 from ddenn.data.tables import column_key, is_workbook, listed, read_table
 from ddenn.errors import InputError
@@ -51,6 +51,11 @@ def read_examples(
     table = read_table(path, options, [column.name for column in encoder.columns])
     reader = CellReader(table, replace(options, missing=encoder.missing + options.missing))
     x = encoder.encode(reader.values(encoder.columns))
+    if len(table) and (gaps := [line for line in table.blank_lines if line < table.lines[-1]]):
+        reader.notices.append(
+            f"{path}: rows of empty cells get no prediction ({len(gaps):,}, the first is row {gaps[0]} of the file); "
+            "--keep copies a column that tells the other rows apart"
+        )
     kept = {table.header[place]: table.cells(place) for place in [table.place(name, "--keep") for name in keep]}
     truth = np.full(len(x), np.nan)
     if encoder.target in table:
@@ -71,6 +76,9 @@ def _class_numbers(labels: list[str], encoder: Encoder, notices: list[str]) -> n
 
 def _read_images(path: Path, encoder: Encoder, labels: Path | None) -> Examples:
     assert encoder.image
+    if path.is_dir():
+        labels = labels or find_file(path, TEST_LABELS)
+        path = find_file(path, TEST_IMAGES) or path / TEST_IMAGES
     images, size = read_idx(path, 3), (encoder.image.height, encoder.image.width)
     if images.shape[1:] != size:
         raise InputError(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ddenn.data.cells import MISSING_WORDS, CellReader, distinct_categories, places_among
+from ddenn.data.cells import MISSING_WORDS, CellReader, distinct_categories, is_number, places_among
 from ddenn.data.dataset import Dataset
 from ddenn.data.encoder import CategoryColumn, Column, Encoder, NumberColumn
 from ddenn.data.options import DataOptions
@@ -21,6 +21,7 @@ MAX_INPUTS = 20_000
 MAX_ENCODED_CELLS = 250_000_000
 TYPO_SHARE = 0.05  # text in more of a column's cells than this is taken as meant
 _REGRESSION_STRATA = 10
+_FEW_CLASSES = 20
 _FEW_CATEGORIES = 10  # more than these, each with a digit, are likely to be amounts with a unit, or dates
 _DIGIT = re.compile("[0-9]")
 _IF_NUMBERS = "if it holds amounts or dates, write them as plain numbers"
@@ -113,20 +114,34 @@ def _training_targets(reader: CellReader, target: int, features: list[int]) -> t
     classes = distinct_categories(labels)
     y = places_among(classes, labels).astype(np.int64)
     y = y[_drop_unlabelled(reader, target, y >= 0)]
-    about = f"the target {quoted(reader.table.header[target])} of {reader.table.path}"
+    _check_classes(reader, target, classes, y)
+    return y, classes
+
+
+def _check_classes(reader: CellReader, target: int, classes: tuple[str, ...], y: np.ndarray) -> None:
+    name = reader.table.header[target]
+    about = f"the target {quoted(name)} of {reader.table.path}"
     if len(classes) == 1:
         raise InputError(f"{about} has a single class, {quoted(classes[0])}; training needs two or more")
-    if len(classes) > MAX_CLASSES or len(classes) > max(20, len(y) / 2):
-        raise InputError(
-            f"{about} has {len(classes):,} values in {len(y):,} rows, too many to be classes (the most is "
-            f"{MAX_CLASSES}, or half the rows); to predict a number, use `ddenn cpso` with --regression"
-        )
-    if lone := [classes[number] for number in np.flatnonzero(np.bincount(y) == 1)]:
+    many = f"{about} has {len(classes):,} values in {len(y):,} rows"
+    regress = "to predict a number, use `ddenn cpso` with --regression"
+    if len(classes) > min(MAX_CLASSES, max(_FEW_CLASSES, len(y) / 2)):
+        raise InputError(f"{many}, too many to be classes (the most is {MAX_CLASSES}, or half the rows); {regress}")
+    lone = [classes[number] for number in np.flatnonzero(np.bincount(y) == 1)]
+    if len(classes) > _FEW_CLASSES and all(map(is_number, classes)) and not _declared(reader, name):
+        doubt = f"{many}, which look like amounts; {regress}, or if they are classes, name the target in --categorical"
+        if lone:
+            raise InputError(doubt)
+        reader.notices.append(doubt)
+    if lone:
         reader.notices.append(f"{about} has classes with one row only: {listed(lone, 5)}")
     if words := sorted(MISSING_WORDS.intersection(classes)):
         reader.notices.append(f"{about} has the class {listed(words)}; if that marks a gap, list it in --missing")
     _mention_case_twins(reader, target, classes)
-    return y, classes
+
+
+def _declared(reader: CellReader, name: str) -> bool:
+    return column_key(name) in map(column_key, reader.options.categorical)
 
 
 def _notes(reader: CellReader, target: int, features: list[int]) -> np.ndarray:
@@ -204,7 +219,7 @@ def _fit_columns(
 
 def _fit_column(reader: CellReader, place: int, train: np.ndarray) -> tuple[Column, np.ndarray] | None:
     name = column_key(reader.table.header[place])
-    if name in map(column_key, reader.options.categorical):
+    if _declared(reader, name):
         return _fit_categories(reader, place, train, declared=True)
     values, words = reader.numbers_and_words(place)
     numbers = np.count_nonzero(~np.isnan(values))

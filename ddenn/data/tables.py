@@ -9,7 +9,7 @@ import unicodedata
 import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -54,6 +54,7 @@ class Table:
     lines: np.ndarray
     blocks: list[np.ndarray]  # of rows; numpy's strings take a quarter of the memory of Python's
     notices: list[str]
+    blank_lines: list[int]  # rows of empty cells, which are left out
     places: dict[str, list[int]] = field(init=False)  # by column key
 
     def __post_init__(self) -> None:
@@ -73,7 +74,8 @@ class Table:
             names = [name for name in self.header if name]
             raise InputError(
                 f"{self.path} has no column {quoted(name)} ({purpose}); did you mean {quoted(nearest(name, names))}? "
-                f"Its columns are {listed(names)}. If these are not the names, give --header-row or --separator"
+                f"Its columns are {listed(names)}. If these are not the names, add a row of names, "
+                "or give --header-row or --separator"
             )
         places = self.places[column_key(name)]
         if len(places) > 1:
@@ -161,7 +163,7 @@ def _read_text(path: Path, options: DataOptions, keys: set[str]) -> Table:
     ) as file:
         start = list(islice(file, skipped, skipped + _HEADER_SEARCH_ROWS))
         headers = {
-            separator: _find_header(_sample(start, separator, skipped + 1), keys, options.header_row)
+            separator: _find_header(_sample(path, start, separator, skipped + 1), keys, options.header_row)
             for separator in options.separator or _SEPARATORS
         }
         separator = max(headers, key=lambda mark: (headers[mark].hits, headers[mark].usual_width))
@@ -176,20 +178,14 @@ def _read_text(path: Path, options: DataOptions, keys: set[str]) -> Table:
         return _collect(path, separator, header, rows)
 
 
-def _sample(lines: list[str], separator: str, first_line: int) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = first_line
-    try:
-        for cells in reader:
-            yield line, cells
-            line = first_line + reader.line_num
-    except csv.Error:  # the wrong separator, or a fault that reading the whole file will name
-        return
+def _sample(path: Path, lines: list[str], separator: str, first_line: int) -> Iterator[Row]:
+    with suppress(InputError):  # the wrong separator, or a fault that reading the whole file will name
+        yield from _split(path, lines, separator, first_line, strict=False)
 
 
-def _split(path: Path, lines: Iterable[str], separator: str, first_line: int) -> Iterator[Row]:
-    # Strict, since otherwise a quote that is never closed swallows the rows after it without a word.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def _split(path: Path, lines: Iterable[str], separator: str, first_line: int, strict: bool = True) -> Iterator[Row]:
+    """Unless `strict`, a quote that is never closed swallows the rows after it without a word."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = first_line
     try:
         for cells in reader:
@@ -263,6 +259,7 @@ def _collect(path: Path, separator: str | None, header: _Header, rows: Iterator[
     width = len(names)
     lines: list[int] = []
     short: list[int] = []
+    blank: list[int] = []
     blocks: list[np.ndarray] = []
     pending: list[list[str]] = []
 
@@ -272,7 +269,11 @@ def _collect(path: Path, separator: str | None, header: _Header, rows: Iterator[
         pending.clear()
 
     for line, cells in rows:
-        if cells == names or not any(map(str.strip, cells)):  # files that were joined repeat their header
+        if cells == names or not cells:  # files that were joined repeat their header
+            continue
+        # With a single column, "" is how a CSV writer tells a missing value from an empty line.
+        if not any(map(str.strip, cells)) and not (separator and width == 1):
+            blank.append(line)
             continue
         if len(cells) > width and _width(cells) > width:
             raise InputError(
@@ -294,4 +295,4 @@ def _collect(path: Path, separator: str | None, header: _Header, rows: Iterator[
             f"{path}: rows that end before the header does count their last cells as missing "
             f"({len(short):,}, the first on line {short[0]})"
         )
-    return Table(path, separator, [name.strip() for name in names], np.array(lines, np.int64), blocks, notices)
+    return Table(path, separator, [name.strip() for name in names], np.array(lines, np.int64), blocks, notices, blank)
