@@ -81,6 +81,30 @@ def at(_: Any, array: Any, offset: Any) -> Any:
 
 
 @_typed
+def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Sets the element that `at` reads."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        element = context.cast(builder, args[2], value, array.dtype)
+        builder.store(element, _address(context, builder, signature, args, array.dtype))
+
+    return types.void(array, offset, value), build
+
+
+@_typed
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Asks for an element's cache line, without waiting for it."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, types.int8)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, into the nearest cache, as data
+
+    return types.void(array, offset), build
+
+
+@_typed
 def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
     return vector(array, offset, lanes), lambda c, b, s, a: b.load(_address(c, b, s, a, vector), align=1)

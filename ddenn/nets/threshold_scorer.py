@@ -27,13 +27,14 @@ from ddenn.nets.threshold import Feedforward, PiSigma, ThresholdNetwork
 
 LANES = 32
 _PATTERNS = 32  # most in a group: more would save look-ups, but cost more to tabulate than they save
-_ROWS_A_TALLY = 16384  # a 16-bit lane can count this many
+_LARGEST_TALLY = 2**15 - 1  # of a 16-bit lane
 
 
 class Objective(NamedTuple):
     """Rows to classify, and the network that is to do it."""
 
-    recipe: np.ndarray  # table entry e + 1 is entry recipe[e, 0] + weight recipe[e, 1] * recipe[e, 2]
+    lowest: np.ndarray  # of each input. Table entry 0 is zero, and entry 1 is the sum with all inputs at their lowest
+    recipe: np.ndarray  # entry e + 2 is entry recipe[e, 0] + weight recipe[e, 1] * recipe[e, 2]
     lookups: np.ndarray  # (rows, groups): where in the table each row's patterns start
     class_starts: np.ndarray  # the rows are sorted by class
     orders: np.ndarray  # sums of each output of a Pi-Sigma network; none for a feedforward one
@@ -60,15 +61,12 @@ class Scratch(NamedTuple):
     votes: np.ndarray
 
 
-def _tabulate(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _tabulate(x: np.ndarray, lowest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The recipe of the table, and each row's entry in each group."""
     rows, inputs = x.shape
-    lowest = x.min(axis=0, initial=127).astype(np.int64)
-    # The first group starts from the bias plus every input at its lowest; the others start from zero.
-    recipe = [(0, inputs, 1)]
-    for column in np.flatnonzero(lowest):
-        recipe.append((len(recipe), column, lowest[column]))
-    groups, entries, pattern = [], np.array([len(recipe)]), np.zeros(rows, np.int64)
+    recipe: list[tuple[int, int, int]] = []
+    # The first group starts from entry 1, and the others from zero.
+    groups, entries, pattern = [], np.array([1]), np.zeros(rows, np.int64)
     for column in range(inputs):
         rise = x[:, column] - lowest[column]
         seen = np.flatnonzero(np.bincount(pattern * 256 + rise))
@@ -79,20 +77,22 @@ def _tabulate(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pattern, entries = np.searchsorted(seen, pattern * 256 + rise), entries[seen // 256]
         for raised in np.flatnonzero(seen % 256):
             recipe.append((entries[raised], column, seen[raised] % 256))
-            entries[raised] = len(recipe)
+            entries[raised] = len(recipe) + 1
     groups.append(entries[pattern].astype(np.int32))
-    return np.array(recipe, np.int32), np.stack(groups, axis=1)
+    return np.array(recipe, np.int32).reshape(-1, 3), np.stack(groups, axis=1)
 
 
 def objective(network: ThresholdNetwork, x: np.ndarray, y: np.ndarray, largest_weight: int) -> Objective:
     by_class = np.argsort(y, kind="stable")
-    recipe, entries = _tabulate(x[by_class])
+    lowest = x.min(axis=0, initial=127).astype(np.int64)
+    recipe, entries = _tabulate(np.asfortranarray(x[by_class]), lowest)
     orders = network.orders if isinstance(network, PiSigma) else ()
     units = network.hidden if isinstance(network, Feedforward) else sum(orders)
     votes = network.votes
     against = np.where(votes.min(axis=1) < 0, votes.argmin(axis=1), network.classes)
     widest_row = int(np.abs(x.astype(np.int16)).sum(axis=1).max(initial=0))
     return Objective(
+        lowest=lowest,
         recipe=recipe,
         lookups=entries * np.int32(units * LANES),
         class_starts=np.searchsorted(y[by_class], np.arange(network.classes + 1)),
@@ -125,7 +125,7 @@ def scratch_for(objectives: list[Objective]) -> Scratch:
     dtype = next(kind for kind in (np.int16, np.int32, np.int64) if largest <= np.iinfo(kind).max)
     return Scratch(
         weights=aligned(max(padded(goal.size, 16) for goal in objectives) * LANES, np.int16),
-        table=aligned(max((len(goal.recipe) + 1) * goal.units for goal in objectives) * LANES, dtype),
+        table=aligned(max((len(goal.recipe) + 2) * goal.units for goal in objectives) * LANES, dtype),
         hidden=aligned(max(goal.units for goal in objectives) * LANES, dtype),
         votes=aligned(max(len(goal.class_starts) for goal in objectives) * LANES, dtype),
     )
@@ -140,13 +140,17 @@ def _weight(scratch: Scratch, index: int) -> Any:
 def _fill_table(goal: Objective, scratch: Scratch, units: int) -> None:
     table, recipe = scratch.table, goal.recipe
     for unit in range(units):
+        start = _weight(scratch, unit * (goal.inputs + 1) + goal.inputs)
+        for column in range(goal.inputs):
+            start = start + _weight(scratch, unit * (goal.inputs + 1) + column) * at(goal.lowest, column)
         store(table, unit * LANES, fill(0, table.dtype, LANES))
+        store(table, (units + unit) * LANES, start)
     for step in range(len(recipe)):
         source, column, factor = at(recipe, 3 * step), at(recipe, 3 * step + 1), at(recipe, 3 * step + 2)
         for unit in range(units):
             added = _weight(scratch, unit * (goal.inputs + 1) + column) * factor
             entry = load(table, (source * units + unit) * LANES, LANES) + added
-            store(table, ((step + 1) * units + unit) * LANES, entry)
+            store(table, ((step + 2) * units + unit) * LANES, entry)
 
 
 @inline
@@ -172,34 +176,40 @@ def _product(goal: Objective, scratch: Scratch, row: int, first: int, order: int
 
 
 @inline
-def _second_order(goal: Objective, scratch: Scratch, row: int, groups: int) -> Any:
-    """`_product` of two sums, which share their look-ups."""
+def _two_sums(goal: Objective, scratch: Scratch, row: int, units: int, groups: int) -> Any:
+    """The sums of a network of order 2, which share their look-ups. For order 1, the second is a stand-in."""
     a = b = fill(0, scratch.table.dtype, LANES)
     for group in range(groups):
         entry = at(goal.lookups, row * groups + group)
-        a, b = a + load(scratch.table, entry, LANES), b + load(scratch.table, entry + LANES, LANES)
-    return _times(a, b)
+        a = a + load(scratch.table, entry, LANES)
+        if units == 2:
+            b = b + load(scratch.table, entry + LANES, LANES)
+    return a, b if units == 2 else b + _LARGEST_TALLY
 
 
 @inline
-def _shortfall(signal: Any, wanted: bool, margin: int) -> Any:
-    """0 for a signal past the margin on the right side, rising to twice the margin on the wrong side."""
-    clipped = minimum(maximum(signal, -margin), margin)
-    return convert(margin - clipped if wanted else margin + clipped, np.int32)
+def _clip(signal: Any, margin: int) -> Any:
+    return minimum(maximum(signal, -margin), margin)
 
 
 @inline
-def _tally_second_order(goal: Objective, scratch: Scratch, label: int, start: int, stop: int, groups: int) -> Any:
-    fired, short = fill(0, scratch.table.dtype, LANES), fill(0, np.int32, LANES)
+def _tally_low_order(
+    goal: Objective, scratch: Scratch, label: int, start: int, stop: int, units: int, groups: int
+) -> Any:
+    """`_tally_any` for one output of order 1 or 2."""
+    fired = lead = fill(0, scratch.table.dtype, LANES)
     if goal.margin:
         for row in range(start, stop):
-            signal = _second_order(goal, scratch, row, groups)
-            fired = fired + convert(signal > 0, scratch.table.dtype)
-            short = short + _shortfall(signal, label == 1, goal.margin)
+            signal = _times(*_two_sums(goal, scratch, row, units, groups))
+            fired, lead = fired + convert(signal > 0, scratch.table.dtype), lead + _clip(signal, goal.margin)
     else:
         for row in range(start, stop):
-            fired = fired + convert(_second_order(goal, scratch, row, groups) > 0, scratch.table.dtype)
-    return (stop - start) - fired if label == 1 else fired, convert(short, np.float64)
+            a, b = _two_sums(goal, scratch, row, units, groups)
+            # The sign bit is set where both sums are positive or both negative.
+            fired = fired + convert(((0 - minimum(a, b)) | maximum(a, b)) < 0, scratch.table.dtype)
+    if label == 1:
+        return (stop - start) - fired, convert(lead, np.float64)
+    return fired, convert(0 - lead, np.float64)
 
 
 @inline
@@ -222,9 +232,10 @@ def _elected(votes: np.ndarray, classes: int) -> Any:
 
 @inline
 def _tally_any(goal: Objective, scratch: Scratch, label: int, start: int, stop: int) -> Any:
+    """Rows wrong, and the lead: the sum of the signals, each clipped to the margin and signed by its being right."""
     groups, classes, votes = goal.lookups.shape[1], len(goal.class_starts) - 1, scratch.votes
     wrong = zero = fill(0, votes.dtype, LANES)
-    short = fill(0, np.float64, LANES)
+    lead = fill(0, np.float64, LANES)
     for row in range(start, stop):
         if not len(goal.orders):
             for unit in range(goal.units):
@@ -242,32 +253,37 @@ def _tally_any(goal: Objective, scratch: Scratch, label: int, start: int, stop: 
             store(votes, against * LANES, load(votes, against * LANES, LANES) - vote)
             store(votes, favoured * LANES, load(votes, favoured * LANES, LANES) + vote)
             if goal.margin:
-                short = short + convert(_shortfall(signal, label == favoured, goal.margin), np.float64)
+                lead = lead + convert(_clip(signal if label == favoured else 0 - signal, goal.margin), np.float64)
         wrong = wrong + convert(_elected(votes, classes) != label, votes.dtype)
-    return wrong, short
+    return wrong, lead
 
 
 @routine
 def _tally(goal: Objective, scratch: Scratch, wrong: np.ndarray, cost: np.ndarray, first: int) -> None:
-    groups = goal.lookups.shape[1]
-    second_order = goal.units == 2 and len(goal.orders) == 1
+    rows, groups = goal.lookups.shape
+    order = goal.units if len(goal.orders) == 1 else 0
     # The constant arguments let the compiler unroll the usual cases.
-    if second_order:
+    if order == 2:
         _fill_table(goal, scratch, 2)
     else:
         _fill_table(goal, scratch, goal.units)
-    missed, short = fill(0, np.int32, LANES), fill(0, np.float64, LANES)
+    missed, lead = fill(0, np.int32, LANES), fill(0, np.float64, LANES)
     for label in range(len(goal.class_starts) - 1):
-        for start in range(goal.class_starts[label], goal.class_starts[label + 1], _ROWS_A_TALLY):
-            stop = min(start + _ROWS_A_TALLY, goal.class_starts[label + 1])
-            if second_order and groups == 2:
-                more_missed, more_short = _tally_second_order(goal, scratch, label, start, stop, 2)
-            elif second_order:
-                more_missed, more_short = _tally_second_order(goal, scratch, label, start, stop, groups)
+        start, end = at(goal.class_starts, label), at(goal.class_starts, label + 1)
+        while start < end:
+            stop = min(start + (_LARGEST_TALLY // goal.margin if goal.margin else _LARGEST_TALLY), end)
+            if order == 2 and groups == 2:
+                more_missed, more_lead = _tally_low_order(goal, scratch, label, start, stop, 2, 2)
+            elif order == 2:
+                more_missed, more_lead = _tally_low_order(goal, scratch, label, start, stop, 2, groups)
+            elif order == 1:
+                more_missed, more_lead = _tally_low_order(goal, scratch, label, start, stop, 1, groups)
             else:
-                more_missed, more_short = _tally_any(goal, scratch, label, start, stop)
-            missed, short = missed + convert(more_missed, np.int32), short + more_short
-    result = short / (2 * goal.margin) if goal.margin else convert(missed, np.float64)
+                more_missed, more_lead = _tally_any(goal, scratch, label, start, stop)
+            missed, lead, start = missed + convert(more_missed, np.int32), lead + more_lead, stop
+    # With a margin, an output costs 0 for a row that is right by the margin, rising to 1 for one as far wrong.
+    most = rows * len(goal.sides) * goal.margin
+    result = (most - lead) / (2 * goal.margin) if goal.margin else convert(missed, np.float64)
     if goal.penalty:
         size = fill(0, np.int32, LANES)
         for index in range(goal.size):

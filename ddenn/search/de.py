@@ -17,6 +17,8 @@ from ddenn.kernels.vectors import (
     load,
     magnitude,
     padded,
+    prefetch,
+    put,
     round_even,
     store,
     total,
@@ -27,6 +29,7 @@ from ddenn.settings import DONORS, DDESettings
 
 NEVER = 2**31 - 1
 _TRIALS_A_BATCH = 512  # enough to fill the scorer's lanes, few enough to stay in cache
+_PREFETCHED = 4096  # weights of an island fetched ahead, as donors are read in no order that a cache could follow
 _SELF, _BEST = 0, 6  # 1 to 5 are the random members r1 to r5
 
 # A mutant is base + F (a - b + c - d). These are (base, a, b, c, d).
@@ -68,9 +71,12 @@ class Nursery(NamedTuple):
     words: np.ndarray
     halves: np.ndarray  # the same memory, as 16-bit draws
     picks: np.ndarray
+    starts: np.ndarray  # where the five terms of each member's mutant lie
+    changed: np.ndarray
     trials: np.ndarray
     parents: np.ndarray
     homes: np.ndarray
+    winners: np.ndarray
     wrong: np.ndarray
     cost: np.ndarray
 
@@ -98,10 +104,19 @@ def rules_for(settings: DDESettings, goal: Objective, stream: int) -> Rules:
 def nursery_for(islands: int, population: int, width: int) -> Nursery:
     room = padded(max(_TRIALS_A_BATCH, islands * population), LANES) + 1
     words = philox.word_buffer(population * (5 + width))
-    picks = aligned((_BEST + 1, padded(population, 8)), np.uint32)
-    trials = aligned((room, width), np.int16)
-    numbers = np.zeros((2, room), np.int64)
-    return Nursery(words, words.view(np.uint16), picks, trials, *numbers, np.zeros(room, np.int32), np.zeros(room))
+    return Nursery(
+        words=words,
+        halves=words.view(np.uint16),
+        picks=aligned((_BEST + 1, padded(population, 8)), np.uint32),
+        starts=aligned((5, padded(population, 8)), np.int64),
+        changed=np.zeros(population, np.int32),
+        trials=aligned((room, width), np.int16),
+        parents=np.zeros(room, np.int64),
+        homes=np.zeros(room, np.int64),
+        winners=np.zeros(room, np.int64),
+        wrong=np.zeros(room, np.int32),
+        cost=np.zeros(room),
+    )
 
 
 def mail_for(runs: int, width: int) -> Mail:
@@ -147,32 +162,51 @@ def _mutant(rules: Rules, base: Any, difference: Any, halve: bool) -> Any:
 
 
 @inline
-def _breed(rules: Rules, islands: Islands, nursery: Nursery, home: int, size: int, count: int, usual: bool) -> int:
-    """Appends an island's trial vectors to the `count` in the nursery, but for those that equal their parent."""
+def _breed(rules: Rules, islands: Islands, nursery: Nursery, home: int, size: int, count: int, usual: bool) -> None:
+    """Puts an island's trial vectors after the `count` in the nursery, and notes which differ from their parent."""
     members, picks = islands.members, nursery.picks
     population, width, stride = members.shape[2], members.shape[3], picks.shape[1]
-    first = home * population
+    for term in range(3 if usual else 5):
+        for member in range(0, population, 8):
+            picked = convert(load(picks, rules.terms[term] * stride + member, 8), np.int64)
+            store(nursery.starts, term * stride + member, (picked + home * population) * width)
     for member in range(population):
-        base = (first + at(picks, rules.terms[0] * stride + member)) * width
-        a = (first + at(picks, rules.terms[1] * stride + member)) * width
-        b = (first + at(picks, rules.terms[2] * stride + member)) * width
-        c = (first + at(picks, rules.terms[3] * stride + member)) * width
-        d = (first + at(picks, rules.terms[4] * stride + member)) * width
+        base, a, b = (
+            at(nursery.starts, member),
+            at(nursery.starts, stride + member),
+            at(nursery.starts, 2 * stride + member),
+        )
+        c, d = at(nursery.starts, 3 * stride + member), at(nursery.starts, 4 * stride + member)
         draws = 2 * rules.donors * population + member * size
         changed = fill(0, np.int16, 16)
-        for index in range(0, size, 16):
+        for index in range(0, width, 16):
             difference = load(members, a + index, 16) - load(members, b + index, 16)
             if not usual:
                 difference = difference + load(members, c + index, 16) - load(members, d + index, 16)
             mutant = _mutant(rules, load(members, base + index, 16), difference, usual or rules.mutation == 0.5)
-            parent = load(members, (first + member) * width + index, 16)
+            parent = load(members, (home * population + member) * width + index, 16)
             stays = convert(load(nursery.halves, draws + index, 16) >> 1, np.int16) > rules.crossover
             trial = where(stays, parent, mutant)
             changed = changed | (trial ^ parent)
-            store(nursery.trials, count * width + index, trial)
-        nursery.parents[np.uint64(count)], nursery.homes[np.uint64(count)] = member, home
-        count += any_lane(changed != 0)
-    return count
+            store(nursery.trials, (count + member) * width + index, trial)
+        put(nursery.changed, member, any_lane(changed != 0))
+
+
+@inline
+def _keep_changed(nursery: Nursery, home: int, population: int, count: int) -> int:
+    """Drops the trials that equal their parent, whose score is known.
+
+    Doing so while breeding would make each trial's place wait for the trial before.
+    """
+    width, kept = nursery.trials.shape[1], count
+    for member in range(population):
+        put(nursery.parents, kept, member)
+        put(nursery.homes, kept, home)
+        kept += at(nursery.changed, member)
+    if kept < count + population:
+        for trial in range(count, kept):
+            _copy(nursery.trials, (count + at(nursery.parents, trial)) * width, nursery.trials, trial * width, width)
+    return kept
 
 
 @inline
@@ -180,23 +214,25 @@ def _settle(islands: Islands, home: int, member: int, cost: float, wrong: int) -
     """Records the score of a new member of the island with the flat index `home`."""
     population, best = islands.cost.shape[2], at(islands.best, home)
     lowest = at(islands.cost, home * population + best)
-    store(islands.cost, home * population + member, fill(cost, np.float64, 1))
-    store(islands.wrong, home * population + member, fill(wrong, np.int32, 1))
-    store(
-        islands.best,
-        home,
-        fill(member if (cost < lowest) | ((cost == lowest) & (member < best)) else best, np.int64, 1),
-    )
+    put(islands.cost, home * population + member, cost)
+    put(islands.wrong, home * population + member, wrong)
+    put(islands.best, home, member if (cost < lowest) | ((cost == lowest) & (member < best)) else best)
 
 
 @inline
 def _select(islands: Islands, nursery: Nursery, count: int) -> None:
     population, width = islands.members.shape[2:]
+    # Winners are listed first, since no branch predictor could guess them.
+    winners = 0
     for trial in range(count):
-        home, member, cost = at(nursery.homes, trial), at(nursery.parents, trial), at(nursery.cost, trial)
-        if cost <= at(islands.cost, home * population + member):  # a tie goes to the trial vector
-            _copy(nursery.trials, trial * width, islands.members, (home * population + member) * width, width)
-            _settle(islands, home, member, cost, at(nursery.wrong, trial))
+        parent = at(nursery.homes, trial) * population + at(nursery.parents, trial)
+        put(nursery.winners, winners, trial)
+        winners += at(nursery.cost, trial) <= at(islands.cost, parent)  # a tie goes to the trial vector
+    for winner in range(winners):
+        trial = at(nursery.winners, winner)
+        home, member = at(nursery.homes, trial), at(nursery.parents, trial)
+        _copy(nursery.trials, trial * width, islands.members, (home * population + member) * width, width)
+        _settle(islands, home, member, at(nursery.cost, trial), at(nursery.wrong, trial))
 
 
 @inline
@@ -244,15 +280,19 @@ def _migrate(
 def _breed_run(
     rules: Rules, islands: Islands, nursery: Nursery, slot: int, generation: int, size: int, count: int
 ) -> int:
-    hosted, population = islands.members.shape[1:3]
+    hosted, population, width = islands.members.shape[1:]
     words = population * rules.donors + (population * size + 1) // 2
     for island in range(hosted):
+        first = (slot * hosted + island) * population * width
+        for line in range(first, first + min(population * width, _PREFETCHED), 32):
+            prefetch(islands.members, line)
         draw(nursery.words, words, rules.key, islands.runs[slot], generation, BREED + rules.stream + island)
         _pick_donors(rules, nursery, population, islands.best[slot, island])
         if rules.mutation == 0.5 and rules.terms[3] == rules.terms[4]:
-            count = _breed(rules, islands, nursery, slot * hosted + island, size, count, True)
+            _breed(rules, islands, nursery, slot * hosted + island, size, count, True)
         else:
-            count = _breed(rules, islands, nursery, slot * hosted + island, size, count, False)
+            _breed(rules, islands, nursery, slot * hosted + island, size, count, False)
+        count = _keep_changed(nursery, slot * hosted + island, population, count)
     return count
 
 
@@ -327,7 +367,7 @@ def toss(key: int, runs: np.ndarray, done: int, phi: float, words: np.ndarray, s
 
 @kernel
 def measure_spread(islands: Islands, slots: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
-    """Each island's mean distance from its centre. The sums are of whole numbers, so every CPU agrees."""
+    """Each island's mean distance from its centre. The order of the sums is fixed, so every CPU agrees."""
     members = islands.members
     hosted, population, width = members.shape[1:]
     for k, slot in enumerate(slots):
@@ -337,13 +377,13 @@ def measure_spread(islands: Islands, slots: np.ndarray, centre: np.ndarray, out:
                 column = fill(0, np.int32, 16)
                 for member in range(population):
                     column = column + convert(load(members, first + member * width + index, 16), np.int32)
-                store(centre, index, convert(column, np.float64))
-            distance = 0.0
+                store(centre, index, convert(column, np.float32))
+            distance = np.float32(0)
             for member in range(population):
-                squares = fill(0, np.float64, 8)
-                for index in range(0, width, 8):
-                    weights = convert(convert(load(members, first + member * width + index, 8), np.int32), np.float64)
-                    offset = weights * population - load(centre, index, 8)
+                squares = fill(0, np.float32, 16)
+                for index in range(0, width, 16):
+                    weights = convert(load(members, first + member * width + index, 16), np.float32)
+                    offset = weights * population - load(centre, index, 16)
                     squares = squares + offset * offset
                 distance += np.sqrt(total(squares))
             out[k, island] = distance / population**2

@@ -97,7 +97,8 @@ class IslandHost:
     def survey(self, slots: np.ndarray) -> Survey:
         shape = len(slots), len(self.strands), self.count
         cost, wrong, spread, weights = np.empty(shape), np.empty(shape, np.int32), np.empty(shape), []
-        distances, centre, every = np.empty((len(slots), self.count)), np.empty(self.width), np.arange(self.count)
+        distances, every = np.empty((len(slots), self.count)), np.arange(self.count)
+        centre = aligned(self.width, np.float32)
         for number, (goal, _, islands) in enumerate(self.strands):
             best = slots[:, None], every, islands.best[slots]
             cost[:, number], wrong[:, number] = islands.cost[best], islands.wrong[best]
@@ -202,3 +203,14 @@ class IslandSearch:
             "stopped": self.stopped[self.slots],
             "migrations": self.migrations[self.slots],
         }
+
+
+def best_weights(settings: DDESettings, goals: list[Objective], runs: np.ndarray) -> np.ndarray:
+    """The weights that `runs` end with, found in this process and without the cost of a trace."""
+    host = IslandHost(settings, goals, Team())
+    search = IslandSearch(host, Crew(host.team, host))
+    search.begin(runs, {})
+    search.trace_point, search.stride = settings.iterations, 64
+    while len(search.slots):
+        search.advance()
+    return host.survey(np.arange(len(runs))).weights
