@@ -218,7 +218,7 @@ def total(_: Any, vector: Any) -> Any:
 @_typed
 def interleave(_: Any, a: Any, b: Any) -> Any:
     picks = [lane + side * a.lanes for lane in range(a.lanes) for side in (0, 1)]
-    return Vector(a.dtype, 2 * a.lanes)(a, b), lambda c, builder, s, args: _shuffle(builder, *args, picks)
+    return Vector(a.dtype, 2 * a.lanes)(a, b), lambda c, builder, s, args: _shuffle(builder, args[0], args[1], picks)
 
 
 @_typed
@@ -242,7 +242,8 @@ def transpose(_: Any, source: Any, start: Any, stride: Any, target: Any, target_
         def eight_by_eight(rows: list[Any], run: int = 1) -> list[Any]:
             if len(rows) == 1:
                 return rows
-            sides = ([unpack(builder, *rows[i : i + 2], run, high) for i in range(0, len(rows), 2)] for high in (0, 1))
+            pairs = list(zip(rows[::2], rows[1::2], strict=True))
+            sides = ([unpack(builder, a, b, run, high) for a, b in pairs] for high in (0, 1))
             return [column for side in sides for column in eight_by_eight(side, 2 * run)]
 
         rows, targets = [builder.load(address, align=1) for address in addresses(0)], addresses(3)

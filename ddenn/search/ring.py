@@ -14,6 +14,7 @@ from ddenn.kernels import philox
 from ddenn.kernels.vectors import aligned, padded
 from ddenn.nets.threshold_scorer import Objective, scores, scratch_for
 from ddenn.search import de
+from ddenn.search.breeding import Islands, Rules, nursery_for, populate, rules_for
 from ddenn.search.loop import Crew, Team, next_trace_point, portion
 from ddenn.settings import DDESettings
 
@@ -27,8 +28,8 @@ class _Strand(NamedTuple):
     """The hosted islands of one objective."""
 
     goal: Objective
-    rules: de.Rules
-    islands: de.Islands
+    rules: Rules
+    islands: Islands
 
 
 class Survey(NamedTuple):
@@ -47,7 +48,7 @@ class IslandHost:
         self.count = self.hosted.stop - self.hosted.start
         self.width = padded(max(goal.size for goal in goals), 16)
         self.scratch = scratch_for(goals)
-        self.nursery = de.nursery_for(self.count, settings.population, self.width)
+        self.nursery = nursery_for(self.count, settings.population, self.width)
 
     def begin(self, runs: np.ndarray, members: np.ndarray | None) -> None:
         """Fills the islands at random, or from `members`, whose axes are run, island, member and weight."""
@@ -57,12 +58,12 @@ class IslandHost:
         self.stopped = np.full((len(self.goals), len(runs)), de.NEVER, np.int32)
         first = 0
         for number, goal in enumerate(self.goals):
-            rules = de.rules_for(self.settings, goal, number * self.settings.islands + self.hosted.start)
+            rules = rules_for(self.settings, goal, number * self.settings.islands + self.hosted.start)
             arrays = aligned((*shape, self.width), np.int16), np.empty(shape), np.empty(shape, np.int32)
-            islands = de.Islands(*arrays, np.empty(shape[:2], np.int64), np.array(runs), self.stopped[number])
+            islands = Islands(*arrays, np.empty(shape[:2], np.int64), np.array(runs), self.stopped[number])
             weights = islands.members[..., : goal.size]
             if members is None:
-                de.populate(rules, islands, goal.size, self.nursery.words)
+                populate(rules, islands, goal.size, self.nursery.words)
             else:
                 weights[:] = members[..., first : first + goal.size]
             wrong, cost = scores(goal, self.scratch, weights.reshape(-1, goal.size))
@@ -147,7 +148,7 @@ class IslandSearch:
     def advance(self) -> Columns:
         self._evolve(min(self.trace_point - self.generation, self.stride))
         reached = np.minimum(self.stopped[self.slots].max(axis=1), self.generation)
-        finished = (self.stopped[self.slots] < de.NEVER).all(axis=1) | (self.generation == self.settings.iterations)
+        finished = (self.stopped[self.slots].max(axis=1) < de.NEVER) | (self.generation == self.settings.iterations)
         due = finished | (self.generation == self.trace_point)
         if self.generation == self.trace_point:
             self.trace_point = next_trace_point(self.generation, self.settings.iterations)
