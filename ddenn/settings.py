@@ -56,6 +56,9 @@ class DDESettings:
         word_or({"auto": "auto"}, whole(0, 4096)),
         "sums nearer to zero than this are partly wrong; auto cross-validates",
     )
+    sample_rows: int | None = option(
+        None, optional(whole(2, 10**9)), "search on a stratified sample of this many training rows; none takes all"
+    )
 
     def __post_init__(self) -> None:
         if self.population <= DONORS[self.strategy]:

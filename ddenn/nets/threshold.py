@@ -4,9 +4,15 @@ Weights go unit by unit, inputs then bias, hidden layer first.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+
+from ddenn.errors import InputError
+from ddenn.settings import DDESettings
+
+MOST_CLASSES = 256
 
 
 def vote_table(classes: int, coding: str) -> np.ndarray:
@@ -21,11 +27,12 @@ def vote_table(classes: int, coding: str) -> np.ndarray:
 
 
 def _sums(layer: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return x.astype(np.int64) @ layer[:, :-1].astype(np.int64).T + layer[:, -1]
+    # Reals, for the sake of BLAS. They are exact: no sum comes near 2**53.
+    return x.astype(np.float64) @ layer[:, :-1].astype(np.float64).T + layer[:, -1]
 
 
 def _elect(fired: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    return (np.where(fired, 1, -1) @ votes).argmax(axis=1)
+    return (np.where(fired, 1.0, -1.0) @ votes).argmax(axis=1)
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class PiSigma:
     orders: tuple[int, ...]
     coding: str = "class"
 
-    @property
+    @cached_property
     def votes(self) -> np.ndarray:
         return vote_table(self.classes, self.coding)
 
@@ -50,7 +57,8 @@ class PiSigma:
         return np.split(weights.reshape(-1, self.inputs + 1), np.cumsum(self.orders)[:-1])
 
     def fire(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return np.stack([np.sign(_sums(layer, x)).prod(axis=1) > 0 for layer in self.layers(weights)], axis=1)
+        signs = np.sign(_sums(weights.reshape(-1, self.inputs + 1), x))
+        return np.multiply.reduceat(signs, np.cumsum(self.orders) - self.orders, axis=1) > 0
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
         return _elect(self.fire(weights, x), self.votes)
@@ -64,7 +72,7 @@ class Feedforward:
     classes: int
     hidden: int
 
-    @property
+    @cached_property
     def votes(self) -> np.ndarray:
         return vote_table(self.classes, "class")
 
@@ -86,3 +94,18 @@ class Feedforward:
 
 
 ThresholdNetwork = PiSigma | Feedforward
+
+
+def network_for(settings: DDESettings, inputs: int, classes: int) -> ThresholdNetwork:
+    if not 2 <= classes <= MOST_CLASSES:
+        raise InputError(f"an integer network tells 2 to {MOST_CLASSES} classes apart, not {classes}")
+    if settings.network == "feedforward":
+        return Feedforward(inputs, classes, settings.hidden)
+    outputs = classes if settings.coding == "class" and classes > 2 else classes * (classes - 1) // 2
+    orders = (settings.order,) * outputs if isinstance(settings.order, int) else settings.order
+    if len(orders) != outputs:
+        raise InputError(
+            f"--order lists {len(orders)} orders, but {classes} classes with --coding {settings.coding} have "
+            f"{outputs} output{'s' * (outputs > 1)}; give one order for all, or one for each"
+        )
+    return PiSigma(inputs, classes, orders, settings.coding)

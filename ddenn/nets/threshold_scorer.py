@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddenn.errors import InputError
 from ddenn.kernels.compile import inline, kernel, routine
 from ddenn.kernels.vectors import (
     aligned,
@@ -26,6 +27,7 @@ from ddenn.kernels.vectors import (
 from ddenn.nets.threshold import Feedforward, PiSigma, ThresholdNetwork
 
 LANES = 32
+MOST_TABLED = 2**28
 _PATTERNS = 32  # most in a group: more would save look-ups, but cost more to tabulate than they save
 _LARGEST_TALLY = 2**15 - 1  # of a 16-bit lane
 
@@ -88,6 +90,11 @@ def objective(network: ThresholdNetwork, x: np.ndarray, y: np.ndarray, largest_w
     recipe, entries = _tabulate(np.asfortranarray(x[by_class]), lowest)
     orders = network.orders if isinstance(network, PiSigma) else ()
     units = network.hidden if isinstance(network, Feedforward) else sum(orders)
+    if (size := (len(recipe) + 2) * units * LANES) > MOST_TABLED:
+        raise InputError(
+            f"the table of partial sums would have {size:,} cells, and the limit is {MOST_TABLED:,}; "
+            "lower --levels, --order or --hidden, or take --coding pairs"
+        )
     votes = network.votes
     against = np.where(votes.min(axis=1) < 0, votes.argmin(axis=1), network.classes)
     widest_row = int(np.abs(x.astype(np.int16)).sum(axis=1).max(initial=0))

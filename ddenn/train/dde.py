@@ -6,33 +6,20 @@ import numpy as np
 
 from ddenn.columns import Columns
 from ddenn.errors import InputError
-from ddenn.nets.threshold import Feedforward, PiSigma, ThresholdNetwork
-from ddenn.nets.threshold_scorer import Objective, objective, output_objectives, scores, scratch_for
+from ddenn.nets.threshold import ThresholdNetwork, network_for
+from ddenn.nets.threshold_scorer import objective, output_objectives, scores, scratch_for
 from ddenn.search.loop import Crew, Team
 from ddenn.search.ring import IslandHost, IslandSearch
 from ddenn.settings import DDESettings
+from ddenn.train.dde_tuning import cross_validate, preset, sample
 from ddenn.train.trainer import Rows, Spread
 
-MOST_CLASSES = 256
 MOST_WEIGHTS = 1_000_000
 MOST_MEMBER_WEIGHTS = 2**28  # of one run's islands, at two bytes each
 MOST_CELLS = 2**30  # rows times inputs, as the search holds them
+_FEW_SUMS = 8
+_CELLS_AT_ONCE = 2**17
 _SOLVED = 0.01  # the paper's stopping rule
-
-
-def network_for(settings: DDESettings, inputs: int, classes: int) -> ThresholdNetwork:
-    if not 2 <= classes <= MOST_CLASSES:
-        raise InputError(f"an integer network tells 2 to {MOST_CLASSES} classes apart, not {classes}")
-    if settings.network == "feedforward":
-        return Feedforward(inputs, classes, settings.hidden)
-    outputs = classes if settings.coding == "class" and classes > 2 else classes * (classes - 1) // 2
-    orders = (settings.order,) * outputs if isinstance(settings.order, int) else settings.order
-    if len(orders) != outputs:
-        raise InputError(
-            f"--order lists {len(orders)} orders, but {classes} classes with --coding {settings.coding} have "
-            f"{outputs} output{'s' * (outputs > 1)}; give one order for all, or one for each"
-        )
-    return PiSigma(inputs, classes, orders, settings.coding)
 
 
 def _check_size(settings: DDESettings, network: ThresholdNetwork, rows: int) -> None:
@@ -48,11 +35,11 @@ def _check_size(settings: DDESettings, network: ThresholdNetwork, rows: int) -> 
         )
     copies = network.classes - 1 if settings.coding == "pairs" else 1
     if (cells := rows * network.inputs * copies) > MOST_CELLS:
-        raise InputError(f"the search would hold {cells:,} cells, and the limit is {MOST_CELLS:,}; lower --train-rows")
+        raise InputError(f"the search would hold {cells:,} cells, and the limit is {MOST_CELLS:,}; lower --sample-rows")
 
 
 def _among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    known = {row.tobytes() for row in others}
+    known = {row.tobytes() for row in others} if len(rows) else set()
     return np.array([row.tobytes() in known for row in rows], bool)
 
 
@@ -60,36 +47,49 @@ def _share(count: np.ndarray, rows: int) -> np.ndarray:
     return count / rows if rows else np.full(len(count), np.nan)
 
 
+class _Marker:
+    """Counts the rows that networks get wrong.
+
+    The scorer takes as long for one network as for 32, so with many sums a matrix product is quicker.
+    """
+
+    def __init__(self, network: ThresholdNetwork, rows: Rows, largest_weight: int) -> None:
+        self.network, self.count = network, len(rows.y)
+        few_sums = network.size <= _FEW_SUMS * (network.inputs + 1)
+        self.rows = objective(network, *rows, largest_weight) if few_sums else rows
+
+    def wrong(self, weights: np.ndarray) -> np.ndarray:
+        wrong = np.zeros(len(weights), np.int32)
+        if not isinstance(self.rows, Rows):
+            return scores(self.rows.costing(0, 0), scratch_for([self.rows]), weights)[0] if len(weights) else wrong
+        block = 1 + _CELLS_AT_ONCE // max(self.network.inputs, self.network.size // self.network.inputs)
+        for start in range(0, self.count, block):
+            x, y = (column[start : start + block] for column in self.rows)
+            wrong += np.array([(self.network.predict(member, x) != y).sum() for member in weights], np.int32)
+        return wrong
+
+
 class DDETrainer:
     def __init__(self, settings: DDESettings, train: Rows, test: Rows, classes: int) -> None:
         self.settings = settings
-        self.network = network_for(settings, train.x.shape[1], classes)
-        _check_size(settings, self.network, len(train.y))
+        self.network = network = network_for(settings, train.x.shape[1], classes)
         self.facts: dict[str, Any] = {"penalty": settings.penalty, "margin": settings.margin}
+        self._searched = sample(train, settings.sample_rows, settings.seed)
+        _check_size(settings, network, len(self._searched.y))
         largest = -settings.weight_range[0]
-        self._goals = output_objectives(self.network, *train, largest)
-        seen = _among(test.x, train.x) if len(test.y) else np.zeros(0, bool)
-        self._measured: list[Objective] = [
-            self._goals[0] if len(self._goals) == 1 else objective(self.network, *train, largest),
-            objective(self.network, test.x[seen], test.y[seen], largest),
-            objective(self.network, test.x[~seen], test.y[~seen], largest),
-        ]
+        self._goals = output_objectives(network, *self._searched, largest)
+        seen = _among(test.x, train.x)
+        marked = train, Rows(test.x[seen], test.y[seen]), Rows(test.x[~seen], test.y[~seen])
+        self._markers = [_Marker(network, rows, largest) for rows in marked]
 
     @staticmethod
     def tuned(train: Rows, classes: int, given: dict[str, Any]) -> dict[str, Any]:
-        pairs = classes > 2 and given.get("network", "pisigma") == "pisigma"
-        return {
-            "strategy": "dde2",
-            "population": 32,
-            "iterations": 1000,
-            "stop_error": 0.0,
-            "penalty": "auto",
-            "coding": "pairs" if pairs else "class",
-        }
+        return preset(train, classes, given)
 
     def choose(self, spread: Spread) -> None:
-        defaults = {"penalty": 0.125, "margin": 0}
-        self.facts.update({name: value for name, value in defaults.items() if self.facts[name] == "auto"})
+        if "auto" in (self.settings.penalty, self.settings.margin):
+            penalty, margin = cross_validate(self.settings, self._searched, self.network.classes, spread)
+            self.facts.update(penalty=penalty, margin=margin)
 
     def host(self, team: Team) -> IslandHost:
         goals = [goal.costing(self.facts["penalty"], self.facts["margin"]) for goal in self._goals]
@@ -100,8 +100,8 @@ class DDETrainer:
 
     def measure(self, observed: Columns) -> tuple[Columns, Columns]:
         observed = observed or self._nothing_observed()
-        train_wrong, seen_wrong, unseen_wrong = self._count_wrong(observed["weights"])
-        train_rows, seen_rows, unseen_rows = (len(goal.lookups) for goal in self._measured)
+        train_wrong, seen_wrong, unseen_wrong = (marker.wrong(observed["weights"]) for marker in self._markers)
+        train_rows, seen_rows, unseen_rows = (marker.count for marker in self._markers)
         train_error = _share(train_wrong, train_rows)
         test_error = _share(seen_wrong + unseen_wrong, seen_rows + unseen_rows)
         shared = {
@@ -121,12 +121,6 @@ class DDETrainer:
         }
         trace = shared | {name: observed[name] for name in ("iteration", "diversity", "island_errors", "migrations")}
         return {name: column[observed["finished"]] for name, column in runs.items()}, trace
-
-    def _count_wrong(self, weights: np.ndarray) -> list[np.ndarray]:
-        if not len(weights):
-            return [np.zeros(0, np.int32) for _ in self._measured]
-        scratch = scratch_for(self._measured)
-        return [scores(goal.costing(0, 0), scratch, weights)[0] for goal in self._measured]
 
     def _nothing_observed(self) -> Columns:
         islands = 0, self.settings.islands

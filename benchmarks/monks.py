@@ -1,0 +1,83 @@
+"""DDE's tuned preset on the MONK's problems, beside backpropagation, and its accuracy against bits a weight.
+
+Times are seconds of one core. DDE's include the choice of its penalty, which a job makes once.
+"""
+
+import argparse
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
+
+from ddenn.columns import stack
+from ddenn.data.dataset import Dataset
+from ddenn.data.monks import load_monk
+from ddenn.data.options import DataOptions
+from ddenn.settings import DDESettings
+from ddenn.train.dde import DDETrainer
+from ddenn.train.trainer import Rows, one_by_one, solo_course
+
+PROBLEMS = {f"MONK-{number}": load_monk(f"monk{number}", DataOptions(), integer=True, seed=0) for number in (1, 2, 3)}
+BITS = ("ternary", 2, 3, 4, 6)
+
+
+class Outcome(NamedTuple):
+    accuracy: np.ndarray
+    unseen: np.ndarray
+    seconds: float
+    note: str = ""
+
+
+def dde(data: Dataset, runs: int, **given: Any) -> Outcome:
+    started, train = time.process_time(), Rows(data.train_x, data.train_y)
+    settings = DDESettings(**DDETrainer.tuned(train, 2, given) | given)
+    trainer = DDETrainer(settings, train, Rows(data.test_x, data.test_y), 2)
+    trainer.choose(one_by_one)
+    choosing = time.process_time() - started
+    table = stack([trainer.measure(observed)[0] for observed in solo_course(trainer, runs)])
+    note = f"{trainer.facts['penalty']:g}, chosen in {choosing:.1f} s"
+    return Outcome(table["test_accuracy"], table["unseen_accuracy"], (time.process_time() - started) / runs, note)
+
+
+def backpropagation(data: Dataset, runs: int) -> Outcome:
+    """scikit-learn's defaults, but for enough epochs to converge."""
+    started, train_x = time.process_time(), data.train_x.astype(float)
+    fitted = (MLPClassifier(max_iter=2000, random_state=run).fit(train_x, data.train_y) for run in range(runs))
+    right = np.array([mlp.predict(data.test_x) == data.test_y for mlp in fitted])
+    unseen = ~(data.test_x[:, None] == data.train_x).all(axis=2).any(axis=1)
+    return Outcome(right.mean(axis=1), right[:, unseen].mean(axis=1), (time.process_time() - started) / runs)
+
+
+def print_comparison(runs: int) -> None:
+    print("| Problem | Method | Runs | All 432 rows, % (sd) | Unseen rows, % | Seconds a run | Penalty |")
+    print("|---|---|---:|---:|---:|---:|---|")
+    for name, data in PROBLEMS.items():
+        outcomes = {"DDE tuned, 17-2-1": dde(data, runs), "MLP, Adam, 17-100-1": backpropagation(data, min(runs, 10))}
+        for method, (accuracy, unseen, seconds, note) in outcomes.items():
+            scores = f"{100 * accuracy.mean():.1f} ({100 * accuracy.std():.1f}) | {100 * unseen.mean():.1f}"
+            print(f"| {name} | {method} | {len(accuracy)} | {scores} | {seconds:.2f} | {note} |", flush=True)
+
+
+def print_sweep(setting: str, values: tuple[Any, ...], runs: int) -> None:
+    print(f"\n| `--{setting}`, % over {runs} runs | " + " | ".join(map(str, values)) + " |")
+    print("|---|" + "---:|" * len(values))
+    for name, data in PROBLEMS.items():
+        means = (100 * dde(data, runs, **{setting: value}).accuracy.mean() for value in values)
+        print(f"| {name} | " + " | ".join(f"{mean:.1f}" for mean in means) + " |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100, help="runs of the comparison; the sweeps take a fifth")
+    runs = parser.parse_args().runs
+    with threadpool_limits(1):
+        dde(PROBLEMS["MONK-1"], 1, iterations=1)  # compiles the kernels
+        print_comparison(runs)
+        print_sweep("bits", BITS, max(1, runs // 5))
+        print_sweep("penalty", (0, 0.125, 0.25, 0.375, 0.5, 1), max(1, runs // 5))
+
+
+if __name__ == "__main__":
+    main()
