@@ -1,0 +1,57 @@
+"""Imports point down the layers, and each heavy library has one user."""
+
+import ast
+from pathlib import Path
+
+import ddenn
+
+PACKAGE = Path(ddenn.__file__).parent
+LAYERS = [
+    {"__main__", "dde", "cpso"},
+    {"cli"},
+    {"grid"},
+    {"jobs"},
+    {"estimators", "report", "export"},
+    {"experiment", "model"},
+    {"store", "cluster"},
+    {"train"},
+    {"config", "published"},
+    {"search"},
+    {"nets"},
+    {"kernels", "data", "settings"},
+    {"options", "columns"},
+    {"errors", "__init__"},
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+ONLY_USERS = {"mpi4py": {"cluster"}, "h5py": {"store"}, "matplotlib": {"report"}}
+
+
+def imports():
+    """Each part of the package, with the full names that it imports."""
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((part, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path} has a relative import"
+                yield from ((part, [*node.module.split("."), alias.name]) for alias in node.names)
+
+
+def test_imports_point_down():
+    edges = {
+        (part, name[1]) for part, name in imports() if name[0] == "ddenn" and name[1:] not in ([], ["__version__"])
+    }
+    assert ("cli", "experiment") in edges
+    assert {name for edge in edges for name in edge} <= DEPTH.keys(), "give the new part a layer"
+    assert {(part, used) for part, used in edges if part != used and DEPTH[used] <= DEPTH[part]} == set()
+
+
+def test_each_heavy_library_has_one_user():
+    assert {library: {part for part, name in imports() if name[0] == library} for library in ONLY_USERS} == ONLY_USERS
+
+
+def test_kernels_lie_where_the_cache_looks_for_changes():
+    makers = (["kernel"], ["routine"], ["inline"])
+    users = {part for part, name in imports() if name[:3] == ["ddenn", "kernels", "compile"] and name[3:] in makers}
+    assert users == {"kernels", "nets", "search"}

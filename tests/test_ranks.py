@@ -1,0 +1,112 @@
+"""The rank count changes no number."""
+
+import os
+import textwrap
+
+import numpy as np
+import pytest
+from launching import SHORT, Launcher, assert_equal_tables, is_open_mpi, names_in, tables, unbroken
+
+pytestmark = pytest.mark.mpi
+
+# One job holds them all, since starting many ranks costs more than these runs do.
+DDE = 'method = "dde"\nproblem = "monk1"\npopulation = 6\niterations = 25\n'
+CPSO = 'method = "cpso"\nproblem = "monk1"\nhidden = 6\niterations = 6\n'
+VARIANTS = {
+    "dde": DDE + "stop-error = 0.2\nphi = 0.5",
+    "dde-feedforward": DDE + 'strategy = "dde2"\nnetwork = "feedforward"\nislands = 5',
+    "dde-three-classes": DDE.replace("monk1", "three.csv") + 'target = "class"\npreset = "paper"\nstop-error = 0.1',
+    "dde-tuned": DDE + 'preset = "tuned"\nislands = 2',
+    "cpso": CPSO,
+    "cpso-16-subswarms": CPSO + "subswarms = 16",
+    "cpso-parallel": CPSO + 'update = "parallel"',
+    "cpso-random": CPSO + 'grouping = "random"',
+    "cpso-unit": CPSO + 'grouping = "unit"',
+    "cpso-tuned": CPSO + 'preset = "tuned"',
+    "cpso-batches": CPSO + "batch-size = 60\nfocus-rows = 20",
+}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """Gives each variant's file for a rank count."""
+    folder, found = tmp_path_factory.mktemp("ranks"), {}
+    (folder / "job.toml").write_text("runs = 3\n" + "".join(f"[[variant]]\n{text}\n" for text in VARIANTS.values()))
+    points = np.random.default_rng(0).normal(size=(60, 3))
+    rows = [f"{a:.2f},{b:.2f},{c:.2f},{'xyz'[np.argmax([a, b, c])]}" for a, b, c in points]
+    (folder / "three.csv").write_text("\n".join(["a,b,c,class", *rows]))
+
+    def on(ranks):
+        if ranks not in found:
+            with Launcher(folder) as ddenn:
+                found[ranks] = ddenn(f"run job.toml --out-dir on{ranks} --quiet", ranks)
+        lines = found[ranks].succeeded().out.splitlines()
+        return {name: folder / line.split()[-1] for name, line in zip(VARIANTS, lines, strict=True)}
+
+    return on
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("ranks", [3, 16, 32])
+def test_equal_on_any_rank_count(results, ranks, variant):
+    alone = tables(results(1)[variant])
+    assert alone["runs/run"].tolist() == [0, 1, 2]
+    assert_equal_tables(tables(results(ranks)[variant]), alone)
+
+
+def test_idle_ranks_are_named_once_and_only_rank_0_needs_the_folder(ddenn, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    # The other ranks work in a folder where the relative path names nothing.
+    move = 'test "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}" = 0 || cd elsewhere; exec "$@"'
+    outcome = ddenn(f"{SHORT['dde']} --out out/a.h5", 5, before=["sh", "-c", move, "sh"]).succeeded()
+    assert outcome.err.count("warning: rank 4 has no work") == 1
+    assert outcome.out.count("test accuracy") == 1
+    assert "6 runs" in outcome.out and "left]" in outcome.err
+    assert names_in(tmp_path / "elsewhere") == [] and names_in(tmp_path / "out") == ["a.h5"]
+    assert_equal_tables(tables(tmp_path / "out/a.h5"), unbroken(SHORT["dde"]))
+
+
+SHARING = """
+    import numpy as np
+    from ddenn.cluster.launch import launch
+
+    def command(world):
+        made = {"large": np.arange(2**22), "small": np.arange(3)} if world.rank == 0 else None
+        with world.shared(made) as value:
+            large = value["large"]
+            assert np.array_equal(large, np.arange(2**22)) and value["small"].tolist() == [0, 1, 2]
+            assert not large.flags.writeable and large.ctypes.data % 64 == 0
+            with open("/proc/self/maps") as maps:
+                for span, mode, _, _, inode, *_ in map(str.split, maps):
+                    start, end = (int(edge, 16) for edge in span.split("-"))
+                    if start <= large.ctypes.data < end:
+                        own = inode if mode.endswith("s") else f"private-to-{world.rank}"
+            print(*world.spread(lambda _: own, range(world.size)))
+
+    raise SystemExit(launch(lambda: command))
+"""
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="reads Linux's memory maps")
+@pytest.mark.parametrize(
+    ("env", "copies"),
+    [({}, 1), ({"MPIR_CVAR_NUM_CLIQUES": 2}, 2), ({"MPIR_CVAR_NOLOCAL": 1}, 4)],
+    ids=["one node", "two nodes", "a node for each rank"],
+)
+def test_a_node_holds_one_copy_of_a_large_array(ddenn, env, copies):
+    if env and is_open_mpi():
+        pytest.skip("only MPICH can simulate nodes")
+    memories = ddenn([], 4, env, python=["-c", textwrap.dedent(SHARING)]).succeeded().out.split()
+    assert (len(memories), len(set(memories))) == (4, copies)
+
+
+@pytest.mark.parametrize("method", ["dde", "cpso"])
+def test_large_data_on_two_nodes_give_equal_results(ddenn, tmp_path, method):
+    points = np.random.default_rng(0).integers(0, 10, (40_000, 12))
+    points[:, -1] = points[:, 0] > points[:, 1]
+    np.savetxt(tmp_path / "big.csv", points, "%d", ",", header=",".join("abcdefghijky"), comments="")
+    size = "--islands 4 --population 4" if method == "dde" else "--hidden 4 --subswarms 4 --particles 2"
+    command = f"{method} big.csv --target y --preset paper --iterations 2 --runs 2 {size}"
+    ddenn(f"{command} --out one.h5").succeeded()
+    ddenn(f"{command} --out four.h5", 4, {"MPIR_CVAR_NUM_CLIQUES": 2}).succeeded()
+    assert_equal_tables(tables(tmp_path / "four.h5"), tables(tmp_path / "one.h5"))
