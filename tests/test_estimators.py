@@ -13,7 +13,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ddenn import CPSOClassifier, PiSigmaClassifier
 
-QUICK = [PiSigmaClassifier(iterations=60, islands=4, penalty=0.01)]
+QUICK = [
+    PiSigmaClassifier(iterations=60, islands=4, penalty=0.01),
+    CPSOClassifier(iterations=100, hidden=8, radius=0.1),
+]
 KINDS = [type(estimator) for estimator in QUICK]
 
 
