@@ -15,6 +15,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Kernels allocate nothing, so reference counting (_nrt) would only add atomic operations to their loops.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -86,12 +87,18 @@ class _SharedCache(FunctionCache):
         self._lock_path = Path(self.cache_path, f"{function.__module__}.{function.__name__}.lock")
         self._held = ExitStack()
 
+    def _load(self, signature: Any, context: Any) -> Any:
+        # numba's load_overload would first import its whole compiler and SciPy's linear algebra, which machine code
+        # does not need and which would double the start of every rank.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (found := super().load_overload(signature, context)) is None:
+        if (found := self._load(signature, context)) is None:
             self._held.enter_context(_off_the_clock())
             with suppress(OSError):  # without a lock, the worst is that several compile
                 fcntl.flock(self._held.enter_context(self._lock_path.open("a")), fcntl.LOCK_EX)
-            if (found := super().load_overload(signature, context)) is not None:
+            if (found := self._load(signature, context)) is not None:
                 self._held.close()
         return found
 
