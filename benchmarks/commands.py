@@ -31,6 +31,8 @@ def train(arguments: str, ranks: int = 1) -> Cost:
     launcher = [str(Path(sys.executable).with_name("mpirun")), "-n", str(ranks)] if ranks > 1 else []
     with tempfile.TemporaryDirectory() as folder:
         out = f"{folder}/result.h5"
-        wall, megabytes = wall_and_memory(*launcher, sys.executable, "-m", "ddenn", *arguments.split(), "--quiet", "--out", out)
+        wall, megabytes = wall_and_memory(
+            *launcher, sys.executable, "-m", "ddenn", *arguments.split(), "--quiet", "--out", out
+        )
         with h5py.File(out) as file:
             return Cost(wall, json.loads(file.attrs["effort"])["seconds"], megabytes)

@@ -107,7 +107,9 @@ def jax_seconds() -> float:
 
 def check(first_error: float) -> None:
     """A peer must compute the same thing."""
-    np.testing.assert_allclose(first_error, np.mean((NETWORK.forward(SWARM[0], SETUP.data.train_x) - TARGETS) ** 2), 1e-4)
+    np.testing.assert_allclose(
+        first_error, np.mean((NETWORK.forward(SWARM[0], SETUP.data.train_x) - TARGETS) ** 2), 1e-4
+    )
 
 
 def main() -> None:

@@ -50,14 +50,13 @@ class MPITeam(Team):
             return []
         return [reply, *(self._receive(rank, _REPLY) for rank in range(1, self.size))]
 
-    def exchange(self, outgoing: np.ndarray, incoming: np.ndarray, lowest: np.ndarray | None) -> None:
-        requests = [
-            self.comm.Irecv(incoming, (self.rank - 1) % self.size, _RING),
-            self.comm.Isend(outgoing, (self.rank + 1) % self.size, _RING),
-        ]
-        if lowest is not None:
-            requests.append(self.comm.Iallreduce(MPI.IN_PLACE, lowest, MPI.MIN))
+    def exchange(self, outgoing: np.ndarray, incoming: np.ndarray) -> None:
+        requests = [self.comm.Irecv(incoming, (self.rank - 1) % self.size, _RING)] if len(incoming) else []
+        requests += [self.comm.Isend(outgoing, (self.rank + 1) % self.size, _RING)] if len(outgoing) else []
         self._finish(requests)
+
+    def take_least(self, values: np.ndarray) -> None:
+        self._finish([self.comm.Iallreduce(MPI.IN_PLACE, values, MPI.MIN)])
 
 
 class MPIWorld(World):

@@ -62,7 +62,7 @@ def similar_together(source: Source) -> np.ndarray:
     rises = source.x != source.least
     if np.count_nonzero(rises) > _WORTH_SORTING * rises.size:
         return order
-    edges = [] if source.regression else np.flatnonzero(np.diff(source.y[order])) + 1
+    edges = np.flatnonzero(np.diff(source.y[order]) * (not source.regression)) + 1
     stretches = list(zip([0, *edges], [*edges, len(order)], strict=True))
     while stretches:
         start, stop = stretches.pop()

@@ -83,7 +83,8 @@ class ContextSearch:
         return np.array([run.iteration for run in self.flight], np.int64)
 
     def advance(self) -> Columns:
-        deadline, observed = time.perf_counter() + _ROUND_SECONDS, []
+        deadline = time.perf_counter() + _ROUND_SECONDS
+        observed: list[Columns] = []
         while not observed and time.perf_counter() < deadline:
             for run in self._in_turns() if self.sequential else self._all_at_once():
                 if run.turn == self.settings.parts:

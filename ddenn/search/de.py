@@ -133,7 +133,7 @@ def evolve(
         for step in range(len(arrivals)):
             count = np.int64(0)  # a literal would make numba compile the breeding twice
             for k in range(start, stop):
-                if islands.stopped[slots[k]] == NEVER:
+                if islands.stopped[slots[k]] > done + step:
                     if whole_ring:
                         _post(islands, slots[k], hosted - 1, mail, 0)
                     _migrate(rules, islands, nursery.words, slots[k], done + step, arrivals[step, k], mail, letter)

@@ -14,7 +14,7 @@ Order = tuple[str, tuple[Any, ...]]
 
 
 class Team:
-    """A team of one process. `ddenn.cluster.team` has the same over MPI. Rank 0 leads."""
+    """A team of one process. `ddenn.cluster.mpi` has the same over MPI. Rank 0 leads."""
 
     rank = 0
     size = 1
@@ -27,9 +27,12 @@ class Team:
         """On the leader, the replies of all ranks in order."""
         return [reply]
 
-    def exchange(self, outgoing: np.ndarray, incoming: np.ndarray, lowest: np.ndarray | None) -> None:
-        """Passes `outgoing` to the next rank on the ring, and makes `lowest` the least of all ranks' values."""
+    def exchange(self, outgoing: np.ndarray, incoming: np.ndarray) -> None:
+        """Passes `outgoing` to the next rank on the ring. An empty array costs no message."""
         incoming[:] = outgoing
+
+    def take_least(self, values: np.ndarray) -> None:
+        """Makes each of `values` the least that any rank has."""
 
 
 def portion(count: int, index: int, of: int) -> slice:

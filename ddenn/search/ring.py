@@ -72,28 +72,53 @@ class IslandHost:
             islands.stopped[(_of_best(islands.wrong, islands.best) < rules.solved_below).any(axis=1)] = 0
             self.strands.append(_Strand(goal, rules, islands))
             first += goal.size
+        self.team.take_least(self.stopped)
 
-    def evolve(self, slots: np.ndarray, done: int, coins: np.ndarray) -> np.ndarray:
-        """One generation for each row of the packed `coins`. Gives the generations at which runs stopped."""
+    def evolve(self, slots: np.ndarray, done: int, coins: np.ndarray) -> np.ndarray | None:
+        """One generation for each row of the packed `coins`. The leader gives the generations at which runs stopped."""
         sends = np.unpackbits(coins, axis=1, count=len(slots) * self.settings.islands)
         sends = sends.reshape(len(coins), len(slots), self.settings.islands)
-        arrivals = np.ascontiguousarray(sends[..., np.arange(self.hosted.start, self.hosted.stop) - 1])
-        alone = self.team.size == 1
-        for goal, rules, islands in self.strands:
-            parts = rules, islands, goal, self.scratch, self.nursery, slots
-            if alone:
-                de.evolve(*parts, done, arrivals, self.inbox, True)
-                continue
-            for step in range(len(coins)):
-                leaving = slots[sends[step, :, self.hosted.stop - 1].view(bool)]
-                de.post_migrants(islands, leaving, self.outbox)
-                self.team.exchange(
-                    self.outbox.weights[: len(leaving)],
-                    self.inbox.weights[: np.count_nonzero(arrivals[step, :, 0])],
-                    islands.stopped if rules.solved_below else None,
-                )
-                de.evolve(*parts, done + step, arrivals[step : step + 1], self.inbox, False)
-        return self.stopped[:, slots].T
+        for strand in self.strands:
+            if self.team.size == 1:
+                self._breed(strand, slots, done, self._arrivals(sends))
+            else:
+                self._evolve_with_others(strand, slots, done, sends)
+        return None if self.team.rank else self.stopped[:, slots].T
+
+    def _arrivals(self, sends: np.ndarray) -> np.ndarray:
+        return sends.take(np.arange(self.hosted.start, self.hosted.stop) - 1, axis=2)
+
+    def _breed(self, strand: _Strand, slots: np.ndarray, done: int, arrivals: np.ndarray) -> None:
+        room = self.scratch, self.nursery
+        de.evolve(
+            strand.rules, strand.islands, strand.goal, *room, slots, done, arrivals, self.inbox, self.team.size == 1
+        )
+
+    def _evolve_with_others(self, strand: _Strand, slots: np.ndarray, done: int, sends: np.ndarray) -> None:
+        """A run stops when any island solves it, but ranks compare notes only after the round.
+
+        So a generation waits for one neighbour at most. A run that overshot its stop is taken back and done again.
+        """
+        islands, can_stop = strand.islands, strand.rules.solved_below > 0
+        state = islands.members, islands.cost, islands.wrong, islands.best
+        before = [array[slots] for array in state] if can_stop and len(sends) > 1 else []
+        self._pass_around(strand, slots, done, sends)
+        if can_stop:
+            self.team.take_least(islands.stopped)
+        stops = islands.stopped[slots]
+        if len(overshot := np.flatnonzero((stops > done) & (stops < done + len(sends)))):
+            for array, earlier in zip(state, before, strict=True):
+                array[slots[overshot]] = earlier[overshot]
+            self._pass_around(strand, slots[overshot], done, sends[: stops[overshot].max() - done, overshot])
+
+    def _pass_around(self, strand: _Strand, slots: np.ndarray, done: int, sends: np.ndarray) -> None:
+        arrivals = self._arrivals(sends)
+        coming = np.count_nonzero(arrivals[..., 0], axis=1)
+        for step, leaves in enumerate(sends[..., self.hosted.stop - 1].view(bool)):
+            if len(leaving := slots[leaves]):
+                de.post_migrants(strand.islands, leaving, self.outbox)
+            self.team.exchange(self.outbox.weights[: len(leaving)], self.inbox.weights[: coming[step]])
+            self._breed(strand, slots, done + step, arrivals[step : step + 1])
 
     def survey(self, slots: np.ndarray) -> Survey:
         shape = len(slots), len(self.strands), self.count
@@ -167,7 +192,7 @@ class IslandSearch:
             de.toss(philox.key(settings.seed), self.runs[self.slots], done, float(settings.phi), words, sends)
             sends[: done == 0] = 0  # the first members are no generation's work
         coins = np.packbits(sends.reshape(generations, len(self.slots) * settings.islands), axis=1)
-        stopped = np.min(self.crew.ask("evolve", self.slots, done, coins), axis=0)
+        stopped = self.crew.ask("evolve", self.slots, done, coins)[0]
         # After a resume, hosts know that an objective has stopped, but not when.
         earlier = self.stopped[self.slots]
         self.stopped[self.slots] = stopped = np.where(earlier < de.NEVER, earlier, stopped)
