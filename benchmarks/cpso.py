@@ -125,8 +125,8 @@ def main() -> None:
     kept = len(blocks.columns) / len(blocks.shares)
     dense, done = (2 * units * len(X) * (inputs + NETWORK.outputs) / ours / sgemm for inputs in (NETWORK.inputs, kept))
     print(
-        f"\nsgemm: {sgemm / 1e9:.0f} GFLOP/s. A block keeps {kept:.0f} of {NETWORK.inputs} inputs. ddenn's multiply-adds "
-        f"run at {done:.0%} of the sgemm rate, or {dense:.0%} if those on blank pixels are counted as done."
+        f"\nsgemm: {sgemm / 1e9:.0f} GFLOP/s. A block keeps {kept:.0f} of {NETWORK.inputs} inputs. ddenn's "
+        f"multiply-adds run at {done:.0%} of the sgemm rate, or {dense:.0%} counting those saved on blank pixels."
     )
 
 

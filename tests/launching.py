@@ -171,3 +171,19 @@ def unbroken(arguments):
 
 def names_in(folder):
     return sorted(path.name for path in folder.iterdir())
+
+
+def copy_of_project(folder):
+    """So that building leaves nothing in the checkout."""
+    shutil.copytree(ROOT / "ddenn", folder / "ddenn", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+def install(venv, extras, package=None, python=sys.executable):
+    """Makes a venv with `package`, by default this project, and gives the folder of its programs."""
+    subprocess.run([python, "-m", "venv", venv], check=True)
+    package = package or copy_of_project(venv / "source")
+    subprocess.run([venv / "bin/python", "-m", "pip", "install", "--quiet", f"{package}{extras}"], check=True)
+    return venv / "bin"
