@@ -158,17 +158,13 @@ def efficiency(alone: dict[str, float], team: dict[str, float], size: int, ranks
 
 def main() -> None:
     measured = {name: [measure(name, ranks) for ranks in (1, 2, work.team)] for name, work in WORKS.items()}
-    print(
-        "| A round, measured | Team | Host, ms | Rank 0 alone, ms | Its messages | Its kB | A rank's ring: messages | kB |"
-    )
+    print("| A round, measured | Team | Host, ms | Rank 0 alone, ms | Its messages | kB | Ring messages | kB |")
     print("|---|" + "---:|" * 7)
     for name, (*_, team) in measured.items():
         scales = {"hosting": 1e3, "leading": 1e3, "messages": 1, "bytes": 1e-3, "ring_messages": 1, "ring_bytes": 1e-3}
         cells = (f"{team[key] * scale / team['rounds']:.1f}" for key, scale in scales.items())
         print(f"| {name} | {WORKS[name].team} | {' | '.join(cells)} |")
-    print(
-        "\n| Efficiency | 2 ranks, measured | 2, model | One team | 16 ranks | 128 | 1024 | Rank 0's share of a team's time |"
-    )
+    print("\n| Efficiency | 2 ranks, measured | 2, model | One team | 16 ranks | 128 | 1024 | Rank 0 alone |")
     print("|---|" + "---:|" * 7)
     for name, (alone, pair, team) in measured.items():
         size = WORKS[name].team

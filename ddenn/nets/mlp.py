@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ddenn.settings import CPSOSettings
+
 ACTIVATE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sigmoid": lambda net: 0.5 + 0.5 * np.tanh(net / 2),  # eq. 5, in a form that cannot overflow
     "tanh": np.tanh,  # eq. 6
@@ -71,3 +73,29 @@ class MLP:
             return 2 * (self.forward(weights, x)[:, 0] - low) / (high - low) - 1
         # No activation changes the order of the sums, and saturated outputs would tie.
         return self.output_sums(weights, x).argmax(axis=1)
+
+
+def deviations(x: np.ndarray) -> np.ndarray:
+    """Of each column, with no float64 copy of them all."""
+    mean = x.mean(axis=0, dtype=np.float64)
+    return np.sqrt(np.maximum(np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x) - mean**2, 0))
+
+
+def input_scaling(settings: CPSOSettings, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scale and offset for each of an encoder's features, which lie between -1 and 1."""
+    ones, wanted = np.ones(x.shape[1]), settings.input_range
+    if wanted in ("centred", "standard"):
+        sd = deviations(x) if wanted == "standard" else ones
+        scale = 1 / np.where(sd > 1e-6, sd, 1)
+        return scale, -x.mean(axis=0, dtype=np.float64) * scale
+    low, high = wanted if isinstance(wanted, tuple) else (-1 if settings.activation in ("tanh", "elliott") else 0, 1)
+    return ones * (high - low) / 2, ones * (high + low) / 2
+
+
+def network_for(settings: CPSOSettings, x: np.ndarray, classes: int) -> MLP:
+    output = settings.activation if settings.output == "same" else settings.output
+    targets = settings.target_range
+    if isinstance(targets, str):
+        targets = (0.1, 0.9) if output in ("sigmoid", "relu") else (-0.9, 0.9)
+    scale, offset = (tuple(values.tolist()) for values in input_scaling(settings, x))
+    return MLP(settings.hidden, classes or 1, settings.activation, output, scale, offset, targets, not classes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddenn.columns import Columns
 from ddenn.errors import InputError
-from ddenn.nets.mlp import MLP
+from ddenn.nets.mlp import MLP, network_for
 from ddenn.nets.mlp_blocks import Blocks, Source, pack, similar_together, source_for
 from ddenn.nets.mlp_layers import net_for
 from ddenn.search.context import ContextSearch
@@ -14,34 +14,12 @@ from ddenn.search.loop import Crew, Team
 from ddenn.search.subswarms import SwarmHost, Training, batch_rows
 from ddenn.settings import CPSOSettings
 from ddenn.train import mlp_measures
+from ddenn.train.cpso_tuning import preset
 from ddenn.train.trainer import Rows, Spread
 
 MOST_PARTICLE_WEIGHTS = 2**27  # particles times weights
 MOST_UNIT_ROWS = 2**29  # hidden units and outputs, times the rows that they are kept for
 _FITS = [f"{rows}_{name}" for name in ("error", "accuracy", "strict_accuracy") for rows in ("train", "test")]
-
-
-def _input_scaling(settings: CPSOSettings, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Scale and offset for each of an encoder's features, which lie between -1 and 1."""
-    ones, wanted = np.ones(x.shape[1]), settings.input_range
-    if wanted in ("centred", "standard"):
-        mean = x.mean(axis=0, dtype=np.float64)
-        if wanted == "centred":
-            return ones, -mean
-        sd = np.sqrt(np.maximum(np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x) - mean**2, 0))
-        scale = 1 / np.where(sd > 1e-6, sd, 1)
-        return scale, -mean * scale
-    low, high = wanted if isinstance(wanted, tuple) else (-1 if settings.activation in ("tanh", "elliott") else 0, 1)
-    return ones * (high - low) / 2, ones * (high + low) / 2
-
-
-def network_for(settings: CPSOSettings, x: np.ndarray, classes: int) -> MLP:
-    output = settings.activation if settings.output == "same" else settings.output
-    targets = settings.target_range
-    if isinstance(targets, str):
-        targets = (0.1, 0.9) if output in ("sigmoid", "relu") else (-0.9, 0.9)
-    scale, offset = (tuple(values.tolist()) for values in _input_scaling(settings, x))
-    return MLP(settings.hidden, classes or 1, settings.activation, output, scale, offset, targets, not classes)
 
 
 def _check(settings: CPSOSettings, network: MLP, rows: int) -> None:
@@ -83,23 +61,7 @@ class CPSOTrainer:
 
     @staticmethod
     def tuned(train: Rows, classes: int, given: dict[str, Any]) -> dict[str, Any]:
-        rows, inputs = train.x.shape
-        return {
-            "grouping": "unit",
-            "update": "parallel",
-            "activation": "relu",
-            "output": "linear",
-            "loss": "hinge" if classes else "mse",
-            "input_range": "centred",
-            "target_range": (-1.0, 1.0),
-            "bound": None,
-            "init_range": 0.05,
-            "radius": 0.015,
-            "steps": 3,
-            "batch_size": 4096,
-            "focus_rows": 512,
-            "iterations": 2000,
-        }
+        return preset(train, classes, given)
 
     def choose(self, spread: Spread) -> None:
         """No setting of CPSO is left to the data."""
