@@ -38,7 +38,7 @@ bench-tuned: $(VENV)/.with-bench
 	$(call benchmarks,mnist monks estimators)
 
 bench-scale: $(VENV)/.with-mpich
-	$(call benchmarks,growth scaling)
+	$(call benchmarks,growth ranks scaling)
 
 circuits: $(VENV)/.with-sklearn
 	$(call benchmarks,circuits)

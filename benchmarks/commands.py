@@ -16,6 +16,7 @@ class Cost(NamedTuple):
     wall: float
     search: float  # the seconds that the result file records, which leave out start-up
     megabytes: float  # peak resident memory of the largest process
+    accuracy: float  # the runs' mean on the test rows
 
 
 def wall_and_memory(*command: str) -> tuple[float, float]:
@@ -35,4 +36,6 @@ def train(arguments: str, ranks: int = 1) -> Cost:
             *launcher, sys.executable, "-m", "ddenn", *arguments.split(), "--quiet", "--out", out
         )
         with h5py.File(out) as file:
-            return Cost(wall, json.loads(file.attrs["effort"])["seconds"], megabytes)
+            return Cost(
+                wall, json.loads(file.attrs["effort"])["seconds"], megabytes, file["runs/test_accuracy"][:].mean()
+            )

@@ -56,7 +56,10 @@ def ddenn_work(runs: int) -> Work:
 
 
 def evosax_work(generator: str) -> Work:
-    """One compiled program: `vmap` over islands inside `lax.scan` over generations, with no migration or trace."""
+    """One compiled program: `vmap` over islands inside `lax.scan` over generations, with no migration or trace.
+
+    It clips weights, which is quicker than the paper's wrap-around and on MONK-2 also reaches a lower error.
+    """
     search = DifferentialEvolution(SETTINGS.population, jnp.zeros(WEIGHTS))
     params = search.default_params.replace(
         elitism=False, crossover_rate=SETTINGS.crossover, differential_weight=SETTINGS.mutation

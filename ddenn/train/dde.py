@@ -1,5 +1,7 @@
 """Trains an integer network on rows by distributed differential evolution."""
 
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -58,10 +60,16 @@ class _Marker:
         few_sums = network.size <= _FEW_SUMS * (network.inputs + 1)
         self.rows = objective(network, *rows, largest_weight) if few_sums else rows
 
+    @cached_property
+    def _scorer(self) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """Made at first use, so that each rank has its own scratch space."""
+        assert not isinstance(self.rows, Rows)
+        return partial(scores, self.rows.costing(0, 0), scratch_for([self.rows]))
+
     def wrong(self, weights: np.ndarray) -> np.ndarray:
         wrong = np.zeros(len(weights), np.int32)
         if not isinstance(self.rows, Rows):
-            return scores(self.rows.costing(0, 0), scratch_for([self.rows]), weights)[0] if len(weights) else wrong
+            return self._scorer(weights)[0] if len(weights) else wrong
         block = 1 + _CELLS_AT_ONCE // max(self.network.inputs, self.network.size // self.network.inputs)
         for start in range(0, self.count, block):
             x, y = (column[start : start + block] for column in self.rows)
