@@ -16,6 +16,9 @@ VARIANTS = {
     "dde": DDE + "stop-error = 0.2\nphi = 0.5",
     "dde-feedforward": DDE + 'strategy = "dde2"\nnetwork = "feedforward"\nislands = 5',
     "dde-three-classes": DDE.replace("monk1", "three.csv") + 'target = "class"\npreset = "paper"\nstop-error = 0.1',
+    # Outputs stop at different generations, in the middle of rounds that are several generations long.
+    "dde-pairs": 'method = "dde"\nproblem = "three.csv"\ntarget = "class"\npreset = "paper"\ncoding = "pairs"\n'
+    'strategy = "dde2"\nislands = 3\npopulation = 6\niterations = 150\nstop-error = 0.05',
     "dde-tuned": DDE + 'preset = "tuned"\nislands = 2',
     "cpso": CPSO,
     "cpso-16-subswarms": CPSO + "subswarms = 16",
