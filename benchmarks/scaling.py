@@ -5,6 +5,7 @@ rank, a round would take the slowest host's time, plus the leader's, plus that o
 """
 
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,13 +22,15 @@ import numpy as np
 from ddenn.cluster.launch import launch
 from ddenn.cluster.world import World
 from ddenn.config import Request
-from ddenn.experiment.leaders import Leader
-from ddenn.experiment.record import Record
+from ddenn.experiment.leaders import Leader, Worker
+from ddenn.experiment.record import Record, Report
 from ddenn.experiment.setup import Setup
-from ddenn.search.loop import Course, Crew, Team, serve
+from ddenn.search.loop import ROUND_SECONDS, Course, Crew, Team, serve
 from ddenn.store.writer import Writer
+from ddenn.train.trainer import Trainer
 
-LATENCY, BANDWIDTH = 20e-6, 1e9  # assumed: seconds a message and bytes a second, as of 10-gigabit Ethernet
+# Assumed: seconds a message, with mpi4py's part in it, and bytes a second, as on 100-gigabit InfiniBand.
+LATENCY, BANDWIDTH = 5e-6, 1e10
 CHECKPOINT_SECONDS = 60
 
 
@@ -39,7 +43,11 @@ class Work(NamedTuple):
 
 
 WORKS = {
-    "DDE, MONK-3, 1000 runs": Work("dde", "monk3", {"strategy": "dde2"}, 1000, 16),
+    "DDE1, MONK-3, 1000 runs": Work("dde", "monk3", {}, 1000, 16),
+    "DDE2, MONK-3, 1000 runs": Work("dde", "monk3", {"strategy": "dde2"}, 1000, 16),
+    "DDE, MONK-1, tuned, 1000 runs": Work(
+        "dde", "monk1", {"preset": "tuned", "penalty": 0.25, "iterations": 500}, 1000, 16
+    ),
     "CPSO, paper, 5 runs": Work("cpso", "mnist", {"iterations": 20}, 5, 5),
     "CPSO, `--subswarms 4 --update parallel`, 1 run": Work(
         "cpso", "mnist", {"iterations": 100, "subswarms": 4, "update": "parallel"}, 1, 4
@@ -49,20 +57,23 @@ WORKS = {
 
 
 class Metered(Team):
-    """Books this rank's processor time as a host's, between an order and its reply, or else as the leader's."""
+    """Keeps a clock of this rank's processor time outside MPI, and counts its messages."""
 
     def __init__(self, team: Team) -> None:
         self.team, self.rank, self.size = team, team.rank, team.size
         self.reset()
 
     def reset(self) -> None:
-        self.hosting: list[float] = []
-        self.leading = self._unbooked = 0.0
+        self.hosting: list[float] = []  # the seconds of each order
+        self._seconds = 0.0
         self.messages = self.bytes = self.ring_messages = self.ring_bytes = 0
         self._since = time.thread_time()
 
+    def clock(self) -> float:
+        return self._seconds + time.thread_time() - self._since
+
     def _off_the_clock(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        self._unbooked += time.thread_time() - self._since
+        self._seconds = self.clock()
         result = call(*arguments)
         self._since = time.thread_time()
         return result
@@ -70,18 +81,16 @@ class Metered(Team):
     def _count(self, messages: Sequence[Any]) -> None:
         """Pickles them again, which stands for the leader's time in packing or unpacking."""
         self.messages += len(messages)
-        self.bytes += sum(len(pickle.dumps(message, 5)) for message in messages)
+        distinct = {id(message): message for message in messages}
+        sizes = {key: len(pickle.dumps(message, 5)) for key, message in distinct.items()}
+        self.bytes += sum(sizes[id(message)] for message in messages)
 
     def scatter(self, orders: Sequence[Any]) -> Any:
         self._count(orders[1:])
-        order = self._off_the_clock(self.team.scatter, orders)
-        self.leading, self._unbooked = self.leading + self._unbooked, 0.0
-        return order
+        return self._off_the_clock(self.team.scatter, orders)
 
     def gather(self, reply: Any) -> list[Any]:
         replies = self._off_the_clock(self.team.gather, reply)
-        self.hosting.append(self._unbooked)
-        self._unbooked = 0.0
         self._count(replies[1:])
         return replies
 
@@ -95,13 +104,25 @@ class Metered(Team):
         self._off_the_clock(self.team.take_least, values)
 
 
-def saving_seconds(setup: Setup, leader: Leader, checkpoint: Any) -> float:
+class Timed(Worker):
+    def __init__(self, trainer: Trainer, team: Metered) -> None:
+        super().__init__(trainer, team)
+        self.team, self.measure = team, partial(self._timed, self.measure)
+
+    def __getattr__(self, name: str) -> Any:
+        return partial(self._timed, super().__getattr__(name))
+
+    def _timed(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        started, result = self.team.clock(), method(*arguments)
+        self.team.hosting.append(self.team.clock() - started)
+        return result
+
+
+def saving_seconds(setup: Setup, trainer: Trainer, report: Report) -> float:
     """Of a file with the team's whole trace and a checkpoint of all its runs."""
-    report = leader.news(with_report=True).report
-    assert report
     with tempfile.TemporaryDirectory() as folder, closing(Writer(Path(folder, "a.h5"))) as writer:
-        record = Record(setup.empty_results(leader.trainer, 1), writer)
-        record.add(report._replace(runs={}, checkpoint=checkpoint))
+        record = Record(setup.empty_results(trainer, 1), writer)
+        record.add(report._replace(runs={}))
         started = time.perf_counter()
         record.save()
         return time.perf_counter() - started
@@ -110,32 +131,33 @@ def saving_seconds(setup: Setup, leader: Leader, checkpoint: Any) -> float:
 def meter(world: World, work: Work) -> None:
     setup = Setup.load(Request.parse(work.method, work.problem, work.settings))
     trainer, runs = setup.trainer(), np.arange(work.runs)
+    patience = ROUND_SECONDS * max(1, world.size / len(os.sched_getaffinity(0)))  # the same work as with enough cores
     with world.teams(world.size, 1) as plain:
         assert plain
         team = Metered(plain)
-        host = trainer.host(team)
-        crew, figures = Crew(team, host), {}
+        worker = Timed(trainer, team)
+        crew, figures = Crew(team, worker), {}
         for warming in (True, False):
             team.reset()
             if team.rank:
-                serve(team, host)
+                serve(team, worker)
                 continue
-            leader = Leader(0, trainer, Course(trainer.search(host, crew), runs, {}), setup.config.settings.iterations)
+            course = Course(trainer.search(worker.host, crew), runs, {}, 0 if warming else patience)
+            leader = Leader(0, trainer, crew, course, setup.config.settings.iterations)
             started, steps = time.perf_counter(), 0
             while not leader.done and not (warming and steps == 3):
                 leader.step()
                 steps += 1
-            figures["wall"] = time.perf_counter() - started
+            figures = {"wall": time.perf_counter() - started, "leading": team.clock() - sum(team.hosting)}
+            report = leader.news(with_report=True).report
             if warming:
-                checkpoint = leader.course.save()
+                checkpoint = report.checkpoint
             crew.dismiss()
         hosting = plain.gather(team.hosting)
     if world.rank == 0:
-        figures |= {
-            name: getattr(team, name) for name in ("leading", "messages", "bytes", "ring_messages", "ring_bytes")
-        }
+        figures |= {name: getattr(team, name) for name in ("messages", "bytes", "ring_messages", "ring_bytes")}
         figures |= {"rounds": len(team.hosting), "hosting": np.max(hosting, axis=0).sum()}
-        print(json.dumps(figures | {"saving": saving_seconds(setup, leader, checkpoint)}))
+        print(json.dumps(figures | {"saving": saving_seconds(setup, trainer, report._replace(checkpoint=checkpoint))}))
 
 
 def measure(name: str, ranks: int) -> dict[str, float]:

@@ -9,8 +9,9 @@ from ddenn.data.monks import load_monk
 from ddenn.data.options import DataOptions
 from ddenn.nets.threshold import PiSigma
 from ddenn.nets.threshold_scorer import objective
+from ddenn.search.islands import IslandHost
 from ddenn.search.loop import Crew, Team
-from ddenn.search.ring import IslandHost, IslandSearch
+from ddenn.search.ring import IslandSearch
 from ddenn.settings import DONORS, DDESettings
 
 MONK = load_monk("monk3", DataOptions(), integer=True, seed=0)
@@ -72,7 +73,7 @@ def one_generation(members, x=None, y=(0, 1), **given):
     settings = DDESettings(**{"islands": 1, "population": len(members), "crossover": 1, "stop_error": 0} | given)
     host = IslandHost(settings, [objective(PiSigma(inputs, 2, (1,)), x, np.array(y), 2048).costing(0, 0)], Team())
     host.begin(np.array([0]), members[None, None])
-    host.evolve(np.array([0]), 0, np.zeros((1, 1), np.uint8))
+    host.evolve(np.array([0]), 0, 1, np.zeros((1, 1, 1), np.uint8))
     return host.members(np.array([0]))[0, 0]
 
 

@@ -16,7 +16,7 @@ from ddenn.nets.mlp_blocks import pack, similar_together, source_for
 from ddenn.nets.mlp_layers import net_for
 from ddenn.nets.mlp_scorer import memo_for, refresh, weight_vectors
 from ddenn.search import pso
-from ddenn.search.batches import Batch, by_error, one_from_each_stretch
+from ddenn.search.batches import by_error, one_from_each_stretch
 from ddenn.search.grouping import parts_for
 from ddenn.search.loop import Course, Crew, Team
 from ddenn.settings import CPSOSettings
@@ -63,7 +63,7 @@ def trained(trainer, runs=1):
 @pytest.mark.parametrize(("given", "classes"), [*((given, 7) for given in VARIANTS), ({}, 2), ({}, 0), ({}, 12)])
 def test_every_iteration_equals_the_plain_search(given, classes):
     trainer, (x, y) = trainer_for(given, classes), examples(classes=classes)
-    reference, course = plain.Reference(trainer.settings, trainer.network, 0), solo_course(trainer, 1)
+    reference, course = plain.Reference(trainer.settings, trainer.network, 0), solo_course(trainer, 1, patience=0)
     drawn, draw = [], course.search._draw_batch
     course.search._draw_batch = lambda run: drawn.append(draw(run)) or drawn[-1]
     for observed in filter(None, course):
@@ -152,7 +152,7 @@ def test_groups_cover_every_weight_once():
 @pytest.mark.parametrize("given", [{}, {"grouping": "random"}, RESTARTS, {"final_bound": 0.02}])
 def test_bounds_hold(given):
     trainer = trainer_for({"bound": 0.1, "iterations": 30, **given})
-    course = solo_course(trainer, 1)
+    course = solo_course(trainer, 1, patience=0)
     for observed in filter(None, course):
         bound = 0.1 + (given.get("final_bound", 0.1) - 0.1) * observed["iteration"][0] / 30
         assert np.abs(observed["weights"].astype(float)).max() <= bound
@@ -171,7 +171,7 @@ def test_the_merge_never_makes_the_context_worse(given):
 )
 def test_a_swarm_that_diverges_ends_finite(given):
     trainer = trainer_for({"bound": None, "inertia": 50.0, "iterations": 60, **given})
-    course, observed, lost = solo_course(trainer, 1), [], False
+    course, observed, lost = solo_course(trainer, 1, patience=0), [], False
     for rows in course:
         observed.append(rows)
         lost |= not np.isfinite(course.save().get("positions", 0)).all()
@@ -226,8 +226,7 @@ def test_test_rows_do_not_steer_training():
 
 def test_batches_estimate_the_error_without_bias():
     losses = np.random.default_rng(0).exponential(size=200) ** 4 * (np.arange(200) % 3 == 0)
-    pool = Batch(np.arange(200), np.full(200, 1 / 200))
-    batches = [by_error(pool, losses, 20, 0, 0, iteration) for iteration in range(3000)]
+    batches = [by_error(np.arange(200), losses, 20, 0, 0, iteration) for iteration in range(3000)]
     assert max(len(batch.rows) for batch in batches) <= 20
     assert np.mean([losses[batch.rows] @ batch.shares for batch in batches]) == pytest.approx(losses.mean(), rel=0.01)
     assert np.mean([batch.shares.sum() for batch in batches]) == pytest.approx(1, rel=0.03)

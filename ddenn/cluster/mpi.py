@@ -41,7 +41,9 @@ class MPITeam(Team):
     def scatter(self, orders: Sequence[Any]) -> Any:
         if self.rank:
             return self._receive(0, _ORDER)
-        self._finish([self.comm.isend(orders[rank], rank, _ORDER) for rank in range(1, self.size)])
+        # An order for all is pickled once. The receivers cannot tell.
+        packed = {key: MPI.pickle.dumps(order) for key, order in {id(order): order for order in orders[1:]}.items()}
+        self._finish([self.comm.Isend(packed[id(orders[rank])], rank, _ORDER) for rank in range(1, self.size)])
         return orders[0]
 
     def gather(self, reply: Any) -> list[Any]:

@@ -10,10 +10,10 @@ import numpy as np
 from ddenn.cluster.world import World
 from ddenn.columns import Columns, run_numbers, take
 from ddenn.errors import Paused
-from ddenn.experiment.leaders import Leader, Root, follow_root
+from ddenn.experiment.leaders import Leader, Root, Worker, follow_root
 from ddenn.experiment.record import Record, read_to_continue, require_columns
 from ddenn.experiment.setup import Setup
-from ddenn.search.loop import Course, Crew, serve
+from ddenn.search.loop import ROUND_SECONDS, Course, Crew, serve
 from ddenn.settings import Settings
 from ddenn.store.results import Results
 from ddenn.store.writer import Writer, tidy
@@ -42,6 +42,7 @@ class _Plan(NamedTuple):
     settings: Settings
     pending: np.ndarray
     facts: dict | None  # those stored, if the file is continued
+    interval: float  # between checkpoints
 
 
 class _Desk:
@@ -54,7 +55,7 @@ class _Desk:
 
     def open(self, assignment: Assignment) -> _Plan:
         setup, path, identity = assignment.setup, assignment.path, assignment.setup.identity()
-        self.interval, self.wanted = assignment.checkpoint_every, len(assignment.runs)
+        self.wanted = len(assignment.runs)
 
         def read() -> tuple[Results | None, np.ndarray]:
             stored = None if assignment.overwrite else read_to_continue(path, identity)
@@ -65,7 +66,7 @@ class _Desk:
         if not len(pending):
             tidy(path)
             self.results = stored
-            return _Plan(setup.config.settings, pending, None)
+            return _Plan(setup.config.settings, pending, None, assignment.checkpoint_every)
         self.trainer = setup.trainer()
         self.writer = self._stack.enter_context(closing(Writer(path)))
         stored, pending = read()  # again, since another job may have saved before it let go
@@ -74,7 +75,7 @@ class _Desk:
             require_columns(path, stored, empty)
         self.results = stored or empty
         self.results.planned_runs = max(assignment.planned_runs, int(self.results.trace["run"].max(initial=-1)) + 1)
-        return _Plan(setup.config.settings, pending, stored.facts if stored else None)
+        return _Plan(setup.config.settings, pending, stored.facts if stored else None, assignment.checkpoint_every)
 
     def hand_over_trainer(self) -> Trainer | None:
         """So that the shared copy is the only one."""
@@ -130,16 +131,17 @@ def _search(world: World, trainer: Trainer, plan: _Plan, desk: _Desk, watcher: W
     with world.teams(size, count) as team:
         if team is None:
             return
-        host = trainer.host(team)
+        worker = Worker(trainer, team)
         if team.rank:
-            serve(team, host)
+            serve(team, worker)
             return
-        crew = Crew(team, host)
+        crew = Crew(team, worker)
         saved = _deal_checkpoint(world, saved, plan.pending, leaders)
-        leader = Leader(world.rank, trainer, Course(trainer.search(host, crew), runs, saved), plan.settings.iterations)
+        course = Course(trainer.search(worker.host, crew), runs, saved, min(ROUND_SECONDS, plan.interval))
+        leader = Leader(world.rank, trainer, crew, course, plan.settings.iterations)
         if record:
             before = desk.wanted - len(plan.pending)
-            Root(world, leader, leaders, record, desk.interval).lead(
+            Root(world, leader, leaders, record, plan.interval).lead(
                 lambda done: watcher.show(before + done, desk.wanted)
             )
         else:

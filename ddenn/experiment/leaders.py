@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ddenn.cluster.world import World
-from ddenn.columns import Columns, stack
+from ddenn.columns import Columns, run_numbers, stack, take
 from ddenn.experiment.record import Record, Report
-from ddenn.search.loop import Course
+from ddenn.search.loop import Course, Crew, Team, portion
 from ddenn.train.trainer import Trainer
 
 _REPORT, _PAUSE, _DISMISS = "report", "pause", "dismiss"
@@ -25,26 +25,51 @@ class News(NamedTuple):
     last: bool
 
 
-class Leader:
-    """Takes a team through its course, and measures what it finds."""
+class Worker:
+    """A rank's host, which also takes orders to measure."""
 
-    def __init__(self, rank: int, trainer: Trainer, course: Course, iterations: int) -> None:
-        self.rank, self.trainer, self.course, self.iterations = rank, trainer, course, iterations
+    def __init__(self, trainer: Trainer, team: Team) -> None:
+        self.host, self.measure = trainer.host(team), trainer.measure
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.host, name)
+
+
+class Leader:
+    """Takes a team through its course, and has what it finds measured."""
+
+    def __init__(self, rank: int, trainer: Trainer, crew: Crew, course: Course, iterations: int) -> None:
+        self.rank, self.trainer, self.crew, self.course, self.iterations = rank, trainer, crew, course, iterations
         self.rounds = iter(course)
         self.done = False
         self._finished = 0
+        self._observed: Columns = {}
         self._measured: list[tuple[Columns, Columns]] = []
 
     def step(self) -> None:
         observed = next(self.rounds, None)
         self.done = observed is None
         if observed:
-            self._measured.append(self.trainer.measure(observed))
+            self._observed = stack([self._observed, observed])
             self._finished += int(observed["finished"].sum())
+            self._measure(self.crew.team.size if self.trainer.slow_to_measure else 1)
+
+    def _measure(self, at_a_time: int) -> None:
+        """Leaves the rows that would not fill a last batch."""
+        count, size = len(run_numbers(self._observed)) // at_a_time * at_a_time, self.crew.team.size
+        if not count:
+            return
+        rows, self._observed = take(self._observed, slice(count)), take(self._observed, slice(count, None))
+        if self.trainer.slow_to_measure:
+            shares = [(take(rows, portion(count, rank, size)),) for rank in range(size)]
+            self._measured += self.crew.ask_each("measure", shares)
+        else:
+            self._measured.append(self.trainer.measure(rows))
 
     def news(self, with_report: bool) -> News:
         report = None
         if with_report:
+            self._measure(1)
             measured, self._measured = self._measured, []
             runs, trace = stack([runs for runs, _ in measured]), stack([trace for _, trace in measured])
             report = Report(runs, trace, self.course.save())

@@ -33,15 +33,21 @@ def _five_rounds(x: Any, key0: int, key1: int) -> Any:
     return x
 
 
+@inline
+def blocks(counters: Any, seed: int) -> Any:
+    """The four words of each lane's counter. Both are four vectors of uint64."""
+    key0, key1 = seed & _LOW, (seed >> 32) & _LOW
+    x = _five_rounds(_five_rounds(counters, key0, key1), key0 + 5 * 0x9E3779B9, key1 + 5 * 0xBB67AE85)
+    return x[0] & _LOW, x[1] & _LOW, x[2] & _LOW, x[3] & _LOW
+
+
 @kernel
 def draw(out: np.ndarray, count: int, seed: int, run: int, iteration: int, stream: int) -> None:
     """Writes the stream's first `count` 32-bit words, rounded up to WORDS, to the uint32 array `out`."""
-    key0, key1 = seed & _LOW, (seed >> 32) & _LOW
     fixed = fill(iteration, np.uint64, 8), fill(run, np.uint64, 8), fill(stream, np.uint64, 8)
     for first in range(0, count, WORDS):
-        x = _five_rounds((lane_numbers(np.uint64, 8) + (first >> 2), *fixed), key0, key1)
-        x = _five_rounds(x, key0 + 5 * 0x9E3779B9, key1 + 5 * 0xBB67AE85)
-        store(out, first, view(interleave((x[0] & _LOW) | (x[1] << 32), (x[2] & _LOW) | (x[3] << 32)), np.uint32))
+        x = blocks((lane_numbers(np.uint64, 8) + (first >> 2), *fixed), seed)
+        store(out, first, view(interleave(x[0] | (x[1] << 32), x[2] | (x[3] << 32)), np.uint32))
 
 
 def key(seed: int) -> int:

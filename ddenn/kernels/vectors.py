@@ -203,6 +203,12 @@ def any_lane(_: Any, mask: Any) -> Any:
 
 
 @_typed
+def lane_bits(_: Any, mask: Any) -> Any:
+    """A mask of eight lanes as a byte. Lane 0 is the lowest bit on a little-endian CPU."""
+    return types.uint8(mask), lambda c, b, s, a: b.bitcast(a[0], ir.IntType(8))
+
+
+@_typed
 def total(_: Any, vector: Any) -> Any:
     """The sum of a real vector's lanes, by halves, so that its order is the same on every CPU."""
 

@@ -29,6 +29,7 @@ from ddenn.nets.threshold import Feedforward, PiSigma, ThresholdNetwork
 LANES = 32
 MOST_TABLED = 2**28
 _PATTERNS = 32  # most in a group: more would save look-ups, but cost more to tabulate than they save
+_WEIGHTS_AT_ONCE = 2**16  # which stay in cache
 _LARGEST_TALLY = 2**15 - 1  # of a 16-bit lane
 
 
@@ -319,9 +320,12 @@ def score(
 
 def scores(goal: Objective, scratch: Scratch, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`score` for plain rows of weights."""
-    count = len(weights)
-    candidates = np.zeros((padded(count, LANES), padded(goal.size, 16)), np.int16)
-    candidates[:count, : goal.size] = weights
-    wrong, cost = np.empty(len(candidates), np.int32), np.empty(len(candidates))
-    score(goal, scratch, candidates, count, wrong, cost)
-    return wrong[:count], cost[:count]
+    room = padded(len(weights), LANES)
+    wrong, cost = np.empty(room, np.int32), np.empty(room)
+    step = padded(1 + _WEIGHTS_AT_ONCE // goal.size, LANES)
+    candidates = np.zeros((min(room, step), padded(goal.size, 16)), np.int16)
+    for first in range(0, len(weights), step):
+        count = min(step, len(weights) - first)
+        candidates[:count, : goal.size] = weights[first : first + step]
+        score(goal, scratch, candidates, count, wrong[first:], cost[first:])
+    return wrong[: len(weights)], cost[: len(weights)]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddenn.kernels import philox
+from ddenn.kernels.compile import kernel
 
 _EVEN_SHARE = 0.1  # of the draws that go by error, so that every row has some chance
 
@@ -21,12 +22,31 @@ def one_from_each_stretch(count: int, of: int, seed: int, run: int, iteration: i
     return (edges[:-1] + (draws[1:] * np.diff(edges)).astype(np.int64) + int(draws[0] * of)) % of
 
 
-def by_error(pool: Batch, losses: np.ndarray, count: int, seed: int, run: int, iteration: int) -> Batch:
-    """At most `count` rows, drawn by the size of their misses and weighted to undo that (importance sampling)."""
-    misses = np.sqrt(np.nan_to_num(losses, nan=0.0), dtype=np.float64) * pool.shares
-    chances = _EVEN_SHARE * pool.shares / pool.shares.sum() + (1 - _EVEN_SHARE) * misses / (misses.sum() or 1)
-    chances *= count / chances.sum()
-    # Evenly spaced draws from one random start: a row is hit once at most, unless it is sure to be hit.
-    passed = np.floor(np.cumsum(chances) + philox.uniform(1, seed, run, iteration, philox.FOCUS))
-    hit = np.flatnonzero(np.diff(np.minimum(passed, count), prepend=0))
-    return Batch(pool.rows[hit], pool.shares[hit] / np.minimum(chances[hit], 1))
+def by_error(pool: np.ndarray, losses: np.ndarray, count: int, seed: int, run: int, iteration: int) -> Batch:
+    """At most `count` of the `pool` of rows, drawn by the size of their misses and weighted to undo that.
+
+    This is importance sampling. `losses` are the rows' squared misses.
+    """
+    room, start = (
+        Batch(np.empty(count, np.int64), np.empty(count)),
+        philox.uniform(1, seed, run, iteration, philox.FOCUS),
+    )
+    drawn = _draw_evenly(pool, np.sqrt(np.fmax(losses, 0), dtype=np.float64), start[0], room)
+    return Batch(room.rows[:drawn], room.shares[:drawn])
+
+
+@kernel
+def _draw_evenly(pool: np.ndarray, misses: np.ndarray, passed: float, batch: Batch) -> int:
+    """Evenly spaced draws from one random start: a row is hit once at most, unless it is sure to be hit."""
+    count, drawn, sum_of_misses = len(batch.rows), 0, 0.0
+    for miss in misses:
+        sum_of_misses += miss
+    weighted = 0 < sum_of_misses < np.inf
+    even = count * (_EVEN_SHARE if weighted else 1) / len(pool)
+    for index, row in enumerate(pool):
+        chance = even + misses[index] * (count * (1 - _EVEN_SHARE) / sum_of_misses) if weighted else even
+        hit, passed = int(passed + chance) > int(passed), passed + chance
+        if hit and drawn < count:
+            batch.rows[drawn], batch.shares[drawn] = row, 1 / (len(pool) * min(chance, 1))
+            drawn += 1
+    return drawn

@@ -11,10 +11,8 @@ from ddenn.nets.mlp_blocks import LANES
 from ddenn.search import pso
 from ddenn.search.batches import Batch, by_error, one_from_each_stretch
 from ddenn.search.grouping import Parts, collect, deal, parts_for
-from ddenn.search.loop import Crew, next_trace_point, portion
+from ddenn.search.loop import ROUND_SECONDS, Crew, next_trace_point, portion
 from ddenn.search.subswarms import SwarmHost, Task, batch_rows
-
-_ROUND_SECONDS = 0.1  # a signal is heeded between rounds
 
 
 @dataclass(eq=False)
@@ -82,10 +80,10 @@ class ContextSearch:
     def iterations(self) -> np.ndarray:
         return np.array([run.iteration for run in self.flight], np.int64)
 
-    def advance(self) -> Columns:
-        deadline = time.perf_counter() + _ROUND_SECONDS
+    def advance(self, patience: float = 0) -> Columns:
+        started = time.perf_counter()
         observed: list[Columns] = []
-        while not observed and time.perf_counter() < deadline:
+        while self.flight and time.perf_counter() - started < (patience if observed else ROUND_SECONDS):
             for run in self._in_turns() if self.sequential else self._all_at_once():
                 if run.turn == self.settings.parts:
                     observed += self._end_iteration(run)
@@ -112,8 +110,7 @@ class ContextSearch:
     def _all_at_once(self) -> list[_Run]:
         run = self.flight[0]
         proposals, gains = map(np.concatenate, zip(*self.crew.ask("take_turns", self._task(run)), strict=True))
-        numbers = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
-        offers = numbers, run.parts.places[numbers], proposals[numbers]
+        offers = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)], run.parts.places, proposals
         # On fixed rows every rank must compute the new context's units anyway, so they all merge and none waits.
         run.context = self.host.merge(*offers) if run.batch else self.crew.ask("merge", *offers)[0]
         run.turn = self.settings.parts
@@ -130,9 +127,9 @@ class ContextSearch:
         shares = [(run.context, picks[portion(len(picks), rank, ranks)]) for rank in range(ranks)]
         losses = np.concatenate(self.crew.ask_each("losses", shares))
         rows = (picks[:, None] * LANES + np.arange(LANES)).ravel()
-        real = rows < self.rows
-        pool = Batch(rows[real], np.full(np.count_nonzero(real), 1 / np.count_nonzero(real)))
-        return by_error(pool, losses[real], settings.focus_rows, *when)
+        if self.rows % LANES:
+            rows, losses = rows[rows < self.rows], losses[rows < self.rows]
+        return by_error(rows, losses, settings.focus_rows, *when)
 
     def _end_iteration(self, run: _Run) -> list[Columns]:
         settings, done = self.settings, run.iteration

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddenn.kernels.compile import inline, kernel
-from ddenn.kernels.philox import COINS, VICTIM, draw
+from ddenn.kernels.philox import COINS, VICTIM, blocks, draw
 from ddenn.kernels.vectors import (
     aligned,
     at,
     convert,
     fill,
+    lane_bits,
+    lane_numbers,
     load,
     put,
     store,
@@ -146,15 +148,20 @@ def evolve(
 
 
 @kernel
-def toss(key: int, runs: np.ndarray, done: int, phi: float, words: np.ndarray, sends: np.ndarray) -> None:
-    """Sets `sends[g, k, i]`: whether island i of `runs[k]` sends its best on after generation `done + g`."""
-    generations, _, islands = sends.shape
-    below = np.int64(phi * 2.0**32)
-    for step in range(generations):
+def toss(key: int, runs: np.ndarray, done: int, count: int, phi: float, coins: np.ndarray) -> None:
+    """Sets bit g of `coins[k, i]`: whether island i of `runs[k]` sends its best on after generation `done + g`.
+
+    That is where word i of the generation's stream is under phi. Each lane takes one of eight generations.
+    """
+    islands, below, stream = coins.shape[1], np.int64(phi * 2.0**32), fill(COINS, np.uint64, 8)
+    for byte in range(coins.shape[2]):
+        generations = lane_numbers(np.uint64, 8) + (done + 8 * byte)
+        wanted = lane_bits(generations > 0) & lane_bits(generations < done + count)  # first members are not sent on
         for k in range(len(runs)):
-            draw(words, islands, key, runs[k], done + step, COINS)
-            for island in range(islands):
-                sends[step, k, island] = words[island] < below
+            for first in range(0, islands, 4):
+                words = blocks((fill(first // 4, np.uint64, 8), generations, fill(runs[k], np.uint64, 8), stream), key)
+                for word in range(min(4, islands - first)):
+                    coins[k, first + word, byte] = lane_bits(words[word] < below) & wanted
 
 
 @kernel

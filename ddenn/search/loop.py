@@ -4,13 +4,19 @@ A part is an island or a subswarm. A team is the ranks that host the parts of th
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ddenn.columns import Columns, run_numbers, stack, take
 
-Order = tuple[str, tuple[Any, ...]]
+ROUND_SECONDS = 0.2  # a signal is heeded between rounds
+
+
+class Order(NamedTuple):
+    method: str  # of a host
+    arguments: tuple[Any, ...]
+    reply: bool = True
 
 
 class Team:
@@ -42,29 +48,37 @@ def portion(count: int, index: int, of: int) -> slice:
 
 
 class Crew:
-    """The leader's handle on the hosts of its team. An order names a method of the host, and its arguments."""
+    """The leader's handle on the hosts of its team."""
 
     def __init__(self, team: Team, host: Any) -> None:
         self.team, self.host = team, host
 
     def ask(self, method: str, *arguments: Any) -> list[Any]:
-        return self.team.gather(_obey(self.host, self.team.scatter([(method, arguments)] * self.team.size)))
+        return self._carry_out([Order(method, arguments)] * self.team.size)
+
+    def tell(self, method: str, *arguments: Any) -> Any:
+        """Gives the leader's own result, and waits for no other."""
+        return self._carry_out([Order(method, arguments, reply=False)] * self.team.size)
 
     def ask_each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        return self.team.gather(_obey(self.host, self.team.scatter([(method, own) for own in arguments])))
+        return self._carry_out([Order(method, own) for own in arguments])
+
+    def _carry_out(self, orders: list[Order]) -> Any:
+        return _obey(self.team, self.host, self.team.scatter(orders))
 
     def dismiss(self) -> None:
         self.team.scatter([None] * self.team.size)
 
 
-def _obey(host: Any, order: Order) -> Any:
-    return getattr(host, order[0])(*order[1])
+def _obey(team: Team, host: Any, order: Order) -> Any:
+    result = getattr(host, order.method)(*order.arguments)
+    return team.gather(result) if order.reply else result
 
 
 def serve(team: Team, host: Any) -> None:
     """What every rank but the leader does."""
     while (order := team.scatter([])) is not None:
-        team.gather(_obey(host, order))
+        _obey(team, host, order)
 
 
 class Search(Protocol):
@@ -76,8 +90,11 @@ class Search(Protocol):
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         """Starts `runs`, or takes them up from the rows of a checkpoint."""
 
-    def advance(self) -> Columns:
-        """One round. Gives run, iteration, evaluations, finished, weights and more for each run due a trace row."""
+    def advance(self, patience: float = 0) -> Columns:
+        """One round. Gives run, iteration, evaluations, finished, weights and more for each trace row that fell due.
+
+        It may go on for `patience` seconds though rows are due, since they cost less when handled together.
+        """
 
     def iterations(self) -> np.ndarray:
         """How far each run in flight has come."""
@@ -89,8 +106,8 @@ class Search(Protocol):
 class Course:
     """Takes a search through its runs, cohort by cohort."""
 
-    def __init__(self, search: Search, runs: np.ndarray, saved: Columns) -> None:
-        self.search = search
+    def __init__(self, search: Search, runs: np.ndarray, saved: Columns, patience: float = 0) -> None:
+        self.search, self.patience = search, patience
         saved = take(saved, np.isin(run_numbers(saved), runs))
         groups = [saved] if len(run_numbers(saved)) else []
         if groups and search.lockstep:
@@ -109,7 +126,7 @@ class Course:
             saved = self._resumed.pop(0) if self._resumed else {}
             self.search.begin(saved["run"] if saved else self._fresh.pop(0), saved)
             while len(self.search.iterations()):
-                yield self.search.advance()
+                yield self.search.advance(self.patience)
 
     def iterations_so_far(self) -> int:
         """Of all runs under way."""

@@ -109,17 +109,13 @@ class SwarmHost:
         turns.take_turns(*arguments, self._hold(task.context), self.proposals, gains)
         return self.context[: len(task.context)].copy() if self.rules.sequential else (self.proposals, gains)
 
-    def merge(self, numbers: np.ndarray, places: np.ndarray, proposals: np.ndarray) -> np.ndarray:
-        """The context of the last turns, with those proposals that do not make it worse when taken in this order."""
+    def merge(self, order: np.ndarray, places: np.ndarray, proposals: np.ndarray) -> np.ndarray:
+        """The context of the last turns, with those proposals that do not make it worse when taken in `order`."""
         judge, context = self.judge, self.context
         if self.settings.grouping != "unit":
-            turns.merge(judge, context, places, proposals, self.bench.kept)
+            turns.merge(judge, context, places, proposals, order, self.bench.kept)
             return context[: self.training.network.size].copy()
-        everything = context.copy()
-        everything[places] = proposals
         if self.room:
             forget(self.proposed)
-        refresh(self.net, judge.blocks, judge.picks, self.proposed, everything)
-        every_place = self.first_parts.places
-        turns.merge_units(judge, self.proposed, self.merged_sums, context, every_place, numbers, self.bench.kept)
+        turns.merge_units(judge, self.bench, self.proposed, self.merged_sums, context, places, proposals, order)
         return context[: self.training.network.size].copy()

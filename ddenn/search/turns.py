@@ -154,25 +154,32 @@ def take_turns(
 
 
 @kernel
-def merge(judge: Judge, context: np.ndarray, places: np.ndarray, proposals: np.ndarray, kept: np.ndarray) -> None:
+def merge(
+    judge: Judge, context: np.ndarray, places: np.ndarray, proposals: np.ndarray, order: np.ndarray, kept: np.ndarray
+) -> None:
     """Offers the proposals to the context one by one, since slices that each help can hurt together."""
     error = _objective(judge, context)
-    for part in range(len(places)):
+    for part in order:
         error = _offer(judge, context, places[part], proposals[part], kept, error)
 
 
 @kernel
 def merge_units(
     judge: Judge,
+    bench: Bench,
     new: Memo,
     sums: np.ndarray,
     context: np.ndarray,
     places: np.ndarray,
+    proposals: np.ndarray,
     units: np.ndarray,
-    kept: np.ndarray,
 ) -> None:
-    """`merge` where each part is a hidden unit, and the memo `new` is of a vector with all the proposals in it."""
-    net, old = judge.net, judge.memo
+    """`merge` where each part is a hidden unit, and `new` is room for the memo of all the proposals together."""
+    net, old, kept, everything = judge.net, judge.memo, bench.kept, bench.candidates[0]
+    copy(context, everything)
+    for unit in units:
+        put(proposals[unit], places[unit], everything)
+    refresh(net, judge.blocks, judge.picks, new, everything)
     _objective(judge, context)
     error, now, biases = old.error[0], 0, old.weights
     for index, value in enumerate(old.sums[: len(judge.picks)].flat):
@@ -181,8 +188,6 @@ def merge_units(
         tried = new.weights if unit == net.hidden - 1 else biases
         found = score_swap(net, judge.blocks, old, new, unit, tried, sums[now], sums[1 - now])
         get(context, places[unit], kept)
-        growth = -squares(kept)
-        get(new.weights, places[unit], kept)
-        if found + net.decay * (growth + squares(kept)) <= error and found < math.inf:
+        if found + net.decay * (squares(proposals[unit]) - squares(kept)) <= error and found < math.inf:
             error, now, biases = found, 1 - now, tried
-            put(kept, places[unit], context)
+            put(proposals[unit], places[unit], context)

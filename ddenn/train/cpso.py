@@ -44,6 +44,8 @@ def _all_rows(source: Source, order: np.ndarray) -> Blocks:
 
 
 class CPSOTrainer:
+    slow_to_measure = True
+
     def __init__(self, settings: CPSOSettings, train: Rows, test: Rows, classes: int) -> None:
         self.settings = settings
         self.network = network = network_for(settings, train.x, classes)

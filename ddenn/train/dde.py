@@ -10,8 +10,9 @@ from ddenn.columns import Columns
 from ddenn.errors import InputError
 from ddenn.nets.threshold import ThresholdNetwork, network_for
 from ddenn.nets.threshold_scorer import objective, output_objectives, scores, scratch_for
+from ddenn.search.islands import IslandHost
 from ddenn.search.loop import Crew, Team
-from ddenn.search.ring import IslandHost, IslandSearch
+from ddenn.search.ring import IslandSearch
 from ddenn.settings import DDESettings
 from ddenn.train.dde_tuning import cross_validate, preset, sample
 from ddenn.train.trainer import Rows, Spread
@@ -78,6 +79,8 @@ class _Marker:
 
 
 class DDETrainer:
+    slow_to_measure = False
+
     def __init__(self, settings: DDESettings, train: Rows, test: Rows, classes: int) -> None:
         self.settings = settings
         self.network = network = network_for(settings, train.x.shape[1], classes)

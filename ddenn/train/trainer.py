@@ -8,7 +8,7 @@ import numpy as np
 
 from ddenn.columns import Columns
 from ddenn.nets.description import Network
-from ddenn.search.loop import Course, Crew, Search, Team
+from ddenn.search.loop import ROUND_SECONDS, Course, Crew, Search, Team
 
 # Applies a function to each task, on whatever ranks there are, and gives all results in order.
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
@@ -23,6 +23,7 @@ class Trainer(Protocol):
     """Rank 0 makes one, and the other ranks get a copy whose arrays are read-only and shared within a node."""
 
     network: Network
+    slow_to_measure: bool  # whether a row takes far longer to measure than to send to another rank
     facts: dict[str, Any]  # what follows from the rows; a resumed job gets the stored ones in place of `choose`
 
     def __init__(self, settings: Any, train: Rows, test: Rows, classes: int) -> None:
@@ -53,7 +54,7 @@ def one_by_one(function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any
     return [function(task) for task in tasks]
 
 
-def solo_course(trainer: Trainer, runs: int) -> Course:
+def solo_course(trainer: Trainer, runs: int, patience: float = ROUND_SECONDS) -> Course:
     team = Team()
     host = trainer.host(team)
-    return Course(trainer.search(host, Crew(team, host)), np.arange(runs), {})
+    return Course(trainer.search(host, Crew(team, host)), np.arange(runs), {}, patience)
