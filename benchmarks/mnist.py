@@ -37,13 +37,13 @@ def adam(image_size: int, epochs: int, seed: int) -> tuple[float, float]:
 def main() -> None:
     train(f"{TUNED} --iterations 1")  # compiles the kernels
     rows = {
-        "196-100-10 | CPSO, `--iterations 500`": (3, cpso, "--iterations 500"),
-        "196-100-10 | CPSO, `--iterations 1200`": (3, cpso, "--iterations 1200"),
-        "196-100-10 | CPSO, the preset's 15,000": (3, cpso, ""),
+        "196-100-10 | CPSO, `--iterations 700`": (3, cpso, "--iterations 700"),
+        "196-100-10 | CPSO, `--iterations 1500`": (3, cpso, "--iterations 1500"),
+        "196-100-10 | CPSO, the preset's 10,000": (3, cpso, ""),
         "196-100-10 | Adam, 10 epochs": (3, adam, 14, 10),
         "196-100-10 | Adam, 30 epochs": (3, adam, 14, 30),
         "196-100-10 | Adam, until it stops": (3, adam, 14, 200),
-        "784-100-10 | CPSO, the preset's 15,000": (1, cpso, "--image-size 28"),
+        "784-100-10 | CPSO, the preset's 10,000": (1, cpso, "--image-size 28"),
         "784-100-10 | Adam, until it stops": (1, adam, 28, 200),
     }
     print("| Network | Method | Test accuracy, % | Of each seed | Seconds of one core |\n|---|---|---:|---|---:|")

@@ -2,11 +2,12 @@
 
 from commands import train
 
+# How often to try, of which the quickest counts, and on how many ranks.
 CASES = {
-    "cpso mnist --subswarms 4 --update parallel --iterations 100": (1, 2),
-    "cpso mnist --preset tuned --iterations 3000": (1, 2),
-    "dde monk3 --runs 1000": (1, 2, 16),
-    "dde monk1": (1, 16),
+    "cpso mnist --subswarms 4 --update parallel --iterations 100": (2, (1, 2)),
+    "cpso mnist --preset tuned --iterations 2000": (3, (1, 2)),
+    "dde monk3 --runs 1000": (1, (1, 2, 16)),
+    "dde monk1": (2, (1, 16)),
 }
 
 
@@ -15,8 +16,9 @@ def main() -> None:
         train(warming, 2)
     print("| Command | Ranks | Seconds in all | Of search | Its speed-up | MB of the largest rank |")
     print("|---|" + "---:|" * 5)
-    for command, counts in CASES.items():
-        costs = {ranks: train(command, ranks) for ranks in counts}
+    for command, (repeats, counts) in CASES.items():
+        tries = [[train(command, ranks) for ranks in counts] for _ in range(repeats)]
+        costs = dict(zip(counts, map(min, zip(*tries, strict=True)), strict=True))
         for ranks, cost in costs.items():
             times = f"{cost.wall:.1f} | {cost.search:.1f} | {costs[1].search / cost.search:.2f}"
             print(f"| `{command}` | {ranks} | {times} | {cost.megabytes:.0f} |", flush=True)

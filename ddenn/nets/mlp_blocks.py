@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddenn.kernels.compile import kernel
-from ddenn.kernels.vectors import aligned, any_lane, at, fill, load, padded, store, where
+from ddenn.kernels.vectors import aligned, any_lane, at, fill, load, padded, prefetch, store, where
 from ddenn.nets.mlp import MLP
 
 LANES = 16
@@ -113,7 +113,9 @@ def _pack(source: Source, rows: np.ndarray, room: Blocks, square: np.ndarray, la
     for block in range(len(rows) // LANES):
         for lane in range(LANES):
             labels[lane] = source.y[rows[block * LANES + lane]]
-            first = rows[block * LANES + lane] * inputs
+            first, later = rows[block * LANES + lane] * inputs, rows[min(block * LANES + lane + 4, len(rows) - 1)]
+            for column in range(0, inputs, LANES):  # rows come in no order that a cache could follow
+                prefetch(source.x, later * inputs + column)
             for column in range(inputs):
                 square[np.uint64(column * LANES + lane)] = at(source.x, first + column)
         for column in range(inputs):

@@ -19,7 +19,7 @@ def one_from_each_stretch(count: int, of: int, seed: int, run: int, iteration: i
     """Rows lie in order of class and likeness, so this is a stratified sample."""
     draws, edges = philox.uniform(count + 1, seed, run, iteration, philox.BATCH), np.arange(count + 1) * of // count
     # Some stretches are a row longer, so they start anywhere, which gives every row the same chance.
-    return (edges[:-1] + (draws[1:] * np.diff(edges)).astype(np.int64) + int(draws[0] * of)) % of
+    return (edges[:-1] + (draws[1:] * (edges[1:] - edges[:-1])).astype(np.int64) + int(draws[0] * of)) % of
 
 
 def by_error(pool: np.ndarray, losses: np.ndarray, count: int, seed: int, run: int, iteration: int) -> Batch:

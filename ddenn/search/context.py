@@ -36,6 +36,8 @@ class ContextSearch:
         self.hosted = [portion(self.settings.parts, rank, crew.team.size) for rank in range(crew.team.size)]
         self.rows = len(host.training.order)
         self.batch_rows = batch_rows(self.settings, self.rows)
+        self.pool_rows = min(self.settings.batch_size or self.rows, self.rows)
+        self.focusing = (self.settings.focus_rows or self.rows) < self.pool_rows
         self.flight: list[_Run] = []
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
@@ -109,7 +111,10 @@ class ContextSearch:
 
     def _all_at_once(self) -> list[_Run]:
         run = self.flight[0]
-        proposals, gains = map(np.concatenate, zip(*self.crew.ask("take_turns", self._task(run)), strict=True))
+        task = self._task(run)
+        if self.focusing:
+            task = task._replace(context=None)
+        proposals, gains = map(np.concatenate, zip(*self.crew.ask("take_turns", task), strict=True))
         offers = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)], run.parts.places, proposals
         # On fixed rows every rank must compute the new context's units anyway, so they all merge and none waits.
         run.context = self.host.merge(*offers) if run.batch else self.crew.ask("merge", *offers)[0]
@@ -117,9 +122,8 @@ class ContextSearch:
         return [run]
 
     def _draw_batch(self, run: _Run) -> Batch:
-        settings, when = self.settings, (self.settings.seed, run.number, run.iteration)
-        size = min(settings.batch_size or self.rows, self.rows)
-        if settings.focus_rows is None or settings.focus_rows >= size:
+        size, when = self.pool_rows, (self.settings.seed, run.number, run.iteration)
+        if not self.focusing:
             return Batch(one_from_each_stretch(size, self.rows, *when), np.full(size, 1 / size))
         # Whole blocks, which are ready to be scored.
         picks = one_from_each_stretch(padded(size, LANES) // LANES, padded(self.rows, LANES) // LANES, *when)
@@ -129,7 +133,7 @@ class ContextSearch:
         rows = (picks[:, None] * LANES + np.arange(LANES)).ravel()
         if self.rows % LANES:
             rows, losses = rows[rows < self.rows], losses[rows < self.rows]
-        return by_error(rows, losses, settings.focus_rows, *when)
+        return by_error(rows, losses, self.batch_rows or size, *when)
 
     def _end_iteration(self, run: _Run) -> list[Columns]:
         settings, done = self.settings, run.iteration

@@ -30,7 +30,7 @@ class Training(NamedTuple):
 class Task(NamedTuple):
     moment: Moment
     first: int  # the subswarm whose turn it is
-    context: np.ndarray
+    context: np.ndarray | None  # None if it came with the order before
     batch: Batch | None
 
 
@@ -79,9 +79,13 @@ class SwarmHost:
     def positions(self, run: int) -> np.ndarray:
         return self.swarms(run).positions
 
-    def _hold(self, context: np.ndarray) -> np.ndarray:
-        self.context[: len(context)] = context
+    def _hold(self, context: np.ndarray | None) -> np.ndarray:
+        if context is not None:
+            self.context[: len(context)] = context
         return self.context
+
+    def _held(self) -> np.ndarray:
+        return self.context[: self.training.network.size].copy()
 
     def losses(self, context: np.ndarray, picks: np.ndarray) -> np.ndarray:
         """The context's squared misses on each row of the blocks in `picks`."""
@@ -107,15 +111,15 @@ class SwarmHost:
         place = self.hosted.start, max(task.first - self.hosted.start, 0)
         arguments = self.rules, task.moment, self.judge, self.bench, swarms, parts, *place
         turns.take_turns(*arguments, self._hold(task.context), self.proposals, gains)
-        return self.context[: len(task.context)].copy() if self.rules.sequential else (self.proposals, gains)
+        return self._held() if self.rules.sequential else (self.proposals, gains)
 
     def merge(self, order: np.ndarray, places: np.ndarray, proposals: np.ndarray) -> np.ndarray:
         """The context of the last turns, with those proposals that do not make it worse when taken in `order`."""
         judge, context = self.judge, self.context
         if self.settings.grouping != "unit":
             turns.merge(judge, context, places, proposals, order, self.bench.kept)
-            return context[: self.training.network.size].copy()
+            return self._held()
         if self.room:
             forget(self.proposed)
         turns.merge_units(judge, self.bench, self.proposed, self.merged_sums, context, places, proposals, order)
-        return context[: self.training.network.size].copy()
+        return self._held()

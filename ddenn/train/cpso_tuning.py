@@ -23,7 +23,7 @@ def preset(train: Rows, classes: int, given: dict[str, Any]) -> dict[str, Any]:
     scale, _ = input_scaling(CPSOSettings(input_range=given.get("input_range", input_range)), train.x)
     # A change of r in each weight of a unit moves its sum by about r times this length of a typical row.
     length = max(float(np.linalg.norm(deviations(train.x) * scale)), 0.1)
-    iterations = int(_rounded(max(300, rows / 4), most=15_000))
+    iterations = int(_rounded(max(300, rows / 6), most=10_000))
     # A longer run has the time for finer steps.
     step = min(0.12, 0.12 * (1000 / given.get("iterations", iterations)) ** 0.4)
     # The error is a mean over outputs, and in regression it grows with the spread of the targets.
@@ -43,7 +43,7 @@ def preset(train: Rows, classes: int, given: dict[str, Any]) -> dict[str, Any]:
         "init_range": min(_rounded(0.9 / length, most=0.5), (given.get("bound") or 1) / 2),
         "radius": _rounded(step / length),
         "output_radius": _rounded(0.047 * length),
-        "steps": 3,
-        "batch_size": 4096,
+        "steps": 5,
+        "batch_size": 8192,
         "focus_rows": 256,
     }
