@@ -91,8 +91,8 @@ def _baselines(axes: Axes, groups: Sequence[Group]) -> dict[str, Any]:
         baseline = alike[0].facts["baseline_error"]
         [line] = axes.plot([start, end], [baseline] * 2, color="0.45", linewidth=0.8, zorder=1)
         if len(scales) > 1:
-            users = ", ".join(dict.fromkeys(group.config["activation"] for group in alike))
-            axes.text(end, baseline, literal(users), color="0.3", size=7.5, ha="right", va="bottom")
+            users = "\n".join(dict.fromkeys(literal(group.config["activation"]) for group in alike))
+            axes.text(1.01, baseline, users, color="0.3", size=7.5, va="center", transform=axes.get_yaxis_transform())
     return {"best constant output": line}
 
 
