@@ -78,7 +78,7 @@ class IslandHost:
         sends = np.unpackbits(coins, axis=2, count=count, bitorder="little").transpose(2, 0, 1)
         for strand in self.strands:
             if self.team.size == 1:
-                self._breed(strand, slots, done, self._arrivals(sends))
+                self._breed(strand, slots, done, _arrivals(sends))
             else:
                 self._evolve_with_others(strand, slots, done, sends)
         stopped = self.stopped[:, slots].T
@@ -86,17 +86,12 @@ class IslandHost:
             self._survey(due)
         return stopped
 
-    def _arrivals(self, sends: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(sends[..., :-1])
-
     def _breed(self, strand: _Strand, slots: np.ndarray, done: int, arrivals: np.ndarray) -> None:
-        room = self.scratch, self.nursery
-        de.evolve(
-            strand.rules, strand.islands, strand.goal, *room, slots, done, arrivals, self.inbox, self.team.size == 1
-        )
+        (goal, rules, islands), alone = strand, self.team.size == 1
+        de.evolve(rules, islands, goal, self.scratch, self.nursery, slots, done, arrivals, self.inbox, alone)
 
     def _evolve_with_others(self, strand: _Strand, slots: np.ndarray, done: int, sends: np.ndarray) -> None:
-        """A run stops when any island solves it, but ranks compare notes only after the round.
+        """A run stops when any island solves it, but ranks compare notes only at the end of an order.
 
         So a generation waits for one neighbour at most. A run that overshot its stop is taken back and done again.
         """
@@ -113,7 +108,7 @@ class IslandHost:
             self._pass_around(strand, slots[overshot], done, sends[: stops[overshot].max() - done, overshot])
 
     def _pass_around(self, strand: _Strand, slots: np.ndarray, done: int, sends: np.ndarray) -> None:
-        arrivals = self._arrivals(sends)
+        arrivals = _arrivals(sends)
         coming = np.count_nonzero(arrivals[..., 0], axis=1)
         for step, leaves in enumerate(sends[..., -1].astype(bool, order="C")):
             if len(leaving := slots[leaves]):
@@ -147,6 +142,10 @@ class IslandHost:
 
     def members(self, slots: np.ndarray) -> np.ndarray:
         return np.concatenate([islands.members[slots, ..., : goal.size] for goal, _, islands in self.strands], axis=3)
+
+
+def _arrivals(sends: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(sends[..., :-1])
 
 
 def _of_best(values: np.ndarray, best: np.ndarray) -> np.ndarray:

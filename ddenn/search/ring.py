@@ -14,7 +14,7 @@ from ddenn.settings import DDESettings
 
 _LOOKUPS_A_GENERATION = 2**24  # on one rank: about 2 ms, far more than a message costs
 _WEIGHTS_IN_FLIGHT = 2**23  # of a team, whose leader holds them all at a checkpoint
-_COINS_A_ROUND = 2**22
+_COINS_AN_ORDER = 2**22
 
 
 class IslandSearch:
@@ -29,7 +29,7 @@ class IslandSearch:
         self.capacity = max(1, min(_LOOKUPS_A_GENERATION // lookups, _WEIGHTS_IN_FLIGHT // (members * sum(self.sizes))))
         self.slots = np.empty(0, np.int64)
         self.generation = 0
-        self.stride = 1  # generations that fit in a round
+        self.stride = 1  # generations of one order, which should take half a round at most
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         islands, size = self.settings.islands, self.crew.team.size
@@ -90,7 +90,7 @@ class IslandSearch:
         self.generation += generations
         if generations:
             fitting = int(ROUND_SECONDS / 2 * generations / (time.perf_counter() - started))
-            self.stride = max(1, min(fitting, 4 * self.stride, _COINS_A_ROUND // coins[..., 0].size))
+            self.stride = max(1, min(fitting, 4 * self.stride, _COINS_AN_ORDER // coins[..., 0].size))
 
     def _observe(self) -> Columns:
         """What the hosts know of those rows. Only the best of all islands sends its weights."""

@@ -131,12 +131,14 @@ def take_turns(
 ) -> None:
     """Gives a turn to each hosted subswarm from `first` on. Its best slice is its proposal, with a gain in error.
 
-    In sequential order each proposal is offered to the context before the next turn.
+    In sequential order each proposal goes to the context before the next turn.
     """
     output_layer, spare = judge.net.output_rows[0], judge.net.output_rows[-1] + judge.net.hidden + 1
     for candidate in bench.candidates:
         copy(context, candidate)
     error = math.inf
+    # The paper's global best is the best personal best, by errors that were recorded in earlier contexts.
+    by_record = rules.sequential and not rules.rescore and not rules.restart
     for part in range(first, len(parts.places)):
         if part == first or rules.sequential:
             error = _objective(judge, context)
@@ -144,9 +146,15 @@ def take_turns(
         get(context, places, best)
         for index in range(len(places) if rules.restart else 0):
             bench.reach[index] = 1 if places[index] < output_layer else rules.output_radius * (places[index] < spare)
+        if by_record and moment.iteration:
+            error = math.inf
+            for recorded in swarms.best_errors[part]:
+                error = min(error, recorded)
         lowest = _turn(rules, moment, judge, bench, swarms, parts, part, first_hosted + part, best, error)
         gains[part] = error - lowest if lowest < error else 0.0
-        if rules.sequential and lowest < error:
+        if by_record:
+            put(best, places, context)
+        elif rules.sequential and lowest < error:
             _offer(judge, context, places, best, bench.kept, error)
         get(context, places, bench.kept)
         for candidate in bench.candidates:
