@@ -159,6 +159,18 @@ def test_bounds_hold(given):
         assert np.abs(course.save().get("positions", np.zeros(1)).astype(float)).max() <= bound
 
 
+def test_the_papers_context_is_the_best_personal_bests_even_where_that_makes_it_worse():
+    trainer = trainer_for({"iterations": 20})
+    course, observed = solo_course(trainer, 1, patience=0), []
+    groups = [row[row < trainer.network.size] for row in course.search.host.first_parts.places]
+    for rows in course:
+        observed.append(rows)
+        if saved := course.save():
+            for group, errors in zip(groups, saved["best_errors"][0], strict=True):
+                assert np.array_equal(saved["context"][0, group], saved["bests"][0, errors.argmin(), group])
+    assert np.diff(trainer.measure(stack(observed))[1]["train_error"]).max() > 1e-5
+
+
 @pytest.mark.parametrize("given", [{}, {"subswarms": 60}, {**RESTARTS, "radius": 0.5}])
 def test_the_merge_never_makes_the_context_worse(given):
     _, trace = trained(trainer_for({"update": "parallel", "iterations": 20, **given}))

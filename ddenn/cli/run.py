@@ -73,7 +73,9 @@ def _label(grid: "Grid", task: "Task") -> str:
 
 def _scores(task: "Task") -> str:
     runs, (train_error, test_accuracy) = len(task.runs), task.means()
-    return f"{runs} run{'s' * (runs > 1)}  training error {train_error:<8.4g}  test accuracy {100 * test_accuracy:5.1f}%"
+    return (
+        f"{runs} run{'s' * (runs > 1)}  training error {train_error:<8.4g}  test accuracy {100 * test_accuracy:5.1f}%"
+    )
 
 
 def _preview(grid: "Grid") -> None:

@@ -114,8 +114,8 @@ class ContextSearch:
         task = self._task(run)
         if self.focusing:
             task = task._replace(context=None)
-        proposals, gains = map(np.concatenate, zip(*self.crew.ask("take_turns", task), strict=True))
-        offers = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)], run.parts.places, proposals
+        proposals, errors = map(np.concatenate, zip(*self.crew.ask("take_turns", task), strict=True))
+        offers = np.argsort(errors, kind="stable")[: np.count_nonzero(errors < np.inf)], run.parts.places, proposals
         # On fixed rows every rank must compute the new context's units anyway, so they all merge and none waits.
         run.context = self.host.merge(*offers) if run.batch else self.crew.ask("merge", *offers)[0]
         run.turn = self.settings.parts

@@ -121,7 +121,7 @@ def _fraction(bits: Any) -> Any:
 def move(
     rules: Rules, moment: Moment, swarms: Swarms, part: int, stream: int, best: np.ndarray, words: np.ndarray
 ) -> None:
-    """One step of each particle. `best` is the subswarm's slice of the context, or a better one of this turn."""
+    """One step of each particle. `best` is the subswarm's global best."""
     particles, width = swarms.positions.shape[1:]
     count, bounded = particles * width, moment.bound < math.inf
     draw(words, count * (1 + bounded), rules.key, moment.run, moment.iteration, MOVE + stream)

@@ -102,16 +102,16 @@ class SwarmHost:
             forget(self.judge.memo)
 
     def take_turns(self, task: Task | None) -> np.ndarray | tuple[np.ndarray, np.ndarray] | None:
-        """In sequential order, gives the context after the turns; otherwise the proposals and their gains."""
+        """In sequential order, gives the context after the turns; otherwise the proposals and their errors."""
         if task is None:
             return None
         if task.batch:
             self._use(task.moment, task.batch)
-        (parts, swarms), gains = self.runs[task.moment.run], np.zeros(len(self.proposals))
+        (parts, swarms), errors = self.runs[task.moment.run], np.zeros(len(self.proposals))
         place = self.hosted.start, max(task.first - self.hosted.start, 0)
         arguments = self.rules, task.moment, self.judge, self.bench, swarms, parts, *place
-        turns.take_turns(*arguments, self._hold(task.context), self.proposals, gains)
-        return self._held() if self.rules.sequential else (self.proposals, gains)
+        turns.take_turns(*arguments, self._hold(task.context), self.proposals, errors)
+        return self._held() if self.rules.sequential else (self.proposals, errors)
 
     def merge(self, order: np.ndarray, places: np.ndarray, proposals: np.ndarray) -> np.ndarray:
         """The context of the last turns, with those proposals that do not make it worse when taken in `order`."""

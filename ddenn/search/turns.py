@@ -82,10 +82,11 @@ def _turn(
     best: np.ndarray,
     error: float,
 ) -> float:
-    """Improves `best`, a slice of the context, whose `error` is given. Gives the lowest error found."""
+    """Improves `best`, a slice of the weights, whose `error` is given. Gives the lowest error found."""
     net, places, ends = judge.net, parts.places[part], parts.spans[part]
     span = Span(ends[0], ends[1], ends[2], ends[3])
-    other_squares = max(0.0, squares(judge.memo.weights) - squares(best)) if net.decay else 0.0
+    get(judge.memo.weights, places, bench.kept)
+    other_squares = max(0.0, squares(judge.memo.weights) - squares(bench.kept)) if net.decay else 0.0
     # Step -1 scores the personal bests again.
     for step in range(-int(rules.rescore) if moment.iteration else 0, rules.steps if moment.iteration else 1):
         if step == 0 and moment.iteration and rules.restart:
@@ -115,6 +116,18 @@ def _turn(
     return error
 
 
+@routine
+def _recall(rules: Rules, moment: Moment, swarms: Swarms, part: int, best: np.ndarray) -> float:
+    """Makes `best` the best personal best, as in sequential order the context's slice is already. Gives its error."""
+    recorded, leader = swarms.best_errors[part], 0
+    for particle in range(len(recorded)):
+        leader = particle if recorded[particle] < recorded[leader] else leader
+    if not rules.sequential and recorded[leader] < math.inf:
+        for index in range(len(best)):
+            best[index] = min(max(swarms.bests[part, leader, index], -moment.bound), moment.bound)
+    return recorded[leader]
+
+
 @kernel
 def take_turns(
     rules: Rules,
@@ -127,32 +140,28 @@ def take_turns(
     first: int,
     context: np.ndarray,
     proposals: np.ndarray,
-    gains: np.ndarray,
+    errors: np.ndarray,
 ) -> None:
-    """Gives a turn to each hosted subswarm from `first` on. Its best slice is its proposal, with a gain in error.
+    """Gives a turn to each hosted subswarm from `first` on. Its best slice is its proposal.
 
-    In sequential order each proposal goes to the context before the next turn.
+    In sequential order each proposal goes to the context before the next turn. `errors` are infinite for no proposal.
     """
     output_layer, spare = judge.net.output_rows[0], judge.net.output_rows[-1] + judge.net.hidden + 1
     for candidate in bench.candidates:
         copy(context, candidate)
-    error = math.inf
     # The paper's global best is the best personal best, by errors that were recorded in earlier contexts.
-    by_record = rules.sequential and not rules.rescore and not rules.restart
+    by_record, error = moment.iteration > 0 and not rules.rescore and not rules.restart, math.inf
     for part in range(first, len(parts.places)):
         if part == first or rules.sequential:
             error = _objective(judge, context)
         places, best = parts.places[part], proposals[part]
         get(context, places, best)
+        to_beat = _recall(rules, moment, swarms, part, best) if by_record else error
         for index in range(len(places) if rules.restart else 0):
             bench.reach[index] = 1 if places[index] < output_layer else rules.output_radius * (places[index] < spare)
-        if by_record and moment.iteration:
-            error = math.inf
-            for recorded in swarms.best_errors[part]:
-                error = min(error, recorded)
-        lowest = _turn(rules, moment, judge, bench, swarms, parts, part, first_hosted + part, best, error)
-        gains[part] = error - lowest if lowest < error else 0.0
-        if by_record:
+        lowest = _turn(rules, moment, judge, bench, swarms, parts, part, first_hosted + part, best, to_beat)
+        errors[part] = lowest if by_record or lowest < error else math.inf
+        if rules.sequential and by_record:
             put(best, places, context)
         elif rules.sequential and lowest < error:
             _offer(judge, context, places, best, bench.kept, error)
