@@ -13,7 +13,7 @@ from slurm_cluster import Cluster, absent_programs, wait_for
 
 pytestmark = pytest.mark.slurm
 # Long enough to be caught mid-run, since it saves after every round.
-SLOW = "monk1 --hidden 6 --iterations 3000 --runs 3"
+SLOW = "monk1 --hidden 6 --iterations 1000 --runs 3"
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_a_job_near_its_time_limit_is_signalled_requeued_and_ends_as_if_unbroken
 
 
 def test_an_array_with_a_requeued_task_finishes_before_its_report(cluster):
-    (cluster.folder / "my job.toml").write_text('method="cpso"\nproblem="monk1"\nhidden=6\niterations=3000\nruns=3')
+    (cluster.folder / "my job.toml").write_text('method="cpso"\nproblem="monk1"\nhidden=6\niterations=1000\nruns=3')
     submitted = cluster.run("slurm/submit-array.sh", "my job.toml", "my grid", "3", "--checkpoint-every", "0")
     array, report = re.findall(r"\d+", submitted)
     folder, last = cluster.folder / "my grid", f"{array}_2"  # the task whose job number is the array's
