@@ -45,14 +45,11 @@ class Work(NamedTuple):
 WORKS = {
     "DDE1, MONK-3, 1000 runs": Work("dde", "monk3", {}, 1000, 16),
     "DDE2, MONK-3, 1000 runs": Work("dde", "monk3", {"strategy": "dde2"}, 1000, 16),
-    "DDE, MONK-1, tuned, 1000 runs": Work(
-        "dde", "monk1", {"preset": "tuned", "penalty": 0.25, "iterations": 500}, 1000, 16
-    ),
     "CPSO, paper, 5 runs": Work("cpso", "mnist", {"iterations": 20}, 5, 5),
     "CPSO, `--subswarms 4 --update parallel`, 1 run": Work(
-        "cpso", "mnist", {"iterations": 100, "subswarms": 4, "update": "parallel"}, 1, 4
+        "cpso", "mnist", {"iterations": 50, "subswarms": 4, "update": "parallel"}, 1, 4
     ),
-    "CPSO, tuned, 1 run": Work("cpso", "mnist", {"preset": "tuned", "iterations": 1000}, 1, 16),
+    "CPSO, tuned, 1 run": Work("cpso", "mnist", {"preset": "tuned", "iterations": 500}, 1, 16),
 }
 
 
@@ -180,7 +177,7 @@ def efficiency(alone: dict[str, float], team: dict[str, float], size: int, ranks
 
 def main() -> None:
     measured = {name: [measure(name, ranks) for ranks in (1, 2, work.team)] for name, work in WORKS.items()}
-    print("| A round, measured | Team | Host, ms | Rank 0 alone, ms | Its messages | kB | Ring messages | kB |")
+    print("| An order, measured | Team | Host, ms | Rank 0 alone, ms | Its messages | kB | Ring messages | kB |")
     print("|---|" + "---:|" * 7)
     for name, (*_, team) in measured.items():
         scales = {"hosting": 1e3, "leading": 1e3, "messages": 1, "bytes": 1e-3, "ring_messages": 1, "ring_bytes": 1e-3}
