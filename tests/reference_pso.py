@@ -64,10 +64,10 @@ class Reference:
     def turn(self, part, group):
         s = self.settings
         found = [(self.score(group, self.context[group]), self.context[group])]
-        rescoring = s.rescore or s.grouping == "random" or s.batch_size or s.focus_rows
+        rescoring = s.rescore or s.grouping == "random" or s.batch_size or s.focus_rows or s.final_bound
         if self.iteration and not s.radius and not rescoring:
             leader = self.best_errors[part].argmin()
-            found = [(self.best_errors[part, leader], self.bests[leader, group].clip(-self.bound, self.bound))]
+            found = [(self.best_errors[part, leader], self.bests[leader, group])]
         if self.iteration and not s.radius and rescoring:
             self.bests[:, group] = self.bests[:, group].clip(-self.bound, self.bound)
             self.best_errors[part] = [self.score(group, best[group]) for best in self.bests]

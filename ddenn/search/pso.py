@@ -59,8 +59,8 @@ def neighbours(topology: str, particles: int) -> np.ndarray:
 
 
 def rescores(settings: CPSOSettings) -> bool:
-    """Errors from other weights or other rows cannot be compared, and a restart keeps no personal best."""
-    stale = settings.grouping == "random" or settings.batch_size is not None or settings.focus_rows is not None
+    """Errors from other weights, rows or bounds cannot be compared, and a restart keeps no personal best."""
+    stale = settings.grouping == "random" or any((settings.batch_size, settings.focus_rows, settings.final_bound))
     return settings.radius is None and (settings.rescore or stale)
 
 

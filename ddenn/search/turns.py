@@ -117,14 +117,13 @@ def _turn(
 
 
 @routine
-def _recall(rules: Rules, moment: Moment, swarms: Swarms, part: int, best: np.ndarray) -> float:
+def _recall(rules: Rules, swarms: Swarms, part: int, best: np.ndarray) -> float:
     """Makes `best` the best personal best, as in sequential order the context's slice is already. Gives its error."""
     recorded, leader = swarms.best_errors[part], 0
     for particle in range(len(recorded)):
         leader = particle if recorded[particle] < recorded[leader] else leader
     if not rules.sequential and recorded[leader] < math.inf:
-        for index in range(len(best)):
-            best[index] = min(max(swarms.bests[part, leader, index], -moment.bound), moment.bound)
+        copy(swarms.bests[part, leader], best)
     return recorded[leader]
 
 
@@ -156,7 +155,7 @@ def take_turns(
             error = _objective(judge, context)
         places, best = parts.places[part], proposals[part]
         get(context, places, best)
-        to_beat = _recall(rules, moment, swarms, part, best) if by_record else error
+        to_beat = _recall(rules, swarms, part, best) if by_record else error
         for index in range(len(places) if rules.restart else 0):
             bench.reach[index] = 1 if places[index] < output_layer else rules.output_radius * (places[index] < spare)
         lowest = _turn(rules, moment, judge, bench, swarms, parts, part, first_hosted + part, best, to_beat)
