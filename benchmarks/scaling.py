@@ -91,10 +91,11 @@ class Metered(Team):
         self._count(replies[1:])
         return replies
 
-    def exchange(self, outgoing: np.ndarray, incoming: np.ndarray) -> None:
-        self.ring_messages += len(outgoing) > 0
-        self.ring_bytes += outgoing.nbytes
-        self._off_the_clock(self.team.exchange, outgoing, incoming)
+    def exchange(self, outgoing: np.ndarray | None, room: np.ndarray) -> int:
+        if outgoing is not None:
+            self.ring_messages += 1
+            self.ring_bytes += outgoing.nbytes
+        return self._off_the_clock(self.team.exchange, outgoing, room)
 
     def take_least(self, values: np.ndarray) -> None:
         self.ring_messages += (self.size - 1).bit_length()

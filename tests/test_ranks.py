@@ -57,6 +57,16 @@ def test_equal_on_any_rank_count(results, ranks, variant):
     assert_equal_tables(tables(results(ranks)[variant]), alone)
 
 
+@pytest.mark.parametrize("phi", [0.02, 0.3, 1])
+def test_many_runs_that_overtake_one_another_are_equal_on_any_rank_count(ddenn, tmp_path, phi):
+    command = f"dde monk1 --runs 150 --islands 4 --population 6 --iterations 400 --stop-error 0.15 --phi {phi} --quiet"
+    ddenn(f"{command} --out alone.h5").succeeded()
+    ddenn(f"{command} --out ring.h5", 3).succeeded()
+    alone = tables(tmp_path / "alone.h5")
+    assert len(set(alone["runs/iterations"])) > 20
+    assert_equal_tables(tables(tmp_path / "ring.h5"), alone)
+
+
 def test_idle_ranks_are_named_once_and_only_rank_0_needs_the_folder(ddenn, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     # The other ranks work in a folder where the relative path names nothing.

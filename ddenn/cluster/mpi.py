@@ -52,10 +52,12 @@ class MPITeam(Team):
             return []
         return [reply, *(self._receive(rank, _REPLY) for rank in range(1, self.size))]
 
-    def exchange(self, outgoing: np.ndarray, incoming: np.ndarray) -> None:
-        requests = [self.comm.Irecv(incoming, (self.rank - 1) % self.size, _RING)] if len(incoming) else []
-        requests += [self.comm.Isend(outgoing, (self.rank + 1) % self.size, _RING)] if len(outgoing) else []
-        self._finish(requests)
+    def exchange(self, outgoing: np.ndarray | None, room: np.ndarray) -> int:
+        requests = [self.comm.Irecv(room, (self.rank - 1) % self.size, _RING)] if len(room) else []
+        requests += [] if outgoing is None else [self.comm.Isend(outgoing, (self.rank + 1) % self.size, _RING)]
+        statuses = [MPI.Status() for _ in requests]
+        self.until(lambda: MPI.Request.Testall(requests, statuses))
+        return statuses[0].Get_count() // room[0].nbytes if len(room) else 0
 
     def take_least(self, values: np.ndarray) -> None:
         self._finish([self.comm.Iallreduce(MPI.IN_PLACE, values, MPI.MIN)])

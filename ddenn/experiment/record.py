@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddenn.columns import Columns, run_numbers, stack, take
+from ddenn.columns import Columns, run_numbers, take
 from ddenn.config import differences
 from ddenn.errors import InputError
 from ddenn.experiment.setup import Identity
@@ -58,8 +58,22 @@ def require_columns(path: Path, stored: Results, empty: Results) -> None:
 
 def _by_run(tables: list[Columns]) -> Columns:
     """The sort is stable, so each run's rows stay in order of iteration."""
-    table = stack(tables)
-    return take(table, np.argsort(table["run"], kind="stable"))
+    tables = [table for table in tables if table]
+    order = np.argsort(np.concatenate([table["run"] for table in tables]), kind="stable")
+    return {name: np.concatenate([table[name] for table in tables])[order] for name in tables[0]}
+
+
+def _newest(checkpoints: list[Columns], finished: np.ndarray) -> Columns:
+    """Each unfinished run's last state, in order of run. Checkpoints are large, so no stale row is copied."""
+    kept, seen = [], finished
+    for checkpoint in reversed(checkpoints):
+        fresh = ~np.isin(run_numbers(checkpoint), seen)
+        if fresh.any():
+            kept.append(checkpoint if fresh.all() else take(checkpoint, fresh))
+            seen = np.concatenate([seen, checkpoint["run"]])
+    if len(kept) == 1 and (np.diff(kept[0]["run"]) > 0).all():
+        return kept[0]
+    return _by_run(kept) if kept else {}
 
 
 class Record:
@@ -75,10 +89,8 @@ class Record:
         results, reports, self._reports = self.results, self._reports, []
         results.runs = _by_run([results.runs, *(report.runs for report in reports)])
         results.trace = _by_run([results.trace, *(report.trace for report in reports)])
-        states = stack([*(report.checkpoint for report in reversed(reports)), results.checkpoint])
-        numbers, newest = np.unique(run_numbers(states), return_index=True)
-        newest = newest[~np.isin(numbers, results.runs["run"])]
-        results.checkpoint = take(states, newest) if len(newest) else {}
+        checkpoints = (report.checkpoint for report in reports)
+        results.checkpoint = _newest([results.checkpoint, *checkpoints], results.runs["run"])
         now, last_rows = working_clock(), np.diff(results.trace["run"], append=-1) != 0
         results.effort = {
             "seconds": results.effort["seconds"] + now - self._clock,

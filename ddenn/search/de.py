@@ -1,13 +1,10 @@
 """Generations of differential evolution on islands in a ring (Epitropakis, Plagianakos and Vrahatis 2006)."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from ddenn.kernels.compile import inline, kernel
 from ddenn.kernels.philox import COINS, VICTIM, blocks, draw
 from ddenn.kernels.vectors import (
-    aligned,
     at,
     convert,
     fill,
@@ -20,20 +17,9 @@ from ddenn.kernels.vectors import (
 )
 from ddenn.nets.threshold_scorer import Objective, Scratch, score
 from ddenn.search.breeding import TRIALS_A_BATCH, Islands, Nursery, Rules, breed_run, copy_weights
+from ddenn.search.laps import ADDRESS, COST, WRONG, Lap, Mail, sends
 
 NEVER = 2**31 - 1
-
-
-class Mail(NamedTuple):
-    """Migrants between ranks. Both arrays view one buffer, whose rows end with cost and wrong rows as two reals."""
-
-    weights: np.ndarray
-    scores: np.ndarray
-
-
-def mail_for(runs: int, width: int) -> Mail:
-    weights = aligned((runs, width + 8), np.int16)
-    return Mail(weights, weights.view(np.float64))
 
 
 @inline
@@ -67,30 +53,45 @@ def _post(islands: Islands, slot: int, island: int, mail: Mail, letter: int) -> 
     hosted, population, width = islands.members.shape[1:]
     best = (slot * hosted + island) * population + islands.best[slot, island]
     copy_weights(islands.members, best * width, mail.weights, letter * mail.weights.shape[1], width)
-    mail.scores[letter, -2], mail.scores[letter, -1] = at(islands.cost, best), at(islands.wrong, best)
-
-
-@kernel
-def post_migrants(islands: Islands, slots: np.ndarray, mail: Mail) -> None:
-    """Copies the best of the last hosted island of each of `slots` into the mail."""
-    for letter, slot in enumerate(slots):
-        _post(islands, slot, islands.members.shape[1] - 1, mail, letter)
+    mail.reals[letter, COST], mail.reals[letter, WRONG] = at(islands.cost, best), at(islands.wrong, best)
 
 
 @inline
-def _migrate(
-    rules: Rules, islands: Islands, words: np.ndarray, slot: int, generation: int, arrives: Any, mail: Mail, letter: int
-) -> None:
-    """Each migrant replaces a random member other than the best. The first island's is `letter` of the mail."""
+def _send(islands: Islands, lap: Lap, k: int, posted: int) -> int:
+    """Posts the migrants that run k owes the next rank. Once stopped it owes them all, so that nobody waits in vain."""
+    slot, last = lap.slots[k], islands.members.shape[1] - 1
+    owed = lap.length if islands.stopped[slot] <= lap.done + lap.steps[k] else min(lap.steps[k] + 1, lap.length)
+    for step in range(lap.mailed[k], owed):
+        if sends(lap, k, last, step):
+            _post(islands, slot, last, lap.outbox, posted)
+            lap.outbox.reals[posted, ADDRESS] = lap.next_out[k]
+            lap.next_out[k] += 1
+            posted += 1
+    lap.mailed[k] = max(lap.mailed[k], owed)
+    return posted
+
+
+@inline
+def _migrate(rules: Rules, islands: Islands, words: np.ndarray, lap: Lap, k: int) -> bool:
+    """Each migrant replaces a random member other than the best. Does nothing if one has yet to arrive."""
     hosted, population, width = islands.members.shape[1:]
-    spare = len(mail.weights) - 1
+    slot, step, mail = lap.slots[k], lap.steps[k], lap.inbox
+    letter, spare = len(mail.weights) - 2, len(mail.weights) - 1
+    if sends(lap, k, -1, step):
+        if lap.whole_ring:
+            _post(islands, slot, hosted - 1, mail, letter)
+        else:
+            letter = lap.rows[lap.next_in[k]]
+        if letter < 0:
+            return False
+        lap.next_in[k] += 1
     # Against the ring's direction, so that an island sends its best before it receives one.
     for island in range(hosted - 1, -1, -1):
-        if arrives[island]:
+        if sends(lap, k, island - 1, step):
             if island:
                 _post(islands, slot, island - 1, mail, spare)
             source, home = spare if island else letter, slot * hosted + island
-            draw(words, 1, rules.key, islands.runs[slot], generation, VICTIM + rules.stream + island)
+            draw(words, 1, rules.key, islands.runs[slot], lap.done + step, VICTIM + rules.stream + island)
             victim = (np.int64(words[0]) * (population - 1)) >> 32
             victim += victim >= islands.best[slot, island]
             copy_weights(
@@ -100,7 +101,8 @@ def _migrate(
                 (home * population + victim) * width,
                 width,
             )
-            _settle(islands, home, victim, mail.scores[source, -2], np.int64(mail.scores[source, -1]))
+            _settle(islands, home, victim, mail.reals[source, COST], np.int64(mail.reals[source, WRONG]))
+    return True
 
 
 @inline
@@ -112,39 +114,37 @@ def _note_if_solved(rules: Rules, islands: Islands, slot: int, generation: int) 
 
 @kernel
 def evolve(
-    rules: Rules,
-    islands: Islands,
-    goal: Objective,
-    scratch: Scratch,
-    nursery: Nursery,
-    slots: np.ndarray,
-    done: int,
-    arrivals: np.ndarray,
-    mail: Mail,
-    whole_ring: bool,
-) -> None:
-    """Takes the runs in `slots` on from generation `done`, by one generation for each row of `arrivals`.
+    rules: Rules, islands: Islands, goal: Objective, scratch: Scratch, nursery: Nursery, lap: Lap, reach: int
+) -> int:
+    """Takes each run on until it needs a migrant that has not come, by `reach` generations at most.
 
-    `arrivals[g, k, i]` says whether hosted island i of run `slots[k]` first receives a migrant. Unless the whole
-    ring is hosted here, there is one row, and the mail holds the first island's migrants in the order of `slots`.
+    Gives the number of letters put in the outbox. A few runs are in hand at a time, so that they stay in cache.
     """
     hosted, population = islands.members.shape[1:3]
-    batch, letter = max(1, TRIALS_A_BATCH // (hosted * population)), 0
-    for start in range(0, len(slots), batch):
-        stop = min(start + batch, len(slots))
-        for step in range(len(arrivals)):
-            count = np.int64(0)  # a literal would make numba compile the breeding twice
-            for k in range(start, stop):
-                if islands.stopped[slots[k]] > done + step:
-                    if whole_ring:
-                        _post(islands, slots[k], hosted - 1, mail, 0)
-                    _migrate(rules, islands, nursery.words, slots[k], done + step, arrivals[step, k], mail, letter)
-                    count = breed_run(rules, islands, nursery, slots[k], done + step + 1, goal.size, count)
-                letter += arrivals[step, k, 0] and not whole_ring
-            score(goal, scratch, nursery.trials, count, nursery.wrong, nursery.cost)
-            _select(islands, nursery, count)
-            for k in range(start, stop):
-                _note_if_solved(rules, islands, slots[k], done + step + 1)
+    batch = max(1, TRIALS_A_BATCH // (hosted * population))
+    in_hand = waiting = posted = np.int64(0)  # a literal would make numba compile the callees twice
+    while in_hand or waiting < len(lap.slots):
+        count = kept = place = np.int64(0)
+        while place < in_hand or (kept < batch and waiting < len(lap.slots)):
+            if place < in_hand:
+                k, place = lap.in_hand[place], place + 1
+            else:
+                k, waiting = waiting, waiting + 1
+                lap.until[k] = min(lap.steps[k] + reach, lap.length)
+            if not lap.whole_ring:
+                posted = _send(islands, lap, k, posted)
+            slot, generation = lap.slots[k], lap.done + lap.steps[k] + 1
+            due = lap.steps[k] < lap.until[k] and islands.stopped[slot] >= generation
+            if due and _migrate(rules, islands, nursery.words, lap, k):
+                count = breed_run(rules, islands, nursery, slot, generation, goal.size, count)
+                lap.in_hand[kept], kept = k, kept + 1
+        score(goal, scratch, nursery.trials, count, nursery.wrong, nursery.cost)
+        _select(islands, nursery, count)
+        in_hand = kept
+        for k in lap.in_hand[:in_hand]:
+            lap.steps[k] += 1
+            _note_if_solved(rules, islands, lap.slots[k], lap.done + lap.steps[k])
+    return posted
 
 
 @kernel

@@ -4,6 +4,7 @@ A search has one or more objectives over consecutive stretches of the weights. E
 island, and stops by itself.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,11 @@ from ddenn.kernels.vectors import aligned, padded
 from ddenn.nets.threshold_scorer import Objective, scores, scratch_for
 from ddenn.search import de
 from ddenn.search.breeding import Islands, Rules, nursery_for, populate, rules_for
+from ddenn.search.laps import lap_for, note_arrivals
 from ddenn.search.loop import Team, portion
 from ddenn.settings import DDESettings
+
+_RUNS_A_GENERATION_AHEAD = 16
 
 
 class _Strand(NamedTuple):
@@ -48,7 +52,6 @@ class IslandHost:
         """Fills the islands at random, or from `members`, whose axes are run, island, member and weight."""
         shape = len(runs), self.count, self.settings.population
         self.strands: list[_Strand] = []
-        self.outbox, self.inbox = (de.mail_for(len(runs) + 1, self.width) for _ in range(2))
         self.stopped = np.full((len(self.goals), len(runs)), de.NEVER, np.int32)
         first = 0
         for number, goal in enumerate(self.goals):
@@ -73,48 +76,47 @@ class IslandHost:
 
         Then the runs that have stopped are surveyed, or all if this is a `traced` generation.
         """
-        # The axes become generation, run and island: the one before those hosted here, and then these.
         coins = coins.take(np.arange(self.hosted.start - 1, self.hosted.stop), axis=1)
-        sends = np.unpackbits(coins, axis=2, count=count, bitorder="little").transpose(2, 0, 1)
         for strand in self.strands:
-            if self.team.size == 1:
-                self._breed(strand, slots, done, _arrivals(sends))
+            going = strand.islands.stopped[slots] > done
+            if self.team.size > 1 and strand.rules.solved_below > 0:
+                self._lap_to_exact_stops(strand, slots[going], done, count, coins[going])
             else:
-                self._evolve_with_others(strand, slots, done, sends)
+                self._lap(strand, slots[going], done, count, coins[going])
         stopped = self.stopped[:, slots].T
         if len(due := slots if traced else slots[stopped.max(axis=1) < de.NEVER]):
             self._survey(due)
         return stopped
 
-    def _breed(self, strand: _Strand, slots: np.ndarray, done: int, arrivals: np.ndarray) -> None:
-        (goal, rules, islands), alone = strand, self.team.size == 1
-        de.evolve(rules, islands, goal, self.scratch, self.nursery, slots, done, arrivals, self.inbox, alone)
+    def _lap(self, strand: _Strand, slots: np.ndarray, done: int, count: int, coins: np.ndarray) -> None:
+        """Breeds and trades letters by turns. A message, even an empty one, goes out each turn until all are sent."""
+        (goal, rules, islands), lap = strand, lap_for(slots, done, count, coins, self.width, self.team.size == 1)
+        breed = partial(de.evolve, rules, islands, goal, self.scratch, self.nursery, lap)
+        # Runs get unevenly far before they wait, which evens out between ranks only over many runs.
+        reach = max(1, len(slots) // _RUNS_A_GENERATION_AHEAD)
+        unsent, received = len(lap.outbox.weights), 0
+        while unsent or received < len(lap.rows):
+            posted = breed(reach)
+            outgoing = lap.outbox.weights[:posted] if unsent else None
+            arrived = self.team.exchange(outgoing, lap.inbox.weights[received : len(lap.rows)])
+            note_arrivals(lap, received, received + arrived)
+            unsent, received = unsent - posted, received + arrived
+        breed(count)
 
-    def _evolve_with_others(self, strand: _Strand, slots: np.ndarray, done: int, sends: np.ndarray) -> None:
-        """A run stops when any island solves it, but ranks compare notes only at the end of an order.
+    def _lap_to_exact_stops(self, strand: _Strand, slots: np.ndarray, done: int, count: int, coins: np.ndarray) -> None:
+        """A run stops when any island solves it, but ranks compare notes only at the end of a lap.
 
-        So a generation waits for one neighbour at most. A run that overshot its stop is taken back and done again.
+        A run that overshot its stop is taken back and done again.
         """
-        islands, can_stop = strand.islands, strand.rules.solved_below > 0
+        islands = strand.islands
         state = islands.members, islands.cost, islands.wrong, islands.best
-        before = [array[slots] for array in state] if can_stop and len(sends) > 1 else []
-        self._pass_around(strand, slots, done, sends)
-        if can_stop:
-            self.team.take_least(islands.stopped)
-        stops = islands.stopped[slots]
-        if len(overshot := np.flatnonzero((stops > done) & (stops < done + len(sends)))):
+        before = [array[slots] for array in state] if count > 1 else []
+        self._lap(strand, slots, done, count, coins)
+        self.team.take_least(islands.stopped)
+        if len(overshot := np.flatnonzero(islands.stopped[slots] < done + count)):
             for array, earlier in zip(state, before, strict=True):
                 array[slots[overshot]] = earlier[overshot]
-            self._pass_around(strand, slots[overshot], done, sends[: stops[overshot].max() - done, overshot])
-
-    def _pass_around(self, strand: _Strand, slots: np.ndarray, done: int, sends: np.ndarray) -> None:
-        arrivals = _arrivals(sends)
-        coming = np.count_nonzero(arrivals[..., 0], axis=1)
-        for step, leaves in enumerate(sends[..., -1].astype(bool, order="C")):
-            if len(leaving := slots[leaves]):
-                de.post_migrants(strand.islands, leaving, self.outbox)
-            self.team.exchange(self.outbox.weights[: len(leaving)], self.inbox.weights[: coming[step]])
-            self._breed(strand, slots, done + step, arrivals[step : step + 1])
+            self._lap(strand, slots[overshot], done, count, coins[overshot])
 
     def _survey(self, slots: np.ndarray) -> None:
         shape = len(slots), len(self.strands), self.count
@@ -142,10 +144,6 @@ class IslandHost:
 
     def members(self, slots: np.ndarray) -> np.ndarray:
         return np.concatenate([islands.members[slots, ..., : goal.size] for goal, _, islands in self.strands], axis=3)
-
-
-def _arrivals(sends: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(sends[..., :-1])
 
 
 def _of_best(values: np.ndarray, best: np.ndarray) -> np.ndarray:

@@ -33,9 +33,12 @@ class Team:
         """On the leader, the replies of all ranks in order."""
         return [reply]
 
-    def exchange(self, outgoing: np.ndarray, incoming: np.ndarray) -> None:
-        """Passes `outgoing` to the next rank on the ring. An empty array costs no message."""
-        incoming[:] = outgoing
+    def exchange(self, outgoing: np.ndarray | None, room: np.ndarray) -> int:
+        """Passes `outgoing` rows to the next rank on the ring, and gives how many the rank before put in `room`.
+
+        No message is sent for None, and none is awaited if there is no room.
+        """
+        raise NotImplementedError("a team of one has no neighbours")
 
     def take_least(self, values: np.ndarray) -> None:
         """Makes each of `values` the least that any rank has."""

@@ -15,6 +15,7 @@ from ddenn.settings import DDESettings
 _LOOKUPS_A_GENERATION = 2**24  # on one rank: about 2 ms, far more than a message costs
 _WEIGHTS_IN_FLIGHT = 2**23  # of a team, whose leader holds them all at a checkpoint
 _COINS_AN_ORDER = 2**22
+_MOST_STRETCH = 8
 
 
 class IslandSearch:
@@ -75,7 +76,7 @@ class IslandSearch:
         }
 
     def _evolve(self, generations: int, traced: bool) -> None:
-        started, settings, done = time.perf_counter(), self.settings, self.generation
+        started, working, settings, done = time.perf_counter(), time.thread_time(), self.settings, self.generation
         coins = np.zeros((len(self.slots), settings.islands, -(-generations // 8)), np.uint8)
         if settings.islands > 1:
             de.toss(philox.key(settings.seed), self.runs[self.slots], done, generations, float(settings.phi), coins)
@@ -89,7 +90,9 @@ class IslandSearch:
         self.migrations[self.slots] += np.einsum("kib->ki", np.bitwise_count(coins), dtype=np.uint32)
         self.generation += generations
         if generations:
-            fitting = int(ROUND_SECONDS / 2 * generations / (time.perf_counter() - started))
+            # Ranks that share a core take longer over an order, or its fixed costs would grow with their number.
+            seconds = max(time.thread_time() - working, (time.perf_counter() - started) / _MOST_STRETCH)
+            fitting = int(ROUND_SECONDS / 2 * generations / seconds)
             self.stride = max(1, min(fitting, 4 * self.stride, _COINS_AN_ORDER // coins[..., 0].size))
 
     def _observe(self) -> Columns:

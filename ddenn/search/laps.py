@@ -1,0 +1,64 @@
+"""A lap: the generations of one order on one rank, and the migrants that cross to and from its neighbours.
+
+The coins are known ahead, so both neighbours number the letters alike: by run, then by generation.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddenn.kernels.compile import inline
+
+ADDRESS, COST, WRONG = -3, -2, -1
+
+
+class Mail(NamedTuple):
+    """Migrants, one a row. Both arrays view one buffer, whose rows end with ADDRESS, COST and WRONG as reals."""
+
+    weights: np.ndarray
+    reals: np.ndarray
+
+
+class Lap(NamedTuple):
+    """Arrays from `slots` to `next_out` have a row for each run."""
+
+    done: int  # generations before the lap
+    length: int
+    whole_ring: bool  # if so, no letter leaves the rank
+    slots: np.ndarray
+    coins: np.ndarray  # of the island before those hosted, and then of these
+    steps: np.ndarray  # generations taken
+    until: np.ndarray
+    mailed: np.ndarray  # generations whose letter has been posted
+    next_in: np.ndarray  # addresses
+    next_out: np.ndarray
+    in_hand: np.ndarray
+    rows: np.ndarray  # where in the inbox each address is, or -1 before it has come
+    inbox: Mail  # with two spare rows
+    outbox: Mail
+
+
+def _mail(letters: int, width: int) -> Mail:
+    reals = np.empty((letters, width // 4 + 3))
+    return Mail(reals.view(np.int16), reals)
+
+
+def lap_for(slots: np.ndarray, done: int, length: int, coins: np.ndarray, width: int, whole_ring: bool) -> Lap:
+    steps, until, mailed, next_in, next_out, in_hand = np.zeros((6, len(slots)), np.int64)
+    coming = leaving = 0
+    if not whole_ring:
+        letters = np.bitwise_count(coins[:, [0, -1]]).sum(axis=2, dtype=np.int64)
+        next_in[:], next_out[:] = (letters.cumsum(axis=0) - letters).T
+        coming, leaving = letters.sum(axis=0)
+    progress = steps, until, mailed, next_in, next_out, in_hand, np.full(coming, -1)
+    return Lap(done, length, whole_ring, slots, coins, *progress, _mail(coming + 2, width), _mail(leaving, width))
+
+
+def note_arrivals(lap: Lap, start: int, stop: int) -> None:
+    lap.rows[lap.inbox.reals[start:stop, ADDRESS].astype(np.int64)] = np.arange(start, stop)
+
+
+@inline
+def sends(lap: Lap, k: int, island: int, step: int) -> bool:
+    """Whether hosted `island` of run k sends its best on before this step. Island -1 is the one before them."""
+    return (lap.coins[k, island + 1, step >> 3] >> (step & 7)) & 1 == 1
