@@ -49,6 +49,10 @@ class Objective(NamedTuple):
     penalty: float = 0.0
     margin: int = 0
 
+    @property
+    def lookups_a_member(self) -> int:
+        return self.lookups.size + len(self.recipe)
+
     def costing(self, penalty: float, margin: int) -> "Objective":
         """The objective as kernels take it: read-only, as shared memory is, so that they are compiled only once."""
         for array in self:

@@ -18,6 +18,7 @@ from ddenn.search.loop import Team, portion
 from ddenn.settings import DDESettings
 
 _RUNS_A_GENERATION_AHEAD = 16
+_LOOKUPS_A_MESSAGE = 2**21  # take about as long as a few messages
 
 
 class _Strand(NamedTuple):
@@ -92,8 +93,9 @@ class IslandHost:
         """Breeds and trades letters by turns. A message, even an empty one, goes out each turn until all are sent."""
         (goal, rules, islands), lap = strand, lap_for(slots, done, count, coins, self.width, self.team.size == 1)
         breed = partial(de.evolve, rules, islands, goal, self.scratch, self.nursery, lap)
-        # Runs get unevenly far before they wait, which evens out between ranks only over many runs.
-        reach = max(1, len(slots) // _RUNS_A_GENERATION_AHEAD)
+        # Runs get unevenly far before they wait, so ranks would idle unless the runs are many or the work is slight.
+        lookups = len(slots) * self.count * self.settings.population * goal.lookups_a_member
+        reach = max(1, len(slots) // _RUNS_A_GENERATION_AHEAD, _LOOKUPS_A_MESSAGE // max(1, lookups))
         unsent, received = len(lap.outbox.weights), 0
         while unsent or received < len(lap.rows):
             posted = breed(reach)

@@ -26,7 +26,7 @@ class IslandSearch:
         self.sizes = [goal.size for goal in host.goals]
         self.rows = np.array([max(1, len(goal.lookups)) for goal in host.goals])
         members = self.settings.islands * self.settings.population
-        lookups = members * sum(goal.lookups.size + len(goal.recipe) for goal in host.goals) // crew.team.size
+        lookups = members * sum(goal.lookups_a_member for goal in host.goals) // crew.team.size
         self.capacity = max(1, min(_LOOKUPS_A_GENERATION // lookups, _WEIGHTS_IN_FLIGHT // (members * sum(self.sizes))))
         self.slots = np.empty(0, np.int64)
         self.generation = 0
