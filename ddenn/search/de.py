@@ -144,7 +144,7 @@ def evolve(
         for k in lap.in_hand[:in_hand]:
             lap.steps[k] += 1
             _note_if_solved(rules, islands, lap.slots[k], lap.done + lap.steps[k])
-    return posted
+    return int(posted)
 
 
 @kernel
