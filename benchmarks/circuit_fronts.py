@@ -17,10 +17,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 
 from ddenn import CircuitClassifier
-from ddenn.nets.circuit.ports import Port
-from ddenn.nets.circuit.size import has_yosys
-from ddenn.problems.circuit.trees import CRITERIA, grow
-from ddenn.problems.rows import Rows
+from ddenn.circuits.ports import Port
+from ddenn.circuits.search.trees import CRITERIA, grow
+from ddenn.circuits.size import has_yosys
+from ddenn.data.rows import Rows
 
 BUDGETS = 25, 100, 400, 1600
 Front = dict[int, tuple[float, int | None]]  # for each budget, the test accuracy and the LUTs

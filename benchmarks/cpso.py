@@ -26,10 +26,10 @@ import numpy as np
 from ddenn.config import Request
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
+from ddenn.engine.trainer import solo_queue
 from ddenn.experiment.setup import load_setup
-from ddenn.problems.mlp import CPSOTrainer
-from ddenn.problems.trainer import solo_queue
-from ddenn.shortcuts.pso.grouping import parts_for
+from ddenn.networks.mlp.kernels.grouping import parts_for
+from ddenn.networks.mlp.trainer import CPSOTrainer
 
 ITERATIONS, PARTICLES = 100, 50
 TRAINER: Any = load_setup(Request.parse("cpso", "mnist", {"iterations": ITERATIONS})).trainer()

@@ -28,10 +28,10 @@ from scipy.optimize import differential_evolution
 from ddenn.columns import stack
 from ddenn.data.monks import load_monk
 from ddenn.data.options import DataOptions
-from ddenn.problems.rows import Rows
-from ddenn.problems.threshold import DDETrainer
-from ddenn.problems.trainer import solo_queue
-from ddenn.settings import DDESettings
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import solo_queue
+from ddenn.networks.threshold.trainer import DDETrainer
+from ddenn.optimisers.de.settings import DDESettings
 
 SETTINGS = DDESettings(strategy="dde2", population=36, iterations=100, stop_error=0)
 MONK = load_monk("monk2", DataOptions(), integer=True, seed=0)

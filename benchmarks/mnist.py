@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 from ddenn.columns import stack
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
-from ddenn.problems import mlp
-from ddenn.problems.rows import Rows
-from ddenn.problems.trainer import solo_queue
-from ddenn.settings import CPSOSettings
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import solo_queue
+from ddenn.networks.mlp import trainer as mlp
+from ddenn.optimisers.pso.settings import CPSOSettings
 
 DATA = load_problem("mnist", DataOptions(), integer=False, seed=0)
 TRAIN, TEST = Rows(DATA.train_x, DATA.train_y), Rows(DATA.test_x, DATA.test_y)

@@ -16,11 +16,11 @@ from ddenn.columns import stack
 from ddenn.data.dataset import Dataset
 from ddenn.data.monks import load_monk
 from ddenn.data.options import DataOptions
-from ddenn.problems.rows import Rows
-from ddenn.problems.threshold import DDETrainer
-from ddenn.problems.threshold_tuning import steadiest, tuned
-from ddenn.problems.trainer import one_by_one, solo_queue
-from ddenn.settings import DDESettings
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import one_by_one, solo_queue
+from ddenn.networks.threshold.trainer import DDETrainer
+from ddenn.networks.threshold.tuning import steadiest, tuned
+from ddenn.optimisers.de.settings import DDESettings
 
 PROBLEMS = {f"MONK-{number}": load_monk(f"monk{number}", DataOptions(), integer=True, seed=0) for number in (1, 2, 3)}
 BITS = ("ternary", 2, 3, 4, 6)

@@ -1,29 +1,34 @@
 """Search without gradients, on a laptop or an MPI cluster: for functions, neural networks and circuits."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+from ddenn.moved import MovedModules
+
+__version__ = "0.3.0"
+
+sys.meta_path.append(MovedModules())
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
     "minimize": "ddenn.library",
     "run": "ddenn.library",
     "objective": "ddenn.library",
-    "Problem": "ddenn.problems.function",
-    "NetworkProblem": "ddenn.problems.network",
-    "DenseModel": "ddenn.nets.dense",
+    "Problem": "ddenn.functions.problem",
+    "NetworkProblem": "ddenn.functions.network",
+    "DenseModel": "ddenn.networks.dense",
     "load": "ddenn.report.frames",
     "load_model": "ddenn.model",
     "export": "ddenn.exporters",
     "PiSigmaClassifier": "ddenn.estimators",
     "CPSOClassifier": "ddenn.estimators",
     "CircuitClassifier": "ddenn.estimators.circuit",
-    "Space": "ddenn.search.optimiser",
-    "DifferentialEvolution": "ddenn.search.de.evolution",
-    "CooperativePSO": "ddenn.search.pso",
-    "DDESettings": "ddenn.settings",
-    "CPSOSettings": "ddenn.settings",
+    "Space": "ddenn.optimisers.protocol",
+    "DifferentialEvolution": "ddenn.optimisers.de.evolution",
+    "CooperativePSO": "ddenn.optimisers.pso",
+    "DDESettings": "ddenn.optimisers.de.settings",
+    "CPSOSettings": "ddenn.optimisers.pso.settings",
     "InputError": "ddenn.errors",
     "Paused": "ddenn.errors",
 }

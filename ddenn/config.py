@@ -12,16 +12,15 @@ from typing import Any
 
 from ddenn.data.options import FILE_OPTIONS, NAMED_PROBLEMS, DataOptions
 from ddenn.errors import InputError
+from ddenn.methods import METHODS, Settings
+from ddenn.optimisers.settings import settle
 from ddenn.options import checked, choice, flag, optional, options_of, parse_options, switch, whole
-from ddenn.settings import METHODS, Settings
 from ddenn.user_code import is_reference
 
 PRESET = choice("paper", "tuned")
 RUNS = whole(1, 10**6)
 RANKS = optional(whole(1, 10**6))
-DEFAULT_RUNS = {"dde": 30, "cpso": 1, "circuit": 1}
 _KINDS = {"rows": "a model of labelled rows", "function": "a function", "network": "a network on a score"}
-_CLERC = {"cognitive": 2.05, "social": 2.05}
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,13 @@ class Request:
         values = dict(values)
         preset = values.pop("preset", "paper" if problem.lower() in NAMED_PROBLEMS and not in_memory else "tuned")
         same = checked("same_objective", values.pop("same_objective", False), switch)
-        given = parse_options(values, METHODS[method], DataOptions)
+        given = parse_options(values, METHODS[method].settings, DataOptions)
         options = DataOptions(**{name: given.pop(name) for name in options_of(DataOptions) if name in given})
         request = cls(method, problem, checked("preset", preset, PRESET), given, options, in_memory, same)
         if not request.is_own_objective:
             request.require_kind("rows")
         if request.preset == "paper":
-            settle(method, {}, request.given)  # refuses a bad combination before any data is read
+            settle(METHODS[method].settings, {}, request.given)  # refuses a bad combination before any data is read
         return request
 
     @property
@@ -62,11 +61,6 @@ class Request:
         for name in (*self.given, *chosen):
             if name not in applying:
                 raise InputError(f"{flag(name)} does not apply to {_KINDS[kind]}")
-
-
-def settle(method: str, preset: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:
-    """The paper's settings, overridden by a preset's, overridden by those given."""
-    return METHODS[method](**{**preset, **(_CLERC if given.get("constriction") else {}), **given})
 
 
 @dataclass(frozen=True)
@@ -103,7 +97,7 @@ class Config:
 
 @cache
 def _defaults(method: str) -> dict[str, Any]:
-    return json.loads(json.dumps(asdict(METHODS[method]()) | asdict(DataOptions())))
+    return json.loads(json.dumps(asdict(METHODS[method].settings()) | asdict(DataOptions())))
 
 
 def with_defaults(description: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,7 +109,7 @@ def with_defaults(description: Mapping[str, Any]) -> dict[str, Any]:
 
 def settings_of(method: str, kind: str) -> list[str]:
     """The names of the settings and data options that make an experiment on this kind of problem."""
-    names = [name for name, entry in options_of(METHODS[method]).items() if kind in entry.metadata["kinds"]]
+    names = [name for name, entry in options_of(METHODS[method].settings).items() if kind in entry.metadata["kinds"]]
     return names + [name for name in options_of(DataOptions) if kind == "rows" and name not in FILE_OPTIONS]
 
 

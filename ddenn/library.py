@@ -14,18 +14,18 @@ import numpy as np
 from ddenn.cli.console import Console
 from ddenn.cluster.joining import joined
 from ddenn.cluster.ranks import Cluster
-from ddenn.config import DEFAULT_RUNS, RANKS, RUNS, Request
+from ddenn.config import RANKS, RUNS, Request
+from ddenn.engine.plain import Stop
 from ddenn.errors import InputError
 from ddenn.experiment.assigning import assignment_for
 from ddenn.experiment.conduct import Assignment, conduct
+from ddenn.functions.objective import CALL, Call
+from ddenn.functions.problem import Problem
 from ddenn.kernels.blas import one_blas_thread
-from ddenn.nets.dense import dense_model
+from ddenn.methods import METHODS
+from ddenn.networks.dense import dense_model
+from ddenn.optimisers.protocol import Optimiser
 from ddenn.options import checked, choice, number
-from ddenn.problems.function import Problem
-from ddenn.problems.objective import CALL, Call
-from ddenn.search.optimiser import Optimiser
-from ddenn.search.plain import Stop
-from ddenn.settings import METHODS
 from ddenn.store.results import Results
 from ddenn.user_code import UserCodeError
 
@@ -217,7 +217,7 @@ def _search(
         raise InputError(f"the problem must be a ddenn.Problem, a name or a path, not {type(problem).__name__}")
     own = problem if isinstance(problem, Problem) else None
     request = Request.parse(method, own.name if own else str(problem), settings, in_memory=own is not None)
-    count = checked("runs", DEFAULT_RUNS[method] if runs is None else runs, RUNS)
+    count = checked("runs", METHODS[method].default_runs if runs is None else runs, RUNS)
     interval = checked("checkpoint_every", checkpoint_every, number(0, 1e9))
     sharing = checked("ranks_per_run", ranks_per_run, RANKS)
     path = None if out is None else Path(out)
@@ -282,6 +282,6 @@ def objective(problem: str | os.PathLike[str], method: str = "dde", **settings: 
     >>> len(monk.bounds), monk([0] * 36), monk.measure([0] * 36)["test_accuracy"]
     (36, 0.5, 0.5)
     """
-    from ddenn.problems.rows import RowsObjective
+    from ddenn.experiment.rows import RowsObjective
 
     return RowsObjective(Request.parse(checked("method", method, choice("dde", "cpso")), str(problem), settings))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,15 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import ddenn
+from ddenn.circuits.network import NO_WEIGHTS, Circuit
+from ddenn.circuits.stored import stored_circuits
 from ddenn.columns import run_numbers
 from ddenn.data.encoder import Encoder
 from ddenn.errors import InputError
-from ddenn.nets.description import Network, network_from
-from ddenn.nets.mlp import MLP
+from ddenn.networks.dense import DenseModel, dense_model
+from ddenn.networks.description import network_from
+from ddenn.networks.mlp.network import MLP
+from ddenn.networks.threshold.network import Feedforward, PiSigma
 
 if TYPE_CHECKING:
     from ddenn.store.results import Results
 
+Network = PiSigma | Feedforward | MLP | Circuit
 _CELLS_AT_ONCE = 2**20
 
 
@@ -69,7 +73,7 @@ class Model:
         return np.concatenate([apply(self.weights, x[start : start + block]) for start in range(0, len(x) or 1, block)])
 
 
-def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int | None = None) -> Model:
+def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int | None = None) -> Model | DenseModel:
     """Loads a trained model from a result file.
 
     Parameters
@@ -103,13 +107,12 @@ def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int 
     if run is not None and run not in numbers:
         raise InputError(f"{path} has no finished run {run} (--run); its runs are {numbers.min()} to {numbers.max()}")
     if results.config.get("method") == "circuit":
-        return import_module("ddenn.circuit_model").circuit_from(results, run, max_luts)
+        return circuit_models(results, run, max_luts)[0]
     if max_luts is not None:
         raise InputError(f"--max-luts chooses among the circuits of `ddenn circuit`, and {path} holds none")
     try:
         row = best_row(results) if run is None else int(np.argmax(numbers == run))
         if kind == "network":
-            dense_model = import_module("ddenn.nets.dense").dense_model
             return dense_model(results.model["network"], results.runs["x"][row], int(numbers[row]))
         network, encoder = network_from(results.model["network"]), Encoder.from_description(results.model["encoder"])
         weights = results.runs["weights"][row]
@@ -118,6 +121,16 @@ def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int 
     if weights.shape != (network.size,) or network.inputs != encoder.inputs:
         raise InputError(f"{path} is damaged: its weights, network and encoder do not fit together")
     return Model(network, weights, encoder, int(numbers[row]))
+
+
+def circuit_models(results: "Results", run: int | None = None, max_luts: int | None = None) -> list[Model]:
+    """The circuits of a result file that fit `max_luts`, with the best on validation rows first."""
+    circuits = stored_circuits(results, run, max_luts)
+    try:
+        encoder = Encoder.from_description(results.model["encoder"])
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"the result file is damaged: its encoder is incomplete ({error})") from None
+    return [Model(circuit, NO_WEIGHTS, encoder, number) for circuit, number in circuits]
 
 
 def best_row(results: "Results") -> int:

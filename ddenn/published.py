@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from ddenn.settings import METHODS
-from ddenn.settings.cpso import paper_settings
+from ddenn.methods import METHODS
+from ddenn.optimisers.pso.settings import paper_settings
 
 
 class DDERow(NamedTuple):
@@ -63,7 +63,7 @@ _WHOLE_DATA = {"train_rows": None, "validation": None, "test": None, "image_size
 def departures(config: Mapping[str, Any]) -> list[str]:
     """The names of the settings in `config` that are not its paper's, apart from those that the paper sweeps."""
     method = config["method"]
-    defaults = {entry.name: entry.default for entry in fields(METHODS[method])} | _WHOLE_DATA
+    defaults = {entry.name: entry.default for entry in fields(METHODS[method].settings)} | _WHOLE_DATA
     paper = defaults | (paper_settings(config) if method == "cpso" else {})
     stored = defaults | {name: tuple(value) if isinstance(value, list) else value for name, value in config.items()}
     return [name for name, value in paper.items() if name not in ("seed", *_SWEPT[method]) and stored[name] != value]

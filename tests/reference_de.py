@@ -4,7 +4,7 @@ import numpy as np
 
 from ddenn import streams
 from ddenn.kernels import philox
-from ddenn.settings.dde import DONORS
+from ddenn.optimisers.de.settings import DONORS
 
 
 def mutate(strategy, f, own, best, r):

@@ -5,9 +5,9 @@ import pytest
 from launching import assert_equal_tables, tables
 
 from ddenn import load_model
+from ddenn.circuits.size import count_luts
 from ddenn.cli.main import main
 from ddenn.errors import InputError
-from ddenn.nets.circuit.size import count_luts
 
 TRAIN = "circuit pumps.csv --target state --max-luts 12 --effort 0.1 --iterations 10 --quiet"
 

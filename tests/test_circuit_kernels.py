@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from samples.circuits import PORTS, random_circuit, random_rows
 
-from ddenn.nets.circuit.network import NO_WEIGHTS, unit_outputs
-from ddenn.nets.circuit.ports import Port
-from ddenn.problems.circuit.goal import Goal
-from ddenn.problems.circuit.islands import NO_MIGRANTS, Annealer
-from ddenn.problems.circuit.units import Catalogue
-from ddenn.settings.circuit import CircuitSettings
-from ddenn.shortcuts.circuit.context import FACTOR_PRICE, PRODUCT_PRICE, tally
-from ddenn.shortcuts.circuit.products import anneal, drop_cheapest
-from ddenn.shortcuts.circuit.state import BINS, NONE, Genome
+from ddenn.circuits.kernels.context import FACTOR_PRICE, PRODUCT_PRICE, tally
+from ddenn.circuits.kernels.products import anneal, drop_cheapest
+from ddenn.circuits.kernels.state import BINS, NONE, Genome
+from ddenn.circuits.network import NO_WEIGHTS, unit_outputs
+from ddenn.circuits.ports import Port
+from ddenn.circuits.search.goal import Goal
+from ddenn.circuits.search.islands import NO_MIGRANTS, Annealer
+from ddenn.circuits.search.units import Catalogue
+from ddenn.circuits.settings import CircuitSettings
 
 ROWS, FITTED, CLASSES = 333, 270, 3
 X = random_rows(ROWS, seed=2)

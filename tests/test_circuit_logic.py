@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from samples.circuits import PORTS, random_circuit, random_rows
 
+from ddenn.circuits.logic import Logic, logic_of
+from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, PairAtLeast
+from ddenn.circuits.ports import Port
+from ddenn.circuits.size import module_text
 from ddenn.errors import InputError
-from ddenn.nets.circuit.logic import Logic, logic_of
-from ddenn.nets.circuit.network import NO_WEIGHTS, AtLeast, Circuit, PairAtLeast
-from ddenn.nets.circuit.ports import Port
-from ddenn.nets.circuit.size import module_text
 
 
 def simulate(logic, fields, folder):

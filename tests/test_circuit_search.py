@@ -10,16 +10,16 @@ from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import check_estimator
 
 from ddenn import CircuitClassifier
+from ddenn.circuits.logic import logic_of
+from ddenn.circuits.search.ports import fit_ports
+from ddenn.circuits.search.trainer import CircuitTrainer
+from ddenn.circuits.settings import CircuitSettings
+from ddenn.circuits.size import count_luts, module_text
 from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import one_by_one, solo_search
 from ddenn.errors import InputError
 from ddenn.exporters.circuit_rules import rules_text
-from ddenn.nets.circuit.logic import logic_of
-from ddenn.nets.circuit.size import count_luts, module_text
-from ddenn.problems.circuit.ports import fit_ports
-from ddenn.problems.circuit.trainer import CircuitTrainer
-from ddenn.problems.rows import Rows
-from ddenn.problems.trainer import one_by_one, solo_search
-from ddenn.settings.circuit import CircuitSettings
 
 
 @pytest.fixture

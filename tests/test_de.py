@@ -7,14 +7,14 @@ import reference_de
 from ddenn.columns import stack
 from ddenn.data.monks import load_monk
 from ddenn.data.options import DataOptions
-from ddenn.nets.threshold import PiSigma
-from ddenn.nets.threshold_scorer import objective
-from ddenn.search.workers import RankGroup, Workers
-from ddenn.settings import DDESettings
-from ddenn.shortcuts.de.breeding import TERMS
-from ddenn.shortcuts.de.epochs import EpochPlan
-from ddenn.shortcuts.de.islands import IslandWorker
-from ddenn.shortcuts.de.ring import IslandSearch
+from ddenn.engine.workers import RankGroup, Workers
+from ddenn.networks.threshold.kernels.breeding import TERMS
+from ddenn.networks.threshold.kernels.epochs import EpochPlan
+from ddenn.networks.threshold.kernels.islands import IslandWorker
+from ddenn.networks.threshold.kernels.ring import IslandSearch
+from ddenn.networks.threshold.network import PiSigma
+from ddenn.networks.threshold.scorer import objective
+from ddenn.optimisers.de.settings import DDESettings
 
 MONK = load_monk("monk3", DataOptions(), integer=True, seed=0)
 

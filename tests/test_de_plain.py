@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 
 from ddenn import DDESettings, DifferentialEvolution, Space
 from ddenn.columns import stack, take
-from ddenn.problems.rows import Rows
-from ddenn.problems.threshold import DDETrainer
-from ddenn.problems.trainer import solo_queue, solo_search
-from ddenn.search.de.adaptation import ADAPTATIONS
-from ddenn.search.de.archive import Archive
-from ddenn.search.de.boundaries import BOUNDARIES, Strays
-from ddenn.search.de.migration import TOPOLOGIES, migrate
-from ddenn.search.de.mutations import MUTATIONS
-from ddenn.settings.common import Start
-from ddenn.shortcuts.de.breeding import TERMS
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import solo_queue, solo_search
+from ddenn.networks.threshold.kernels.breeding import TERMS
+from ddenn.networks.threshold.trainer import DDETrainer
+from ddenn.optimisers.de.adaptation import ADAPTATIONS
+from ddenn.optimisers.de.archive import Archive
+from ddenn.optimisers.de.boundaries import BOUNDARIES, Strays
+from ddenn.optimisers.de.migration import TOPOLOGIES, migrate
+from ddenn.optimisers.de.mutations import MUTATIONS
+from ddenn.optimisers.settings import Start
 from ddenn.streams import NumpyDraws
 
 X = np.random.default_rng(0).integers(-3, 4, (40, 3)).astype(np.int8)

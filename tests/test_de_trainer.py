@@ -8,13 +8,13 @@ import pytest
 from ddenn.columns import stack, take
 from ddenn.data.monks import load_monk
 from ddenn.data.options import DataOptions
+from ddenn.data.rows import Rows
+from ddenn.engine.loop import RunQueue
+from ddenn.engine.trainer import one_by_one, solo_queue
+from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
-from ddenn.problems.rows import Rows
-from ddenn.problems.threshold import DDETrainer
-from ddenn.problems.trainer import one_by_one, solo_queue
-from ddenn.search.loop import RunQueue
-from ddenn.search.workers import RankGroup, Workers
-from ddenn.settings import DDESettings
+from ddenn.networks.threshold.trainer import DDETrainer
+from ddenn.optimisers.de.settings import DDESettings
 
 
 def monk(name):

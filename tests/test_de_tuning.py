@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from test_de_trainer import blobs, monk, tables
 
-from ddenn.problems import threshold_tuning
-from ddenn.problems.rows import Rows
-from ddenn.problems.threshold import DDETrainer
-from ddenn.problems.threshold_tuning import STRENGTHS, sample, steadiest
-from ddenn.problems.trainer import one_by_one, solo_queue
-from ddenn.settings import DDESettings
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import one_by_one, solo_queue
+from ddenn.networks.threshold import tuning as threshold_tuning
+from ddenn.networks.threshold.trainer import DDETrainer
+from ddenn.networks.threshold.tuning import STRENGTHS, sample, steadiest
+from ddenn.optimisers.de.settings import DDESettings
 
 
 def tuned(train, test, classes, spread=one_by_one, **given):

@@ -33,7 +33,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_source_files_that_are_named_exist():
     names = {name for page in PAGES for name in re.findall(r"`([\w/-]+/[\w-]+\.(?:py|toml|sbatch))`", prose(page))}
-    assert "search/optimiser.py" in names
+    assert "optimisers/protocol.py" in names
     assert {name for name in names if not (ROOT / name).exists() and not (ROOT / "ddenn" / name).exists()} == set()
 
 

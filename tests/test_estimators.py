@@ -23,8 +23,9 @@ from threadpoolctl import threadpool_info
 from ddenn import CPSOClassifier, PiSigmaClassifier
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
+from ddenn.optimisers.de.settings import DDESettings
+from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.options import options_of
-from ddenn.settings import CPSOSettings, DDESettings
 
 QUICK = [
     PiSigmaClassifier(iterations=60, islands=4, penalty=0.01),

@@ -24,8 +24,8 @@ from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
 from ddenn.data.monks import attributes
 from ddenn.errors import InputError
 from ddenn.exporters.bus import signed_bits
-from ddenn.nets.mlp import MLP
-from ddenn.nets.threshold import Feedforward, PiSigma
+from ddenn.networks.mlp.network import MLP
+from ddenn.networks.threshold.network import Feedforward, PiSigma
 
 
 def check_all_agree(tmp_path, capsys, network, encoder, weights, rows):

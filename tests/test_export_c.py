@@ -13,9 +13,9 @@ from ddenn.errors import InputError
 from ddenn.exporters import export
 from ddenn.exporters.cuts import decimals_of, narrow_cut, real_cuts, whole_cut
 from ddenn.model import Model
-from ddenn.nets.dense import Dense, DenseModel
-from ddenn.nets.mlp import MLP
-from ddenn.nets.threshold import PiSigma
+from ddenn.networks.dense import Dense, DenseModel
+from ddenn.networks.mlp.network import MLP
+from ddenn.networks.threshold.network import PiSigma
 
 
 def avr_sections(folder, *flags):

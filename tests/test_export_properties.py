@@ -8,7 +8,7 @@ from samples.toolchain import classes_from_integers, classes_from_reals, simulat
 from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
 from ddenn.exporters import export
 from ddenn.model import Model
-from ddenn.nets.threshold import Feedforward, PiSigma, vote_table
+from ddenn.networks.threshold.network import Feedforward, PiSigma, vote_table
 
 ROWS = 80
 
@@ -64,7 +64,7 @@ def test_integer_networks(tmp_path, seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_circuits(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr("ddenn.nets.circuit.size.has_yosys", lambda: False)  # counting is slow, and changes no answer
+    monkeypatch.setattr("ddenn.circuits.size.has_yosys", lambda: False)  # counting is slow, and changes no answer
     random = np.random.default_rng(seed)
     model = random_model(voting=seed % 2 == 0, classes=int(random.integers(2, 7)), rules=seed * 5, seed=seed)
     check_every_export(tmp_path, model, random_rows(200, seed), random)

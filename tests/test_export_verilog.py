@@ -10,15 +10,15 @@ from samples.circuits import random_model, random_rows
 from samples.models import write_rows
 from samples.toolchain import classes_from_integers, luts, predicted, simulate, simulated_classes
 
+from ddenn.circuits.wires import Wire
 from ddenn.cli.main import main
 from ddenn.data.encoder import Encoder, NumberColumn
 from ddenn.errors import InputError
 from ddenn.exporters import export
 from ddenn.exporters.pipeline import stages_of
 from ddenn.model import Model
-from ddenn.nets.dense import Dense, DenseModel
-from ddenn.nets.threshold import PiSigma
-from ddenn.nets.wires import Wire
+from ddenn.networks.dense import Dense, DenseModel
+from ddenn.networks.threshold.network import PiSigma
 
 
 def pi_sigma(levels, weights=(29, -28, -5, -13, 4, -32, -19, 27, 7, -10, -2, -32)):

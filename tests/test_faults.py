@@ -60,7 +60,7 @@ def test_help_is_printed_once(ddenn):
 FAULTY = """
     import os, sys
     from ddenn.cli.main import main
-    from ddenn.search import workers
+    from ddenn.engine import workers
 
     obey, orders = workers._carry_out, iter(range(5))
 

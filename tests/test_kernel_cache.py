@@ -17,20 +17,20 @@ def factor():
 """
 CALLER = """
 from ddenn.kernels.compile import kernel
-from ddenn.nets.callee import factor
+from ddenn.networks.callee import factor
 
 @kernel
 def scaled(x):
     return x * factor()
 """
-PROGRAM = "from ddenn.shortcuts.caller import scaled; print(scaled(7), 'hit' if scaled.stats.cache_hits else 'miss')"
+PROGRAM = "from ddenn.circuits.caller import scaled; print(scaled(7), 'hit' if scaled.stats.cache_hits else 'miss')"
 
 
 @pytest.fixture
 def site(tmp_path):
     shutil.copytree(ROOT / "ddenn", tmp_path / "site/ddenn", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "site/ddenn/nets/callee.py").write_text(CALLEE.format(2))
-    (tmp_path / "site/ddenn/shortcuts/caller.py").write_text(CALLER)
+    (tmp_path / "site/ddenn/networks/callee.py").write_text(CALLEE.format(2))
+    (tmp_path / "site/ddenn/circuits/caller.py").write_text(CALLER)
     (tmp_path / "tmp").mkdir()
     return tmp_path / "site"
 
@@ -63,7 +63,7 @@ def test_a_read_only_install_and_home_still_have_a_cache(start, site, tmp_path):
 
 def test_one_process_compiles_and_a_change_in_a_called_file_is_seen(start, site):
     assert sorted(map(said, [start() for _ in range(3)])) == ["14 hit", "14 hit", "14 miss"]
-    (site / "ddenn/nets/callee.py").write_text(CALLEE.format(3))
+    (site / "ddenn/networks/callee.py").write_text(CALLEE.format(3))
     assert said(start()) == "21 miss"
 
 
@@ -80,7 +80,7 @@ import signal
 from numba.core import event
 from ddenn.cluster.joining import joined
 from ddenn.errors import Paused
-from ddenn.shortcuts.caller import scaled
+from ddenn.circuits.caller import scaled
 
 class Signaller(event.Listener):
     def on_start(self, _):

@@ -12,17 +12,17 @@ LAYERS = [
     {"estimators", "report"},
     {"exporters"},
     {"experiment"},
-    {"circuit_model"},
-    {"model"},
-    {"store", "cluster"},
-    {"problems"},
+    {"model", "functions"},
+    {"setup"},
     {"config", "published"},
-    {"shortcuts"},
-    {"nets"},
-    {"search", "settings"},
+    {"methods"},
+    {"networks", "circuits"},
+    {"store", "cluster"},
+    {"engine"},
+    {"optimisers"},
     {"kernels", "data"},
-    {"options", "columns", "streams", "files", "user_code"},
-    {"errors", "__init__"},
+    {"options", "columns", "portions", "streams", "files", "user_code"},
+    {"errors", "moved"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 ONLY_USERS = {"mpi4py": {"cluster"}, "h5py": {"store"}, "matplotlib": {"report"}}
@@ -44,9 +44,9 @@ def test_imports_point_down():
     edges = {
         (part, name[1]) for part, name in imports() if name[0] == "ddenn" and name[1:] not in ([], ["__version__"])
     }
+    edges.remove(("__init__", "moved"))
     assert ("cli", "experiment") in edges
     assert {name for edge in edges for name in edge} <= DEPTH.keys(), "give the new part a layer"
-    edges -= {("search", "settings"), ("settings", "search")}  # settings name the operators, which take settings
     assert {(part, used) for part, used in edges if part != used and DEPTH[used] <= DEPTH[part]} == set()
 
 
@@ -57,4 +57,11 @@ def test_each_heavy_library_has_one_user():
 def test_kernels_lie_where_the_cache_looks_for_changes():
     makers = (["kernel"], ["routine"], ["inline"])
     users = {part for part, name in imports() if name[:3] == ["ddenn", "kernels", "compile"] and name[3:] in makers}
-    assert users == {"kernels", "nets", "shortcuts"}
+    assert users == {"kernels", "networks", "circuits"}
+
+
+def test_only_the_package_and_the_commands_are_imported_by_a_string():
+    users = {
+        path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py") if "import_module(" in path.read_text()
+    }
+    assert users == {"__init__.py", "moved.py", "cli/main.py", "user_code.py"}

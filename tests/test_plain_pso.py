@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from ddenn import streams
-from ddenn.config import settle
 from ddenn.errors import InputError
-from ddenn.search.optimiser import Space
-from ddenn.search.pso import CooperativePSO, presets, swarm
-from ddenn.search.pso.ranges import first_particles, weight_ranges
-from ddenn.settings import CPSOSettings
+from ddenn.optimisers.protocol import Space
+from ddenn.optimisers.pso import CooperativePSO, presets, swarm
+from ddenn.optimisers.pso.ranges import first_particles, weight_ranges
+from ddenn.optimisers.pso.settings import CPSOSettings
+from ddenn.optimisers.settings import settle
 
 MIXED = Space(
     np.array([-5.0, 0, 3, -2, 100, 7, -1e-3]),
@@ -132,7 +132,7 @@ def test_diversity_is_that_of_the_particles_in_the_context():
 
 
 def test_constriction_gives_clercs_constants():
-    constants = swarm.coefficients(settle("cpso", {}, {"constriction": True}))
+    constants = swarm.coefficients(settle(CPSOSettings, {}, {"constriction": True}))
     assert constants == pytest.approx((0.729844, 1.496180, 1.496180), abs=1e-6)
 
 
@@ -193,5 +193,5 @@ def test_only_a_schedule_makes_the_length_matter():
 
 
 def test_it_needs_no_compiler():
-    check = "import sys, ddenn.search.pso; sys.exit('numba' in sys.modules)"
+    check = "import sys, ddenn.optimisers.pso; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

@@ -9,8 +9,8 @@ from ddenn import load_model
 from ddenn.cli.main import main
 from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
 from ddenn.errors import InputError
-from ddenn.nets.mlp import MLP
-from ddenn.nets.threshold import Feedforward, PiSigma
+from ddenn.networks.mlp.network import MLP
+from ddenn.networks.threshold.network import Feedforward, PiSigma
 
 COLUMNS = (NumberColumn("size mm", 0.0, 10.0, 9.0), CategoryColumn("colour", ("blue", "red")))
 BIG_OR_RED = [1, 0, 4, 4]  # the size's level runs from -7 to 7, and red adds 8

@@ -8,24 +8,23 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
 
 from ddenn.columns import stack
-from ddenn.config import settle
+from ddenn.data.rows import Rows
+from ddenn.engine.loop import RunQueue
+from ddenn.engine.trainer import solo_queue
+from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
-from ddenn.nets.mlp import ACTIVATE, MLP
-from ddenn.nets.mlp_blocks import pack, similar_together, source_for
-from ddenn.nets.mlp_layers import net_for
-from ddenn.nets.mlp_scorer import memo_for, refresh, weight_vectors
-from ddenn.problems import mlp
-from ddenn.problems.mlp import CPSOTrainer
-from ddenn.problems.mlp_plain import optimiser_for
-from ddenn.problems.rows import Rows
-from ddenn.problems.trainer import solo_queue
+from ddenn.networks.mlp import trainer as mlp
+from ddenn.networks.mlp.blocks import pack, similar_together, source_for
+from ddenn.networks.mlp.kernels.batches import by_error, one_from_each_stretch
+from ddenn.networks.mlp.kernels.grouping import parts_for
+from ddenn.networks.mlp.layers import net_for
+from ddenn.networks.mlp.network import ACTIVATE, MLP
+from ddenn.networks.mlp.plain import optimiser_for
+from ddenn.networks.mlp.scorer import memo_for, refresh, weight_vectors
+from ddenn.networks.mlp.trainer import CPSOTrainer
+from ddenn.optimisers.pso.settings import CPSOSettings
+from ddenn.optimisers.settings import Start, settle
 from ddenn.published import departures
-from ddenn.search.loop import RunQueue
-from ddenn.search.workers import RankGroup, Workers
-from ddenn.settings import CPSOSettings
-from ddenn.settings.common import Start
-from ddenn.shortcuts.pso.batches import by_error, one_from_each_stretch
-from ddenn.shortcuts.pso.grouping import parts_for
 
 CENTRES = {"move": "centre", "grouping": "unit", "update": "parallel", "bound": None, "radius": 0.1, "particles": 12}
 RESTARTS = {"grouping": "unit", "radius": 0.1, "steps": 3, "activation": "relu", "output": "linear", "loss": "hinge"}
@@ -65,7 +64,7 @@ def examples(rows=75, inputs=19, classes=7, seed=0):
 
 
 def trainer_for(given, classes=7, **shape):
-    settings = settle("cpso", {"hidden": 13, "iterations": 4, "seed": 5}, given)
+    settings = settle(CPSOSettings, {"hidden": 13, "iterations": 4, "seed": 5}, given)
     return CPSOTrainer(settings, examples(classes=classes, **shape), examples(41, classes=classes, seed=1), classes)
 
 

@@ -12,12 +12,12 @@ import ddenn
 from ddenn.columns import stack, take
 from ddenn.config import with_defaults
 from ddenn.errors import InputError
+from ddenn.optimisers.pso.settings import paper_settings
 from ddenn.published import CPSO_TABLE, cpso_cell, dde_row
 from ddenn.report.curves import align
 from ddenn.report.frames import frames_of
 from ddenn.report.groups import read_groups
 from ddenn.report.labels import ranges
-from ddenn.settings.cpso import paper_settings
 from ddenn.store.results import Results, serialise
 
 SCHEDULE = np.unique(np.concatenate([np.arange(21), np.geomspace(20, 5000, 60).round().astype(int)]))

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ddenn.nets.threshold import Feedforward, PiSigma
-from ddenn.nets.threshold_scorer import objective, output_objectives, scores, scratch_for
+from ddenn.networks.threshold.network import Feedforward, PiSigma
+from ddenn.networks.threshold.scorer import objective, output_objectives, scores, scratch_for
 
 
 def fast(network, weights, x, y, largest, penalty=0, margin=0):

@@ -11,9 +11,9 @@ __all__ = ["add_arguments", "run"]
 
 
 def run(args: argparse.Namespace) -> int:
+    from ddenn.circuits.network import Circuit
     from ddenn.exporters.circuit_rules import rules_text
     from ddenn.model import Model, load_model
-    from ddenn.nets.circuit.network import Circuit
 
     model = load_model(args.result, args.run, args.max_luts)
     if not isinstance(model, Model) or not isinstance(model.network, Circuit):

@@ -1,10 +1,10 @@
 """What a training command prints when it has finished."""
 
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
+from ddenn.cli.circuit_summary import circuit_lines
 from ddenn.columns import Columns, take
 from ddenn.published import cpso_cell, dde_row, departures
 from ddenn.store.results import Results
@@ -30,7 +30,7 @@ def summarise(results: Results, wanted: int, path: Path) -> str:
 def _rows_lines(results: Results, runs: Columns) -> Lines:
     facts, method = results.facts, results.config["method"]
     if method == "circuit":
-        lines = import_module("ddenn.cli.circuit_summary").circuit_lines(results, runs)
+        lines = circuit_lines(results, runs)
     else:
         lines = (_dde_lines if method == "dde" else _cpso_lines)(results, runs)
     return [

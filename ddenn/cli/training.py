@@ -7,11 +7,11 @@ from typing import Any
 
 from ddenn.cli.console import Console
 from ddenn.cluster.ranks import Cluster
-from ddenn.config import DEFAULT_RUNS, RANKS, RUNS, Request, spell
+from ddenn.config import RANKS, RUNS, Request, spell
 from ddenn.data.options import DataOptions
+from ddenn.methods import METHODS
+from ddenn.optimisers.pso.settings import paper_settings
 from ddenn.options import checked, flag, number, options_of, switch
-from ddenn.settings import METHODS
-from ddenn.settings.cpso import paper_settings
 
 
 def add_saving_flags(parser: Any) -> None:
@@ -45,7 +45,9 @@ def add_training_flags(parser: argparse.ArgumentParser, method: str) -> None:
         if own
         else "has no effect, since circuits have one preset",
     )
-    parser.add_argument("--runs", default=DEFAULT_RUNS[method], metavar="N", help="independent runs (%(default)s)")
+    parser.add_argument(
+        "--runs", default=METHODS[method].default_runs, metavar="N", help="independent runs (%(default)s)"
+    )
     parser.add_argument("--out", metavar="FILE", help=f"result file (results/{method}-PROBLEM-CONFIGID.h5)")
     parser.add_argument(
         "--overwrite", action="store_true", help="replace the file, where the default is to continue it"
@@ -59,7 +61,7 @@ def add_training_flags(parser: argparse.ArgumentParser, method: str) -> None:
     add_saving_flags(parser)
     paper = paper_settings({}) if method == "cpso" else {}
     for title, options in (
-        ("settings" if method == "circuit" else "settings (the paper's value)", METHODS[method]),
+        ("settings" if method == "circuit" else "settings (the paper's value)", METHODS[method].settings),
         ("data", DataOptions),
     ):
         group = parser.add_argument_group(title)
@@ -73,7 +75,7 @@ def add_training_flags(parser: argparse.ArgumentParser, method: str) -> None:
 
 
 def train(method: str, arguments: argparse.Namespace, cluster: Cluster) -> None:
-    known = ("preset", "same_objective", *options_of(METHODS[method], DataOptions))
+    known = ("preset", "same_objective", *options_of(METHODS[method].settings, DataOptions))
     values = {name: value for name, value in vars(arguments).items() if name in known}
     request = Request.parse(method, arguments.problem, values)
     runs, interval = checked("runs", arguments.runs, RUNS), checkpoint_interval(arguments)

@@ -17,7 +17,7 @@ from ddenn.cluster import memory
 from ddenn.cluster.messages import BYTES_A_MESSAGE, Messenger, Tag
 from ddenn.cluster.ranks import Cluster, Value
 from ddenn.cluster.signals import Signals
-from ddenn.search.workers import RankGroup
+from ddenn.engine.workers import RankGroup
 
 _SPIN_SECONDS = 0.05  # before the first sleep, where every rank has a core
 _SHARED_FROM_BYTES = 2**20

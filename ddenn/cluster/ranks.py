@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from ddenn.cluster.failures import Failure
 from ddenn.cluster.signals import Signals
+from ddenn.engine.workers import RankGroup
 from ddenn.errors import InputError, Paused
-from ddenn.search.workers import RankGroup
 
 Value = TypeVar("Value")
 

@@ -17,8 +17,8 @@ from ddenn.data.encoder import Encoder, InputForm, NumberColumn
 from ddenn.errors import InputError
 from ddenn.kernels.blas import one_blas_thread
 from ddenn.model import Model
+from ddenn.optimisers.settings import SEED
 from ddenn.options import checked
-from ddenn.settings.common import SEED
 
 _CALIBRATION_ROWS = 5000
 

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from ddenn.circuits.network import NO_WEIGHTS
+from ddenn.circuits.search.trainer import CircuitTrainer
+from ddenn.circuits.settings import CircuitSettings
 from ddenn.config import RUNS
 from ddenn.data.encoder import InputForm
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import solo_queue
 from ddenn.estimators.base import Classifier
 from ddenn.estimators.parameters import with_parameters
 from ddenn.exporters.circuit_rules import rules_text
 from ddenn.model import Model
-from ddenn.nets.circuit.network import NO_WEIGHTS
 from ddenn.options import checked, parse_options
-from ddenn.problems.circuit.trainer import CircuitTrainer
-from ddenn.problems.labelled import Rows
-from ddenn.problems.trainer import solo_queue
-from ddenn.settings.circuit import CircuitSettings
 
 
 @with_parameters(CircuitSettings, runs=1)

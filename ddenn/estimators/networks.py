@@ -7,16 +7,18 @@ import numpy as np
 from ddenn.config import PRESET, RUNS
 from ddenn.data.encoder import Encoder, InputForm, NumberColumn, NumberEncoder
 from ddenn.data.options import LEVELS, DataOptions
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import one_by_one, solo_queue
 from ddenn.errors import InputError
 from ddenn.estimators.base import Classifier
 from ddenn.estimators.parameters import with_parameters
+from ddenn.methods import METHODS
 from ddenn.model import Model
-from ddenn.nets.description import network_from
+from ddenn.networks.description import network_from
+from ddenn.optimisers.de.settings import DDESettings
+from ddenn.optimisers.pso.settings import CPSOSettings
+from ddenn.optimisers.settings import Start
 from ddenn.options import checked, parse_options
-from ddenn.problems.rows import Rows, problem_of
-from ddenn.problems.trainer import one_by_one, solo_queue
-from ddenn.settings import METHODS, CPSOSettings, DDESettings
-from ddenn.settings.common import Start
 
 
 class _NetworkClassifier(Classifier):
@@ -30,12 +32,12 @@ class _NetworkClassifier(Classifier):
     def _train(self, x: np.ndarray, y: np.ndarray, given: dict[str, Any]) -> None:
         preset, runs = checked("preset", given.pop("preset"), PRESET), checked("runs", given.pop("runs", 1), RUNS)
         given.pop("levels", None)
-        problem, train, classes = problem_of(self._method), Rows(x, y), len(self.classes_)
-        given = parse_options(given, METHODS[self._method])
+        problem, train, classes = METHODS[self._method].learner(), Rows(x, y), len(self.classes_)
+        given = parse_options(given, METHODS[self._method].settings)
         if not isinstance(given.get("start"), Start | None):
             raise InputError("start must be an array of weights, such as ddenn.load_model(path).weights")
         self.settings_ = problem.settings_for(preset, train, classes, given)
-        trainer = problem.trainer_for(self.settings_, train, Rows(x[:0], y[:0]), classes)
+        trainer = problem.trainer_for(self.settings_, train, Rows(x[:0], y[:0]), self.encoder_)
         trainer.choose(one_by_one)
         self.network_, self.facts_ = network_from(trainer.model["network"]), trainer.facts
         ended = {

@@ -9,7 +9,7 @@ from ddenn.config import Request
 from ddenn.experiment.continuing import setup_to_continue
 from ddenn.experiment.plan import Assignment
 from ddenn.experiment.setup import load_setup
-from ddenn.problems.setup import Setup
+from ddenn.setup import Setup
 
 
 def assignment_for(

@@ -9,12 +9,12 @@ import numpy as np
 
 from ddenn.cluster.ranks import Cluster
 from ddenn.columns import Columns, run_numbers, take
+from ddenn.engine.loop import ROUND_SECONDS, RunQueue
+from ddenn.engine.trainer import Trainer
+from ddenn.engine.workers import Workers, serve
 from ddenn.experiment.forecast import Forecast
 from ddenn.experiment.leaders import Coordinator, Leader, lead_other_group
 from ddenn.experiment.plan import Assignment, Plan, Watcher
-from ddenn.problems.trainer import Trainer
-from ddenn.search.loop import ROUND_SECONDS, RunQueue
-from ddenn.search.workers import Workers, serve
 
 if TYPE_CHECKING:
     from ddenn.experiment.result_file import ResultFile

@@ -11,7 +11,7 @@ from pathlib import Path
 from ddenn.config import Request, differences
 from ddenn.errors import InputError
 from ddenn.experiment.lengthening import limits_of
-from ddenn.problems.setup import Setup
+from ddenn.setup import Setup
 from ddenn.store.results import Results, read_results
 
 _FIRST_RELEASE = "0.1.0"

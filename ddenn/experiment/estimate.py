@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ddenn.engine.trainer import one_by_one, solo_search
 from ddenn.experiment.forecast import trace_rows
 from ddenn.kernels.clock import working_clock
-from ddenn.problems.setup import Setup
-from ddenn.problems.trainer import one_by_one, solo_search
+from ddenn.setup import Setup
 
 _SAMPLE_RUNS = 16
 _SAMPLE_SECONDS = 0.5

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ddenn.engine.schedule import next_trace_point
 from ddenn.kernels.clock import working_clock
-from ddenn.search.schedule import next_trace_point
 
 if TYPE_CHECKING:
     from ddenn.store.results import Results

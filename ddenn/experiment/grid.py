@@ -17,7 +17,7 @@ from ddenn.experiment.continuing import setup_to_continue
 from ddenn.experiment.jobs import Cell, Shard, blame, stem_of
 from ddenn.experiment.record import read_to_continue
 from ddenn.experiment.setup import load_setup
-from ddenn.problems.setup import Identity, Setup
+from ddenn.setup import Identity, Setup
 from ddenn.store.results import Results
 from ddenn.store.writer import tidy
 

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ddenn.config import DEFAULT_RUNS, RUNS, Request, spell
+from ddenn.config import RUNS, Request, spell
 from ddenn.data.options import NAMED_PROBLEMS, DataOptions
 from ddenn.errors import InputError
+from ddenn.methods import METHODS, SETTINGS_CLASSES
+from ddenn.optimisers.settings import Start, start
 from ddenn.options import checked, choice, flag, options_of, suggestion
-from ddenn.settings import METHODS
-from ddenn.settings.common import Start, start
 from ddenn.user_code import is_reference
 
 MOST_CELLS = 10_000
@@ -123,13 +123,13 @@ def _variants(tables: Any) -> list[dict[str, Any]]:
 def _check_keys(values: dict[str, Any]) -> str:
     """Gives the method, which decides what the other keys may be."""
     method = checked("method", values["method"], choice(*METHODS)) if "method" in values else None
-    known = [*_GENERAL_KEYS, *options_of(*([METHODS[method]] if method else METHODS.values()), DataOptions)]
+    known = [*_GENERAL_KEYS, *options_of(*([METHODS[method].settings] if method else SETTINGS_CLASSES), DataOptions)]
     for name in values:
         if name in known:
             continue
         if name in _COMMAND_FLAGS:
             raise InputError(f"{flag(name)} is not a setting of a job; see ddenn run --help")
-        if name in options_of(*METHODS.values()):
+        if name in options_of(*SETTINGS_CLASSES):
             raise InputError(f"{_key(name)!r} is not a setting of {method}")
         if name in ("sweep", "variant"):
             raise InputError(f"{name!r} belongs at the top of the file, not inside another table")
@@ -157,7 +157,7 @@ def _cell(fixed: dict[str, Any], own: dict[str, Any], folder: Path, runs: int | 
             values["strategy"] = _located("strategy", values["strategy"], folder)
         if isinstance(values.get("start"), str) and not isinstance(start(values["start"]), Start | None):
             values["start"] = _located("start", values["start"], folder)
-        written = checked("runs", values.pop("runs", DEFAULT_RUNS[method]), RUNS)
+        written = checked("runs", values.pop("runs", METHODS[method].default_runs), RUNS)
         return Cell(label, Request.parse(method, problem, values), runs or written)
 
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ddenn.cluster.ranks import Cluster
 from ddenn.columns import Columns, run_numbers, stack, take
+from ddenn.engine.loop import RunQueue
+from ddenn.engine.trainer import Trainer
+from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import ObjectiveError
-from ddenn.problems.trainer import Trainer
-from ddenn.search.loop import RunQueue
-from ddenn.search.workers import RankGroup, Workers, portion
+from ddenn.portions import portion
 
 if TYPE_CHECKING:  # only rank 0 needs h5py
     from ddenn.experiment.record import Record

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ddenn.columns import Columns, run_numbers, stack, take
-from ddenn.search.plain import Stop
-from ddenn.settings import Settings
+from ddenn.engine.plain import Stop
+from ddenn.methods import Settings
 from ddenn.store.results import Results
 
 _LIMITS = ("iterations", "evaluations")

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ddenn.problems.setup import Setup
+from ddenn.setup import Setup
 
 
 class Assignment(NamedTuple):

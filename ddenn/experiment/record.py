@@ -12,8 +12,8 @@ from ddenn.errors import InputError
 from ddenn.experiment.leaders import Report
 from ddenn.experiment.lengthening import is_shorter, limits_of, reached_limit, why_length_matters
 from ddenn.kernels.clock import working_clock
-from ddenn.problems.setup import Identity
-from ddenn.settings import Settings
+from ddenn.methods import Settings
+from ddenn.setup import Identity
 from ddenn.store.results import TABLES, Results, read_results
 from ddenn.store.writer import Writer
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ddenn.cluster.ranks import Cluster
 from ddenn.columns import run_numbers
+from ddenn.engine.trainer import Trainer
 from ddenn.errors import InputError, Paused
 from ddenn.experiment.forecast import memory_warning, pairs_warning
 from ddenn.experiment.lengthening import is_shorter, reopen, to_reopen, why_length_matters
@@ -16,8 +17,7 @@ from ddenn.experiment.plan import Assignment, Plan, Watcher
 from ddenn.experiment.record import Record, read_to_continue, require_columns
 from ddenn.experiment.setup import empty_results
 from ddenn.files import refuse_to_replace
-from ddenn.problems.setup import Identity
-from ddenn.problems.trainer import Trainer
+from ddenn.setup import Identity
 from ddenn.store.results import Results
 from ddenn.store.writer import Writer, tidy
 

@@ -5,7 +5,6 @@ import platform
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,13 @@ import numpy as np
 
 from ddenn.config import Request
 from ddenn.data.problems import load_problem
+from ddenn.engine.trainer import Trainer
 from ddenn.errors import InputError
+from ddenn.experiment.rows import setup_on_rows
+from ddenn.functions.objective import setup_of_objective
 from ddenn.model import best_row
-from ddenn.problems.setup import Setup
-from ddenn.problems.trainer import Trainer
-from ddenn.settings.common import Start
+from ddenn.optimisers.settings import Start
+from ddenn.setup import Setup
 from ddenn.store.results import Results, read_results
 
 
@@ -30,17 +31,10 @@ def load_setup(request: Request, load: Callable[..., Any] | None = None, as_rele
     sources: tuple[Path, ...] = ()
     if start is not None and not isinstance(start, Start):
         request, sources = replace(request, given=request.given | {"start": _best_of(Path(start))}), (Path(start),)
-    # Each kind of problem is imported only when it is needed, since some load kernels.
     if request.is_own_objective:
-        from ddenn.problems import objective
-
-        setup = objective.load_setup(request)
-    elif request.method == "circuit":
-        setup = import_module("ddenn.problems.circuit.setup").load_setup(request, load or load_problem)
+        setup = setup_of_objective(request)
     else:
-        from ddenn.problems import rows
-
-        setup = rows.load_setup(request, load or load_problem, as_released)
+        setup = setup_on_rows(request, load or load_problem, as_released)
     return replace(setup, sources=setup.sources + sources)
 
 

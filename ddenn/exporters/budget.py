@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+from ddenn.circuits.logic import logic_of
+from ddenn.circuits.network import Circuit
+from ddenn.circuits.size import count_luts, has_yosys, high_estimate
 from ddenn.errors import InputError
 from ddenn.exporters.design import circuit_design
 from ddenn.exporters.verilog import module_text
 from ddenn.model import Model
-from ddenn.nets.circuit.logic import logic_of
-from ddenn.nets.circuit.network import Circuit
-from ddenn.nets.circuit.size import count_luts, has_yosys, high_estimate
 
 _HANDSHAKE_LUTS = 2
 

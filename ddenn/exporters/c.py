@@ -2,6 +2,7 @@
 
 from string import Template
 
+from ddenn.circuits.network import Circuit
 from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
 from ddenn.exporters.c_circuit import circuit_source, code_type
 from ddenn.exporters.c_dense import dense_parts
@@ -22,9 +23,8 @@ from ddenn.exporters.comments import (
 )
 from ddenn.exporters.cuts import decimals_of
 from ddenn.model import Model
-from ddenn.nets.circuit.network import Circuit
-from ddenn.nets.dense import DenseModel
-from ddenn.nets.mlp import MLP
+from ddenn.networks.dense import DenseModel
+from ddenn.networks.mlp.network import MLP
 
 _HEADER = """
 #ifndef DDENN_${{NAME}}_H

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ddenn.circuits.network import AtLeast, Circuit, Equals, Missing, PairAtLeast, Unit
+from ddenn.circuits.ports import LEVEL_BITS
 from ddenn.data.encoder import Encoder
 from ddenn.exporters.c_inputs import image_encoding
 from ddenn.exporters.c_syntax import integer_type, least_of, records, table, unless_integer_only
-from ddenn.nets.circuit.network import AtLeast, Circuit, Equals, Missing, PairAtLeast, Unit
-from ddenn.nets.circuit.ports import LEVEL_BITS
 
 _ENCODE = """
 static ${name}_input code_of(const struct port *port, ${name}_raw raw)

@@ -6,7 +6,7 @@ from ddenn.errors import InputError
 from ddenn.exporters.c_networks import layer_function
 from ddenn.exporters.c_syntax import Parts, integer_type, table, unless_integer_only
 from ddenn.exporters.comments import level_lines
-from ddenn.nets.dense import BIAS_INPUT, TOP_LEVEL, DenseModel
+from ddenn.networks.dense import BIAS_INPUT, TOP_LEVEL, DenseModel
 
 _REAL = """\
 // The network's outputs, and the number of the first of the largest.

@@ -6,8 +6,8 @@ import numpy as np
 
 from ddenn.exporters.c_syntax import integer_type, table
 from ddenn.model import Model
-from ddenn.nets.mlp import MLP
-from ddenn.nets.threshold import PiSigma, ThresholdNetwork
+from ddenn.networks.mlp.network import MLP
+from ddenn.networks.threshold.network import PiSigma, ThresholdNetwork
 
 ACTIVATIONS = {
     "sigmoid": "0.5 + 0.5 * tanh(sum / 2)",

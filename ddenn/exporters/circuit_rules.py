@@ -2,9 +2,9 @@
 
 from decimal import Decimal
 
+from ddenn.circuits.network import AtLeast, Circuit, Equals, Factor, Missing, PairAtLeast, Rule
+from ddenn.circuits.ports import LEVEL_BITS, Port
 from ddenn.data.encoder import CategoryColumn, Encoder
-from ddenn.nets.circuit.network import AtLeast, Circuit, Equals, Factor, Missing, PairAtLeast, Rule
-from ddenn.nets.circuit.ports import LEVEL_BITS, Port
 
 
 def _shown(text: str) -> str:

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from ddenn import __version__
+from ddenn.circuits.network import Circuit
 from ddenn.data.encoder import FARTHEST, CategoryColumn, Column, Encoder, NumberColumn, level_step, top_level
 from ddenn.model import Model
-from ddenn.nets.circuit.network import Circuit
-from ddenn.nets.dense import TOP_LEVEL, Dense, DenseModel
-from ddenn.nets.threshold import Feedforward, PiSigma
+from ddenn.networks.dense import TOP_LEVEL, Dense, DenseModel
+from ddenn.networks.threshold.network import Feedforward, PiSigma
 
 SIGNATURE = "// Written by ddenn"
 # What would open or close a comment, form a C trigraph, or start a Verilog directive.

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ddenn.circuits.logic import circuit_wires
+from ddenn.circuits.network import AtLeast, Circuit, Equals, PairAtLeast
+from ddenn.circuits.ports import LEVEL_BITS, Port
+from ddenn.circuits.wires import Wire
 from ddenn.data.encoder import CategoryColumn, Column
 from ddenn.exporters.bus import Field, input_fields, inputs_of, offsets, values_of
 from ddenn.exporters.c_dense import whole_layers
@@ -24,12 +28,8 @@ from ddenn.exporters.comments import (
 )
 from ddenn.exporters.threshold_logic import action_wires, threshold_wires
 from ddenn.model import Model
-from ddenn.nets.circuit.logic import circuit_wires
-from ddenn.nets.circuit.network import AtLeast, Circuit, Equals, PairAtLeast
-from ddenn.nets.circuit.ports import LEVEL_BITS, Port
-from ddenn.nets.dense import TOP_LEVEL, DenseModel
-from ddenn.nets.threshold import PiSigma, ThresholdNetwork
-from ddenn.nets.wires import Wire
+from ddenn.networks.dense import TOP_LEVEL, DenseModel
+from ddenn.networks.threshold.network import PiSigma, ThresholdNetwork
 
 _MOST_COMBINATIONS = 4096
 _RANDOM_ROWS = 500

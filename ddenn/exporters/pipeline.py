@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ddenn.nets.wires import Wire
+from ddenn.circuits.wires import Wire
 
 MOST_STAGES = 64
 _NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*")  # not the base of a constant, as in 4'd3

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.circuit_model import circuit_models
+from ddenn.circuits.network import Circuit
 from ddenn.data.examples import read_examples
 from ddenn.data.options import DataOptions
 from ddenn.errors import InputError
-from ddenn.model import Model, load_model
-from ddenn.nets.circuit.network import Circuit
-from ddenn.nets.dense import DenseModel
+from ddenn.model import Model, circuit_models, load_model
+from ddenn.networks.dense import DenseModel
 from ddenn.store.results import read_results
 
 

@@ -12,9 +12,9 @@ from typing import Literal
 
 import numpy as np
 
+from ddenn.circuits.wires import Wire
 from ddenn.exporters.bus import Field, offsets, signed_bits
-from ddenn.nets.threshold import PiSigma, ThresholdNetwork
-from ddenn.nets.wires import Wire
+from ddenn.networks.threshold.network import PiSigma, ThresholdNetwork
 
 _ADDER_DELAY = 2
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from ddenn.circuits.wires import Wire
 from ddenn.exporters.comments import comment, wrapped
 from ddenn.exporters.design import Design
 from ddenn.exporters.pipeline import pipeline_lines, staged, whole_bytes
-from ddenn.nets.wires import Wire
 
 
 def module_text(design: Design, name: str, stages: int | None) -> str:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ddenn.circuits.network import Circuit
 from ddenn.data.examples import files_of
 from ddenn.data.options import DataOptions
 from ddenn.errors import InputError
@@ -22,10 +23,9 @@ from ddenn.exporters.pipeline import MOST_STAGES
 from ddenn.exporters.sources import bench_rows, candidates, is_path
 from ddenn.exporters.verilog import module_text
 from ddenn.files import refuse_to_replace, write_together
-from ddenn.nets.circuit.network import Circuit
-from ddenn.nets.dense import Dense, DenseModel
-from ddenn.nets.mlp import MLP
-from ddenn.nets.threshold import ThresholdNetwork
+from ddenn.networks.dense import Dense, DenseModel
+from ddenn.networks.mlp.network import MLP
+from ddenn.networks.threshold.network import ThresholdNetwork
 from ddenn.options import checked, choice, optional, whole
 
 _LANGUAGE_OF = {"bench": "verilog", "pipeline": "verilog", "ports": "verilog", "decimals": "c"}

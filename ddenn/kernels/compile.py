@@ -20,7 +20,9 @@ from ddenn.kernels.clock import compiling
 
 # Kernels allocate nothing, so reference counting (_nrt) would only add atomic operations to their loops.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_KERNEL_IMPORT = re.compile(r"^from (ddenn(?:\.(?:kernels|nets|shortcuts|streams)[\w.]*)?) import (.*)", re.MULTILINE)
+_KERNEL_IMPORT = re.compile(
+    r"^from (ddenn(?:\.(?:kernels|networks|circuits|streams)[\w.]*)?) import (.*)", re.MULTILINE
+)
 
 
 def _sources(module: str, found: dict[str, bytes]) -> dict[str, bytes]:

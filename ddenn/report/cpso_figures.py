@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ddenn.nets.mlp import ACTIVATE
+from ddenn.networks.mlp.network import ACTIVATE
+from ddenn.optimisers.pso.settings import ACTIVATIONS
 from ddenn.report import plotting
 from ddenn.report.curves import align
 from ddenn.report.groups import Group, partition
 from ddenn.report.plotting import COLOURS, DASHES, MOST_PANELS, SPREAD, Plot, axis_title, chunks, literal, pages
 from ddenn.report.profiles import evaluations_axis, mean_profiles
-from ddenn.settings.cpso import ACTIVATIONS
 
 _EARLY_ITERATION = 10  # the paper's
 # File name, column, axis title, the setting whose values get a panel each, and caption.

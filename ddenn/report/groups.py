@@ -11,8 +11,8 @@ import numpy as np
 from ddenn.columns import Columns, run_numbers, stack, take
 from ddenn.config import with_defaults
 from ddenn.errors import InputError
+from ddenn.methods import METHODS
 from ddenn.report.labels import OBJECTIVE, Name, family_of, frozen, name_experiments
-from ddenn.settings import METHODS
 from ddenn.store.results import Results, read_results
 
 Warn = Callable[[str], None]

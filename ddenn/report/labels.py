@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ddenn.config import with_defaults
+from ddenn.methods import METHODS
+from ddenn.optimisers.de.settings import DONORS
+from ddenn.optimisers.pso.settings import ACTIVATIONS, paper_settings
 from ddenn.published import departures
-from ddenn.settings import METHODS
-from ddenn.settings.cpso import ACTIVATIONS, paper_settings
-from ddenn.settings.dde import DONORS
 
 Config = dict[str, Any]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from ddenn.data.options import DataOptions
 from ddenn.errors import InputError
+from ddenn.methods import METHODS
 from ddenn.options import options_of
 from ddenn.report.groups import Group, named
 from ddenn.report.labels import frozen, spell
-from ddenn.settings import METHODS
 
 GIVEN_NAME = "name"  # the key, among a label's words, of a name that stands for the whole group
 _LABELS_LISTED = 8
@@ -74,7 +74,7 @@ def _key_named(phrase: str, group: Group) -> str | None:
 def _parsed(method: str, setting: str, text: str) -> Any:
     """The value that the setting's flag would make of `text`, so that 0.50 is 0.5."""
     with suppress(KeyError, ValueError):
-        return frozen(options_of(METHODS[method], DataOptions)[setting].metadata["parse"](text))
+        return frozen(options_of(METHODS[method].settings, DataOptions)[setting].metadata["parse"](text))
     return text
 
 

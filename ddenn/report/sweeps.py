@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from ddenn.data.options import DataOptions
 from ddenn.errors import InputError
+from ddenn.methods import SETTINGS_CLASSES
 from ddenn.options import options_of, suggestion
 from ddenn.report.groups import Group, partition, settings_key
 from ddenn.report.labels import implied_settings, setting_word
-from ddenn.settings import METHODS
 
 _MOST_COMPANIONS = 2
 _FEWEST_UNASKED = 3
@@ -24,7 +24,7 @@ class Sweep(NamedTuple):
 
 def find_sweeps(groups: Sequence[Group], asked: Sequence[str]) -> list[Sweep]:
     """The sweeps over each setting `asked` for, or else over any that has three values. Each is of one family."""
-    known = list(options_of(*METHODS.values(), DataOptions))
+    known = list(options_of(*SETTINGS_CLASSES, DataOptions))
     families = partition([group for group in groups if group.runs], lambda group: group.family)
     if not asked:
         return [sweep for peers in families for sweep in _unasked(peers, known)]

@@ -13,10 +13,10 @@ import ddenn
 from ddenn.cli.main import COMMANDS
 from ddenn.config import spell
 from ddenn.data.options import DataOptions
+from ddenn.methods import METHODS
 from ddenn.model import Model
+from ddenn.optimisers.pso.settings import paper_settings
 from ddenn.options import EVERY_KIND, flag, options_of, switch
-from ddenn.settings import METHODS
-from ddenn.settings.cpso import paper_settings
 
 FOLDER = Path(__file__).parent
 _NOTICE = "<!-- `make reference` writes this page. Edit the code that it describes, or generate.py. -->"
@@ -115,7 +115,7 @@ def commands_page() -> str:
 def _command(name: str) -> Iterator[str]:
     parser = argparse.ArgumentParser(add_help=False)
     import_module(f"ddenn.cli.{name}").add_arguments(parser)
-    settings = options_of(METHODS[name], DataOptions) if name in METHODS else {}
+    settings = options_of(METHODS[name].settings, DataOptions) if name in METHODS else {}
     needed = [_usage(action) for action in parser._actions if action.required]
     yield f"## ddenn {name}"
     yield _sentence(COMMANDS[name])
@@ -133,7 +133,7 @@ def _command(name: str) -> Iterator[str]:
         yield f"### Settings of {name}"
         presets = "" if name == "circuit" else "The defaults are those of `--preset paper` on rows. "
         yield f"{presets}The command also takes the [data options](#data-options)."
-        yield _settings(METHODS[name], paper_settings({}) if name == "cpso" else {})
+        yield _settings(METHODS[name].settings, paper_settings({}) if name == "cpso" else {})
 
 
 def _usage(action: argparse.Action) -> str:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, Equals, Factor, Missing, PairAtLeast, Rule
+from ddenn.circuits.ports import Port
 from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
 from ddenn.model import Model
-from ddenn.nets.circuit.network import NO_WEIGHTS, AtLeast, Circuit, Equals, Factor, Missing, PairAtLeast, Rule
-from ddenn.nets.circuit.ports import Port
 
 PORTS = (
     Port("count", 4),

@@ -4,7 +4,7 @@ import numpy as np
 
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
-from ddenn.nets.description import describe_network
+from ddenn.networks.description import describe_network
 from ddenn.store.results import Results, serialise
 
 

@@ -1,0 +1,184 @@
+"""Builds logic from gates of at most four inputs, each of which fits one look-up table (LUT).
+
+yosys's `synth -lut 4` maps logic as it is written and hardly restructures it. So the structure is chosen here, and the
+number of gates is a close estimate of its count.
+
+A *signal* is twice the number of a gate or an input bit, plus 1 if it is inverted. A gate's *table* has 16 bits, one
+for each combination of its inputs, of which the first counts 1.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from ddenn.circuits.wires import Wire
+
+LUT_INPUTS = 4
+FALSE, TRUE = 0, 1
+_ONES = 0xFFFF
+_INPUT_TABLES = 0xAAAA, 0xCCCC, 0xF0F0, 0xFF00
+
+
+class _Gate(NamedTuple):
+    inputs: tuple[int, ...]  # numbers of gates or input bits
+    table: int
+
+
+def table_of(function: Callable[..., object], inputs: int) -> int:
+    return sum(bool(function(*(row >> i & 1 for i in range(inputs)))) << row for row in range(16))
+
+
+_ALL = [table_of(lambda *bits: all(bits), inputs) for inputs in range(LUT_INPUTS + 1)]
+_CHOICE = table_of(lambda condition, yes, no: yes if condition else no, 3)
+
+
+def _halves(table: int, place: int) -> tuple[int, int]:
+    """The tables that remain when one input is 0, and when it is 1."""
+    low, high = table & ~_INPUT_TABLES[place], table & _INPUT_TABLES[place]
+    return low | low << 2**place, high | high >> 2**place
+
+
+@cache
+def _composed(table: int, inputs: tuple[int, ...]) -> int:
+    """The table of a gate whose inputs have the tables `inputs`."""
+    if not inputs:
+        return _ONES * (table & 1)
+    low, high = (_composed(half, inputs[:-1]) for half in _halves(table, len(inputs) - 1))
+    return inputs[-1] & high | ~inputs[-1] & low
+
+
+@cache
+def _formula(table: int) -> str:
+    """A short Verilog expression, with {0} to {3} for the inputs, from the best order of splitting on them."""
+    if table in (0, _ONES):
+        return f"1'b{table & 1}"
+    formulas = []
+    for place in range(LUT_INPUTS):
+        (low, high), name = _halves(table, place), f"{{{place}}}"
+        if {low, high} == {0, _ONES}:
+            return name if high else f"~{name}"
+        if low == high:
+            continue
+        if not low or not high:
+            formulas.append(f"({'~' * (not high)}{name} & {_formula(low | high)})")
+        elif _ONES in (low, high):
+            formulas.append(f"({'~' * (low == _ONES)}{name} | {_formula(low & high)})")
+        elif low ^ high == _ONES:
+            formulas.append(f"({name} ^ {_formula(low)})")
+        else:
+            formulas.append(f"({name} ? {_formula(high)} : {_formula(low)})")
+    return min(formulas, key=lambda formula: (formula.count("{"), formula.count("~")))
+
+
+class Gates:
+    """Constants are folded, and a gate that exists already is not made again."""
+
+    def __init__(self, bus_bits: int) -> None:
+        self.bus_bits = bus_bits
+        self._gates: dict[int, _Gate] = {}
+        self._numbers: dict[_Gate, int] = {}
+        self._names: dict[int, str] = {}
+
+    def bus(self, start: int, bits: int) -> list[int]:
+        """The signals of some input bits, lowest first."""
+        return [2 * (1 + bit) for bit in range(start, start + bits)]
+
+    def gate(self, table: int, *signals: int) -> int:
+        inputs = sorted({signal >> 1 for signal in signals} - {0})
+        tables = dict(zip([0, *inputs], [0, *_INPUT_TABLES], strict=False))
+        table = _composed(table, tuple(tables[signal >> 1] ^ _ONES * (signal & 1) for signal in signals))
+        needed = [len(set(_halves(table, place))) == 2 for place in range(len(inputs))]
+        if not all(needed):
+            return self.gate(table, *(2 * number * need for number, need in zip(inputs, needed, strict=True)))
+        inverted = table & 1
+        if len(inputs) < 2:
+            return 2 * sum(inputs) + inverted
+        gate = _Gate(tuple(inputs), table ^ _ONES * inverted)
+        number = self._numbers.setdefault(gate, 1 + self.bus_bits + len(self._numbers))
+        self._gates[number] = gate
+        return 2 * number + inverted
+
+    def function(self, function: Callable[..., object], *signals: int) -> int:
+        return self.gate(table_of(function, len(signals)), *signals)
+
+    def choice(self, condition: int, yes: int, no: int) -> int:
+        return self.gate(_CHOICE, condition, yes, no)
+
+    def all(self, signals: Sequence[int]) -> int:
+        last = self._last_inputs(signals)
+        return self.gate(_ALL[len(last)], *last)
+
+    def _last_inputs(self, signals: Sequence[int]) -> list[int]:
+        """Of an AND's last gate. That is the one with spare inputs, so that it can merge with what reads it."""
+        waiting = [signal for signal in dict.fromkeys(signals) if signal != TRUE]
+        while len(waiting) > LUT_INPUTS:
+            waiting = [*waiting[LUT_INPUTS:], self.gate(_ALL[LUT_INPUTS], *waiting[:LUT_INPUTS])]
+        return waiting
+
+    def any(self, signals: Sequence[int]) -> int:
+        return self.all([signal ^ 1 for signal in signals]) ^ 1
+
+    def any_of_all(self, products: Sequence[Sequence[int]]) -> int:
+        """An OR of ANDs. The ANDs are packed into LUTs, largest first, and spare inputs take other LUTs' outputs."""
+        luts: list[list[list[int]]] = []
+        for product in sorted(map(self._last_inputs, products), key=len, reverse=True):
+            roomy = [lut for lut in luts if sum(map(len, lut)) + len(product) <= LUT_INPUTS]
+            if roomy:
+                roomy[0].append(product)
+            else:
+                luts.append([product])
+        outputs: list[int] = []
+        for lut in sorted(luts, key=lambda lut: sum(map(len, lut)), reverse=True):
+            spare = LUT_INPUTS - sum(map(len, lut))
+            outputs = [*outputs[spare:], self.any([*map(self.all, lut), *outputs[:spare]])]
+        return self.any(outputs)
+
+    def name(self, prefix: str) -> None:
+        """Gives this start to the names of the gates that were made since the last call."""
+        for number in range(1 + self.bus_bits + len(self._names), 1 + self.bus_bits + len(self._numbers)):
+            self._names[number] = prefix
+
+    def count(self, outputs: Sequence[int]) -> int:
+        """The LUTs that `outputs` need. An inverted input bit takes one, and so does a gate's second polarity."""
+        signals = set(outputs) - {FALSE, TRUE}
+        inverted = [s for s in signals if s & 1 and (s >> 1 <= self.bus_bits or s ^ 1 in signals)]
+        return len(self._packed(outputs)) + len(inverted)
+
+    def widths(self, outputs: Sequence[int]) -> list[int]:
+        """How many inputs each gate that `outputs` need has."""
+        return [len(gate.inputs) for gate in self._packed(outputs).values()]
+
+    def wires(self, outputs: Sequence[int]) -> list[Wire]:
+        """A wire for each gate that is needed, and last of all `label`, which has the `outputs`, lowest first."""
+        names = {0: "1'b0"} | {1 + bit: f"x[{bit}]" for bit in range(self.bus_bits)}
+        wires: list[Wire] = []
+        for number, gate in self._packed(outputs).items():
+            names[number] = f"{self._names.get(number, 'gate')}_{len(wires)}"
+            formula = _formula(gate.table).format(*(names[source] for source in gate.inputs))
+            wires.append(Wire(names[number], 1, formula.removeprefix("(").removesuffix(")")))
+        bits = ["1'b1" if signal == TRUE else "~" * (signal & 1) + names[signal >> 1] for signal in outputs[::-1]]
+        return [*wires, Wire("label", len(outputs), "{" + ", ".join(bits) + "}", delay=0)]
+
+    def _packed(self, outputs: Sequence[int]) -> dict[int, _Gate]:
+        """The gates that `outputs` need, in order. A gate that fits into all of its readers is merged into them."""
+        readers: dict[int, set[int]] = {signal >> 1: set() for signal in outputs}
+        for number in reversed(self._gates):
+            for source in self._gates[number].inputs if number in readers else ():
+                readers.setdefault(source, set()).add(number)
+        gates = {number: gate for number, gate in self._gates.items() if number in readers}
+        kept = {signal >> 1 for signal in outputs}
+        for number in sorted(gates.keys() - kept, key=lambda number: (len(gates[number].inputs), number)):
+            gate = gates[number]
+            if all(len({*gates[reader].inputs, *gate.inputs}) - 1 <= LUT_INPUTS for reader in readers[number]):
+                for reader in readers[number]:
+                    gates[reader] = _merged(gates[reader], number, gate)
+                for source in gates.pop(number).inputs:
+                    readers[source] = readers[source] - {number} | readers[number]
+        return gates
+
+
+def _merged(reader: _Gate, number: int, gate: _Gate) -> _Gate:
+    inputs = tuple(sorted({*reader.inputs, *gate.inputs} - {number}))
+    tables = dict(zip(inputs, _INPUT_TABLES, strict=False))
+    tables[number] = _composed(gate.table, tuple(tables[source] for source in gate.inputs))
+    return _Gate(inputs, _composed(reader.table, tuple(tables[source] for source in reader.inputs)))

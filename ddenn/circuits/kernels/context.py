@@ -1,0 +1,231 @@
+"""Keeps the context in step with the genome, and says what a product gains on each row.
+
+A list's loss on a row is 1 if it is wrong. That of votes is 1 - sqrt(p), where p is the probability that a softmax of
+the scores gives to the row's class. Both are multiplied by the weight of that class.
+"""
+
+import math
+
+import numpy as np
+
+from ddenn.circuits.kernels.bits import lowest_bit
+from ddenn.circuits.kernels.row_sets import clear, copy, first_rows, narrow, remove, unite
+from ddenn.circuits.kernels.state import FACTORS, IN, NONE, Aim, Context, Genome, Table
+from ddenn.kernels.compile import inline, kernel, routine
+from ddenn.kernels.vectors import at, put
+
+# In LUTs. Each further input of an AND or an OR takes a third of one, and a little is wasted.
+FACTOR_PRICE, PRODUCT_PRICE = 0.35, 0.15
+
+
+@inline
+def words_of(aim: Aim) -> int:
+    return (aim.rows + 63) >> 6
+
+
+@routine
+def default_class(genome: Genome) -> int:
+    best = 0
+    for label in range(len(genome.start)):
+        if genome.start[label] > genome.start[best]:
+            best = label
+    return best
+
+
+@inline
+def factor_price(table: Table, context: Context, factor: int) -> float:
+    """What adding this factor costs. A unit that is in use already is free."""
+    if factor == NONE:
+        return 0.0
+    return FACTOR_PRICE + (0.0 if context.uses[factor >> 1] else table.unit_prices[factor >> 1])
+
+
+@inline
+def buy(table: Table, context: Context, factor: int) -> None:
+    if factor != NONE:
+        context.price[0] += factor_price(table, context, factor)
+        context.uses[factor >> 1] += 1
+
+
+@inline
+def sell(table: Table, context: Context, factor: int) -> None:
+    if factor != NONE:
+        context.uses[factor >> 1] -= 1
+        context.price[0] -= factor_price(table, context, factor)
+
+
+@routine
+def enrol(table: Table, genome: Genome, aim: Aim, context: Context, product: int, change: int) -> None:
+    """Counts a product into the price and its rule's members, or out of them. `change` is IN or OUT."""
+    rule = genome.rule_of[product]
+    was_used = context.members[rule] > 0
+    context.members[rule] += change
+    context.price[0] += change * (PRODUCT_PRICE + aim.rule_price * (was_used != (context.members[rule] > 0)))
+    for factor in genome.factors[product]:
+        if change > 0:
+            buy(table, context, factor)
+        else:
+            sell(table, context, factor)
+
+
+@inline
+def loss(aim: Aim, own: float, rivals: float) -> float:
+    return 1 - math.sqrt(own / (own + aim.margin * rivals))
+
+
+@inline
+def scale_odds(table: Table, context: Context, label: int, row: int, factor: float) -> None:
+    if at(table.y, row) == label:
+        put(context.own_odds, row, at(context.own_odds, row) * factor)
+    else:
+        place = label * len(table.y) + row
+        old = at(context.odds, place)
+        put(context.odds, place, old * factor)
+        put(context.rival_odds, row, max(at(context.rival_odds, row) + old * (factor - 1), old * factor))
+
+
+@routine
+def set_rule_rows(table: Table, genome: Genome, aim: Aim, context: Context, rule: int, rows: np.ndarray) -> None:
+    old, label, up = context.rule_rows[rule], genome.label[rule], aim.sharpness ** genome.vote[rule]
+    down = 1 / up
+    for word in range(words_of(aim) if aim.voting else 0):
+        changed = old[word] ^ rows[word]
+        while changed:
+            bit = lowest_bit(changed)
+            changed &= changed - 1
+            scale_odds(table, context, label, (word << 6) + bit, up if rows[word] >> bit & 1 else down)
+    copy(rows, old)
+
+
+@routine
+def find_product_rows(table: Table, genome: Genome, aim: Aim, context: Context, product: int) -> None:
+    rows = context.product_rows[product]
+    first_rows(aim.rows, rows)
+    for place in range(FACTORS):
+        if genome.factors[product, place] != NONE:
+            narrow(table, genome.factors[product, place], rows, rows)
+
+
+@kernel
+def rebuild(table: Table, genome: Genome, aim: Aim, context: Context) -> None:
+    """Fills a new context."""
+    tie = math.sqrt(aim.sharpness)  # the earlier class wins a tie, which is worth half a vote
+    clear(context.rival_odds)
+    for label in range(len(genome.start) if aim.voting else 0):
+        odds = aim.sharpness ** genome.start[label]
+        for row in range(aim.rows):
+            if label == table.y[row]:
+                context.own_odds[row] = odds
+            else:
+                context.odds[label, row] = odds * tie if label < table.y[row] else odds / tie
+                context.rival_odds[row] += context.odds[label, row]
+    for product, rule in enumerate(genome.rule_of):
+        if rule != NONE:
+            context.products[0] += 1
+            if not context.members[rule]:
+                clear(context.rule_rows[rule])
+            enrol(table, genome, aim, context, product, IN)
+            find_product_rows(table, genome, aim, context, product)
+            copy(context.rule_rows[rule], context.sets[0])
+            unite(context.product_rows[product], context.sets[0])
+            set_rule_rows(table, genome, aim, context, np.int32(rule), context.sets[0])
+
+
+@kernel
+def tally(table: Table, genome: Genome, voting: bool, scores: np.ndarray, sets: np.ndarray) -> None:
+    """Fills `scores`, zeros for each row and class, so that the first top score is that of the class that is named."""
+    holds, product_holds = sets[0], sets[1]
+    for row in range(len(scores)):
+        copy(genome.start, scores[row])
+    for rule in range(len(genome.label)):
+        clear(holds)
+        for product in range(len(genome.rule_of)):
+            if at(genome.rule_of, product) == rule:
+                first_rows(len(scores), product_holds)
+                for place in range(FACTORS):
+                    narrow(table, genome.factors[product, place], product_holds, product_holds)
+                unite(product_holds, holds)
+        label, rank = genome.label[rule], len(genome.label) + 1 - rule
+        for word in range(len(holds)):
+            bits = holds[word]
+            while bits:
+                row = (word << 6) + lowest_bit(bits)
+                bits &= bits - 1
+                scores[row, label] = scores[row, label] + genome.vote[rule] if voting else max(scores[row, label], rank)
+
+
+@routine
+def right_after(table: Table, genome: Genome, context: Context, rule: int, right: np.ndarray) -> None:
+    """The rows that a list would get right with only the rules after this one."""
+    copy(table.of_class[default_class(genome)], right)
+    for later in range(len(genome.label) - 1, rule, -1):
+        if context.members[later]:
+            holds, wanted = context.rule_rows[later], table.of_class[genome.label[later]]
+            for word in range(len(right)):
+                put(right, word, at(right, word) & ~at(holds, word) | at(holds, word) & at(wanted, word))
+
+
+@routine
+def focus(table: Table, genome: Genome, aim: Aim, context: Context, product: int) -> None:
+    """Finds the rows that are at stake while this product changes and all the others stay."""
+    rule, siblings, at_stake = genome.rule_of[product], context.siblings, context.at_stake
+    clear(siblings)
+    for other in range(context.products[0] if context.members[rule] > 1 else 0):
+        if at(genome.rule_of, other) == rule and other != product:
+            unite(context.product_rows[other], siblings)
+    first_rows(aim.rows, at_stake)
+    remove(siblings, at_stake)
+    if not aim.voting:
+        right, wanted = context.sets[0], table.of_class[genome.label[rule]]
+        right_after(table, genome, context, np.int64(rule), right)
+        for word in range(len(right)):
+            put(at_stake, word, at(at_stake, word) & (at(right, word) ^ at(wanted, word)))
+        for earlier in range(rule):
+            if context.members[earlier]:
+                remove(context.rule_rows[earlier], at_stake)
+
+
+@routine
+def list_gains(
+    table: Table, genome: Genome, aim: Aim, context: Context, rule: int, rows: np.ndarray, first: int, most: int
+) -> tuple[int, float]:
+    """Lists `rows`, which are at stake, each with the loss that is saved if the rule holds for it.
+
+    It begins at the word `first`, and stops once it has `most` rows. Gives their number, and the share of words read.
+    """
+    listed, gains, label = context.listed, context.gains, genome.label[rule]
+    words, count, read = words_of(aim), 0, 0
+    while read < words and count < most:
+        word = first + read - words * (first + read >= words)
+        bits = at(rows, word)
+        read += 1
+        while bits:
+            put(listed, count, (word << 6) + lowest_bit(bits))
+            bits &= bits - 1
+            count += 1
+    if not aim.voting:
+        for place in range(count):
+            y = at(table.y, at(listed, place))
+            put(gains, place, at(aim.class_weights, y) * (2 * (y == label) - 1))
+        return count, read / words
+    holds, odds, up = context.rule_rows[rule], context.odds[label], aim.sharpness ** genome.vote[rule]
+    down = 1 / up
+    for place in range(count):
+        row = at(listed, place)
+        y, own, rivals = at(table.y, row), at(context.own_odds, row), at(context.rival_odds, row)
+        held = at(holds, row >> 6) >> (row & 63) & 1
+        factor, rival = down if held else up, at(odds, row)
+        mine = y == label
+        change = loss(aim, own, rivals) - loss(
+            aim, own * (factor if mine else 1.0), rivals + (0.0 if mine else rival * (factor - 1))
+        )
+        put(gains, place, change * (1 - 2 * held) * at(aim.class_weights, y))
+    return count, read / words
+
+
+@routine
+def total_gain(table: Table, genome: Genome, aim: Aim, context: Context, rule: int, rows: np.ndarray) -> float:
+    count, total = list_gains(table, genome, aim, context, rule, rows, np.int64(0), aim.rows)[0], 0.0
+    for place in range(count):
+        total += at(context.gains, place)
+    return total

@@ -1,0 +1,180 @@
+"""One evaluation: draws one factor of a product anew, with the rest of the circuit held fixed."""
+
+import math
+
+import numpy as np
+
+from ddenn.circuits.kernels.chance import below, logistic, uniform
+from ddenn.circuits.kernels.context import FACTOR_PRICE, buy, factor_price, list_gains, sell, total_gain, words_of
+from ddenn.circuits.kernels.row_sets import copy, narrow
+from ddenn.circuits.kernels.state import BINS, FACTORS, NONE, STIFFNESS, Aim, Context, Genome, Table
+from ddenn.kernels.compile import inline, routine
+from ddenn.kernels.vectors import at, put
+
+# A proposal reads up to _WINDOW rows, keeps about _SAMPLE of them by the size of their gains, and tries _FEATURES.
+_WINDOW, _SAMPLE, _FEATURES = np.int64(768), 100, 24
+_SINGLE, _IN_USE, _NEAR = 0.35, 0.6, 0.8  # a feature is of the first kind that a uniform number is below
+
+
+@inline
+def charge_at(aim: Aim, price: float) -> float:
+    """What one LUT costs at this price, in units of loss."""
+    return max(aim.least_charge, aim.charge * math.exp(STIFFNESS * (price - aim.limit) / (aim.limit + 10)))
+
+
+@inline
+def bin_of(table: Table, feature: int, row: int) -> int:
+    return table.terms[table.feature_terms[feature, 0], row] + table.terms[table.feature_terms[feature, 1], row]
+
+
+@inline
+def holds_for(table: Table, unit: int, row: int) -> bool:
+    feature, low = divmod(unit, BINS)
+    return bin_of(table, feature, row) == low if table.categorical[feature] else bin_of(table, feature, row) >= low
+
+
+@inline
+def factor_count(genome: Genome, product: int) -> int:
+    count = 0
+    while count < FACTORS and genome.factors[product, count] != NONE:
+        count += 1
+    return count
+
+
+@routine
+def some_used_unit(genome: Genome, context: Context) -> int:
+    product = below(context.random, context.products[0])
+    return genome.factors[product, below(context.random, factor_count(genome, product))] >> 1
+
+
+@inline
+def _some_feature(table: Table, genome: Genome, context: Context, near: int) -> int:
+    """Of any one column, or one that is in use, or one that shares a column with the feature `near`, or any at all."""
+    random = context.random
+    kind = uniform(random)
+    if kind < _SINGLE:
+        return below(random, table.singles)
+    if kind < _IN_USE:
+        return some_used_unit(genome, context) // BINS
+    if kind < _NEAR:
+        column = table.feature_columns[near, below(random, 2)]
+        first, pairs = table.column_starts[column]
+        end = pairs if uniform(random) < 0.25 and pairs > first else table.column_starts[column + 1, 0]
+        return table.by_column[first + below(random, end - first)]
+    return below(random, len(table.bins))
+
+
+@routine
+def _thin(context: Context, count: int, lenience: float) -> tuple[int, float]:
+    """Rounds the listed gains to whole quanta, and drops the rows that get none. Gives how many stay, and the quantum.
+
+    Each row's remainder is carried on to the next of the same sign, so the sums stay right on average.
+    """
+    total, gains, listed = 0.0, context.gains, context.listed
+    for place in range(count):
+        gain = at(gains, place)
+        gain = max(gain, gain * lenience)
+        put(gains, place, gain)
+        total += abs(gain)
+    quantum = total / (_SAMPLE if count > _SAMPLE else 16 * _SAMPLE) + 1e-300
+    kept, up, down, per_quantum = 0, uniform(context.random), -uniform(context.random), 1 / quantum
+    for place in range(count):
+        quanta, before = at(gains, place) * per_quantum, int(up) + int(down)
+        up, down = up + max(quanta, 0.0), down + min(quanta, 0.0)
+        share = int(up) + int(down) - before
+        put(listed, kept, at(listed, place))
+        put(context.shares, kept, share)
+        kept += share != 0
+    return kept, quantum
+
+
+@inline
+def _fill_histogram(table: Table, context: Context, feature: int, count: int) -> None:
+    """Sums the shares by bin. Rows take turns among four histograms, so that an addition seldom waits for the last."""
+    first, second = table.terms[table.feature_terms[feature, 0]], table.terms[table.feature_terms[feature, 1]]
+    histogram, listed, shares = context.histogram, context.listed, context.shares
+    for place in range(4 * BINS):
+        put(histogram, place, 0)
+    for start in range(0, count, 4):
+        for turn in range(4):
+            row = at(listed, start + turn)
+            place = turn * BINS + at(first, row) + at(second, row)
+            put(histogram, place, at(histogram, place) + at(shares, start + turn))
+    for place in range(BINS):
+        total = at(histogram, place) + at(histogram, BINS + place)
+        put(histogram, place, total + at(histogram, 2 * BINS + place) + at(histogram, 3 * BINS + place))
+
+
+@inline
+def _best_of_feature(
+    table: Table, aim: Aim, context: Context, feature: int, total: int, worth: float, charge: float, old: int, row: int
+) -> tuple[float, int]:
+    """The value and number of a feature's best factor but `old`. With a `row`, only those that hold for it count."""
+    best, choice, above = -np.inf, NONE, 0
+    categorical, room = table.categorical[feature], aim.wall - context.price[0] - FACTOR_PRICE
+    own = bin_of(table, feature, row) if row != NONE else 0
+    for low in range(table.bins[feature] - 1, 0, -1):
+        above = at(context.histogram, low) + (0 if categorical else above)
+        unit = feature * BINS + low
+        price = at(table.unit_prices, unit) * (at(context.uses, unit) == 0)
+        negated = 2 * above < total if row == NONE else (own != low if categorical else own < low)
+        value = worth * (total - above if negated else above) - charge * price
+        if value > best and price <= room and 2 * unit + negated != old:
+            best, choice = value, 2 * unit + negated
+    return best - charge * FACTOR_PRICE, choice
+
+
+@routine
+def redraw(
+    table: Table, genome: Genome, aim: Aim, context: Context, product: int, place: int, row: int, lenience: float
+) -> None:
+    """Proposes the best factor of a few features on a sample of rows, and judges it against the old one on all rows.
+
+    The factor at `place` may be NONE, before or after. While a new product grows, it must hold for its seed `row`,
+    the rows that it spoils count only `lenience` times, and the proposal is taken without being judged.
+    """
+    factors, rule, random = genome.factors[product], genome.rule_of[product], context.random
+    rest, old = context.sets[0], factors[place]
+    copy(context.at_stake, rest)
+    for other in range(FACTORS):
+        if other != place and factors[other] != NONE:
+            narrow(table, factors[other], rest, rest)
+    count, share = list_gains(table, genome, aim, context, rule, rest, below(random, words_of(aim)), _WINDOW)
+    count, quantum = _thin(context, count, lenience)
+    total = 0
+    for listed in range(count):
+        total += at(context.shares, listed)
+    for padding in range(count, count + 3):
+        context.listed[padding], context.shares[padding] = 0, 0
+
+    charge, worth = charge_at(aim, context.price[0]), quantum / share
+    sell(table, context, old)
+    near = factors[place if old != NONE else 0] // (2 * BINS)
+    excluded = old if row == NONE else NONE
+    may_go = factors[1 if place == 0 else 0] != NONE and (old != NONE or row != NONE)
+    best, new = (worth * total, NONE) if may_go else (-np.inf, old)
+    for attempt in range(_FEATURES):
+        feature = near if attempt == 0 else _some_feature(table, genome, context, near)
+        _fill_histogram(table, context, feature, count)
+        value, factor = _best_of_feature(table, aim, context, feature, total, worth, charge, excluded, row)
+        if value + 5 * aim.temperature > best:
+            value -= aim.temperature * math.log(-math.log(uniform(random)))
+            if value > best:
+                best, new = value, factor
+
+    if row == NONE and new != old:
+        won, lost = context.sets[1], context.sets[2]
+        narrow(table, np.int32(new), rest, won)
+        narrow(table, old, rest, lost)
+        for word in range(len(rest)):
+            both = at(won, word) & at(lost, word)
+            put(won, word, at(won, word) ^ both)
+            put(lost, word, at(lost, word) ^ both)
+        gain = total_gain(table, genome, aim, context, rule, won) - total_gain(table, genome, aim, context, rule, lost)
+        gain -= charge * (factor_price(table, context, new) - factor_price(table, context, old))
+        if gain + aim.temperature * logistic(random) < 0:
+            new = old
+    buy(table, context, new)
+    factors[place] = new
+    for later in range(place, FACTORS - 1 if new == NONE else 0):
+        factors[later], factors[later + 1] = factors[later + 1], NONE

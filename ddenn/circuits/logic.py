@@ -1,0 +1,120 @@
+"""The gates of a circuit, from the input bus to the class number."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from ddenn.circuits import arithmetic
+from ddenn.circuits.arithmetic import Number
+from ddenn.circuits.gates import Gates
+from ddenn.circuits.network import AtLeast, Circuit, Equals, Missing, PairAtLeast, Unit
+from ddenn.circuits.ports import LEVEL_BITS, Port
+from ddenn.circuits.wires import Wire
+
+
+class Logic:
+    """Gates that read the ports. Whoever builds on it sets `label`."""
+
+    def __init__(self, ports: Sequence[Port], classes: int) -> None:
+        self.ports, self.label_bits = ports, (classes - 1).bit_length()
+        self._starts = [0, *accumulate(port.width for port in ports)]
+        self._levels: dict[int, Number] = {}
+        self.gates = Gates(self._starts[-1])
+        self.label: Number = []
+
+    def count(self) -> int:
+        return self.gates.count(self.label)
+
+    def wires(self) -> list[Wire]:
+        return self.gates.wires(self.label)
+
+    def class_number(self, label: int) -> Number:
+        return arithmetic.constant(label, self.label_bits)
+
+    def unit(self, unit: Unit) -> int:
+        port = self.ports[unit.column]
+        match unit:
+            case AtLeast(column, code):
+                return arithmetic.at_least(self.gates, self._above_low(column), code - port.low)
+            case Equals(column, code):
+                return arithmetic.equals(self.gates, self._above_low(column), code - port.low)
+            case Missing(column):
+                return self.gates.bus(self._starts[column] + port.bits, 1)[0]
+            case PairAtLeast(column, drop, sign, other, other_drop, threshold):
+                first, second = self.level(column)[drop:], self.level(other)[other_drop:]
+                if sign < 0:  # inverting a number's bits takes it from its largest value
+                    second, threshold = [signal ^ 1 for signal in second], threshold + 2 ** len(second) - 1
+                return arithmetic.sum_at_least(self.gates, first, second, threshold)
+
+    def level(self, column: int) -> Number:
+        if column not in self._levels:
+            port, gates = self.ports[column], self.gates
+            coarse = self._above_low(column)[port.level_shift :]
+            base = port.level_base - (port.low >> port.level_shift)
+            if base or len(coarse) > LEVEL_BITS:
+                within = arithmetic.at_least(gates, coarse, base)
+                beyond = arithmetic.at_least(gates, coarse, base + 2**LEVEL_BITS)
+                bits = [_bit_of_difference(gates, coarse[:LEVEL_BITS], base, bit) for bit in range(LEVEL_BITS)]
+                coarse = [gates.any([beyond, gates.all([within, bit])]) for bit in bits]
+            self._levels[column] = coarse
+        return self._levels[column]
+
+    def _above_low(self, column: int) -> Number:
+        """The code less the port's lowest code, which in two's complement only inverts the top bit."""
+        *lower, top = self.gates.bus(self._starts[column], self.ports[column].bits)
+        return [*lower, top ^ self.ports[column].signed]
+
+
+def _bit_of_difference(gates: Gates, number: Number, less: int, bit: int) -> int:
+    return gates.function(lambda *bits: (sum(b << i for i, b in enumerate(bits)) - less) >> bit & 1, *number)
+
+
+def logic_of(circuit: Circuit) -> Logic:
+    logic = Logic(circuit.ports, circuit.classes)
+    gates = logic.gates
+    units = {unit: logic.unit(unit) for unit in circuit.units}
+    gates.name("unit")
+    fired = []
+    for number, rule in enumerate(circuit.rules, 1):
+        fired.append(gates.any_of_all([[units[unit] ^ negated for unit, negated in p] for p in rule.products]))
+        gates.name(f"rule{number}")
+    logic.label = (_most_votes if circuit.voting else _first_match)(logic, circuit, fired)
+    gates.name("choice")
+    return logic
+
+
+def _first_match(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
+    label = logic.class_number(circuit.default)
+    for rule, signal in zip(circuit.rules[::-1], fired[::-1], strict=True):
+        label = arithmetic.chosen(logic.gates, signal, logic.class_number(rule.label), label)
+    return label
+
+
+def _most_votes(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
+    """A vote of -1 is counted as +1 where its rule does not hold, from a start that is lower by 1."""
+    gates, starts = logic.gates, list(circuit.start)
+    votes: list[list[int]] = [[] for _ in starts]
+    for rule, signal in zip(circuit.rules, fired, strict=True):
+        votes[rule.label].append(signal ^ (rule.vote < 0))
+        starts[rule.label] -= rule.vote < 0
+    if circuit.classes == 2:
+        lead = arithmetic.count(gates, [*votes[1], *(signal ^ 1 for signal in votes[0])])
+        gates.name("count")
+        return [arithmetic.at_least(gates, lead, starts[0] - starts[1] + len(votes[0]) + 1)]
+    possible = [label for label, start in enumerate(starts) if start + len(votes[label]) >= max(starts)]
+    least = min(starts[label] for label in possible)
+    entrants = [(arithmetic.count(gates, votes[c], starts[c] - least), logic.class_number(c)) for c in possible]
+    gates.name("count")
+    while len(entrants) > 1:  # a tournament, in which the earlier class wins a tie
+        winners = []
+        for (score, label), (rival, rival_label) in zip(entrants[::2], entrants[1::2], strict=False):
+            beaten = arithmetic.greater(gates, rival, score)
+            winners.append(
+                (arithmetic.larger(gates, rival, score), arithmetic.chosen(gates, beaten, rival_label, label))
+            )
+        entrants = winners + entrants[2 * len(winners) :]
+    return entrants[0][1]
+
+
+def circuit_wires(circuit: Circuit) -> list[Wire]:
+    """One wire for each LUT, in order of dependence. They read the bus `x`, and the last is `label`."""
+    return logic_of(circuit).wires()

@@ -1,0 +1,60 @@
+"""What makes one circuit better than another: accuracy, weighted accuracy, or recall at a false-alarm rate."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ddenn.circuits.settings import CircuitSettings, class_weights
+from ddenn.errors import InputError
+from ddenn.options import suggestion
+
+
+def confusion(true: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """The rows of each true class (first axis) and predicted class."""
+    return np.bincount(true * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def accuracy(counts: np.ndarray) -> float:
+    return float(np.trace(counts) / counts.sum()) if counts.any() else np.nan
+
+
+class Goal(NamedTuple):
+    weights: np.ndarray  # of each class
+    false_alarms: float | None = None
+    positive: int = 1
+
+    def recall(self, counts: np.ndarray) -> float:
+        return float(counts[self.positive, self.positive] / max(1, counts[self.positive].sum()))
+
+    def alarm_rate(self, counts: np.ndarray) -> float:
+        return float(counts[1 - self.positive, self.positive] / max(1, counts[1 - self.positive].sum()))
+
+    def merit(self, counts: np.ndarray) -> float:
+        """Of a confusion matrix. Higher is better. It is negative if there are too many false alarms."""
+        if self.false_alarms is None:
+            return accuracy(self.weights[:, None] * counts)
+        return self.recall(counts) if self.alarm_rate(counts) <= self.false_alarms else -self.alarm_rate(counts)
+
+
+def goal_for(settings: CircuitSettings, y: np.ndarray, classes: Sequence[str]) -> Goal:
+    rows = np.maximum(1, np.bincount(y, minlength=len(classes)))
+    if settings.false_alarms is not None:
+        if len(classes) != 2:
+            raise InputError(f"--false-alarms needs two classes, and there are {len(classes)}")
+        rarer = int(rows[1] <= rows[0])
+        positive = rarer if settings.positive is None else _place(settings.positive, classes, "--positive")
+        return Goal(1 / rows, settings.false_alarms, positive)
+    if settings.class_weight == "balanced":
+        return Goal(1 / rows)
+    weights = np.ones(len(classes))
+    for name, weight in class_weights(settings.class_weight).items() if settings.class_weight else ():
+        weights[_place(name, classes, "--class-weight")] = weight
+    return Goal(weights)
+
+
+def _place(name: str, classes: Sequence[str], flag: str) -> int:
+    alike = [place for place, known in enumerate(classes) if known.casefold() == name.casefold()]
+    if name not in classes and len(alike) != 1:
+        raise InputError(f"{flag} names {name!r}, which is not a class{suggestion(name, classes)}")
+    return classes.index(name) if name in classes else alike[0]

@@ -1,0 +1,148 @@
+"""Joins labelled rows to the search for circuits, and measures what that finds."""
+
+import json
+from dataclasses import asdict
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from ddenn import streams
+from ddenn.circuits.network import NO_WEIGHTS, Circuit
+from ddenn.circuits.search.goal import accuracy, confusion, goal_for
+from ddenn.circuits.search.islands import Annealer
+from ddenn.circuits.search.leader import FrontSearch
+from ddenn.circuits.search.plan import plan_islands, refits
+from ddenn.circuits.search.ports import fit_ports
+from ddenn.circuits.search.trees import tree_front
+from ddenn.circuits.search.units import Catalogue
+from ddenn.circuits.settings import CircuitSettings
+from ddenn.columns import Columns, stack, take
+from ddenn.data.encoder import Encoder
+from ddenn.data.rows import Rows
+from ddenn.data.split import choose
+from ddenn.engine.trainer import Spread, group_size_for
+from ddenn.engine.workers import RankGroup, Workers
+from ddenn.errors import InputError
+from ddenn.kernels import philox
+
+MOST_CLASSES = 256
+MOST_CELLS = 2**28  # training rows times columns, and training rows times classes
+_ROWS_AT_ONCE = 2**15
+
+
+def _check_size(rows: int, columns: int, classes: int) -> None:
+    if not 2 <= classes <= MOST_CLASSES:
+        raise InputError(f"a circuit tells 2 to {MOST_CLASSES} classes apart, not {classes}")
+    if rows * max(columns, classes) > MOST_CELLS:
+        raise InputError(
+            f"{rows:,} training rows with {columns:,} columns and {classes} classes are too many: rows times either "
+            f"may be at most {MOST_CELLS:,}. Take a sample with --train-rows"
+        )
+
+
+def _validation_last(train: Rows, settings: CircuitSettings) -> tuple[Rows, int]:
+    """The rows in a random order, since the search samples stretches of them, and how many are not set aside."""
+    held = choose(train.y, max(1, round(settings.choose_on * len(train.y))), settings.seed, "train_rows")
+    held &= np.isin(train.y, train.y[~held])  # a class keeps some rows to train on
+    order = philox.permutation(len(held), settings.seed, 0, 0, streams.CIRCUIT)
+    order = order[np.argsort(held[order], kind="stable")]
+    return Rows(train.x[order], train.y[order]), int((~held).sum())
+
+
+class CircuitTrainer:
+    slow_to_measure = False
+
+    def __init__(self, settings: CircuitSettings, encoder: Encoder, train: Rows, test: Rows) -> None:
+        self.settings, self.classes, self.test = settings, len(encoder.classes), Rows(*test)
+        _check_size(len(train.y), encoder.inputs, self.classes)
+        plan_islands(settings, len(train.y), self.classes)  # refuses too few evaluations before any file is written
+        self.goal = goal_for(settings, train.y, encoder.classes)
+        self.ports = fit_ports(encoder, train.x, settings.input_bits)
+        for port, values in zip(self.ports, test.x.T, strict=True):
+            port.codes(values)  # refuses a test value that --input-bits cannot hold
+        self.train, self.fitted = _validation_last(train, settings)
+        self.catalogue = Catalogue(self.ports, *self.train, self.classes, self.fitted, settings.pairs)
+        self.model: dict[str, Any] = {"ports": [asdict(port) for port in self.ports]}
+        self.facts: dict[str, Any] = {"sizes": list(settings.sizes), "validation_rows": len(train.y) - self.fitted}
+        if settings.false_alarms is not None:
+            self.facts["positive"] = self.goal.positive
+
+    def choose(self, spread: Spread) -> None:
+        """No setting is `auto`. This is where the trees are grown, since every rank is at hand."""
+        if find_spec("sklearn") and self.settings.false_alarms is None:
+            problem = self.ports, self.train, self.fitted, self.test, self.goal
+            self.facts["tree_front"] = tree_front(*problem, self.settings.sizes, refits(self.settings), spread)
+
+    def group_size(self, ranks: int, runs: int) -> int:
+        return group_size_for(ranks, runs, self.settings.parts)
+
+    def worker(self, group: RankGroup) -> Annealer:
+        return Annealer(self.settings, self.catalogue, self.goal, len(self.train.y), self.fitted)
+
+    def search(self, workers: Workers[Annealer]) -> FrontSearch:
+        return FrontSearch(workers)
+
+    def circuits(self, text: bytes) -> list[Circuit]:
+        return [Circuit.from_description(description, self.ports) for description in json.loads(text)]
+
+    def measure(self, observed: Columns) -> tuple[Columns, Columns]:
+        rows = observed or self._no_circuit()
+        runs = stack([self._measure_row(take(rows, slice(row, row + 1))) for row in range(len(rows["run"]))])
+        trace = {name: runs[name] for name in ("run", "evaluations", "train_error", "test_error")}
+        trace |= {name: rows[name] for name in ("iteration", "diversity")}
+        runs = take(runs, rows["finished"])
+        runs["circuits"] = np.array(runs["circuits"].tolist(), "S")  # no wider than the finished runs need
+        return runs, trace if observed else take(trace, slice(0))
+
+    def _measure_row(self, row: Columns) -> Columns:
+        circuits, sizes = self.circuits(row["circuits"][0]), len(self.settings.sizes)
+        best = min(range(len(circuits)), key=lambda place: (-row["front_merit"][0, place], circuits[place].luts or 0))
+        train, test = ([self._confusion(circuit, rows) for circuit in circuits] for rows in (self.train, self.test))
+        front = {
+            "luts": [circuit.luts or 0 for circuit in circuits],
+            "train_accuracy": [accuracy(counts) for counts in train],
+            "test_accuracy": [accuracy(counts) for counts in test],
+            "validation_accuracy": row["front_validation_accuracy"][0],
+        }
+        if self.goal.false_alarms is not None:
+            front["test_recall"] = [self.goal.recall(counts) for counts in test]
+            front["test_false_alarms"] = [self.goal.alarm_rate(counts) for counts in test]
+        return {
+            **{name: row[name] for name in ("run", "evaluations", "circuits", "front_merit")},
+            **{name: np.array([values[best]]) for name, values in front.items()},
+            **{f"front_{name}": np.resize(values, (1, sizes)) for name, values in front.items()},
+            "iterations": row["iteration"],
+            "train_error": np.array([1 - accuracy(train[best])]),
+            "test_error": np.array([1 - accuracy(test[best])]),
+            "test_confusion": test[best][None],
+            "luts_counted": np.array([circuits[best].counted], np.uint8),
+        }
+
+    def _confusion(self, circuit: Circuit, rows: Rows) -> np.ndarray:
+        blocks = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, max(1, len(rows.y)), _ROWS_AT_ONCE)]
+        predicted = np.concatenate([circuit.predict(NO_WEIGHTS, rows.x[block]) for block in blocks])
+        return confusion(rows.y, predicted, self.classes)
+
+    def _no_circuit(self) -> Columns:
+        """An observed row that gives the tables their columns."""
+        constant = Circuit(self.ports, False, (0,) * self.classes, ())
+        return {
+            **{name: np.zeros(1, np.int64) for name in ("run", "iteration", "evaluations")},
+            **{name: np.zeros((1, len(self.settings.sizes))) for name in ("front_merit", "front_validation_accuracy")},
+            "finished": np.zeros(1, bool),
+            "diversity": np.zeros(1),
+            "circuits": np.array([json.dumps([constant.describe()])], "S"),
+        }
+
+
+def settings_for(preset: str, train: Rows, classes: int, given: dict[str, Any]) -> CircuitSettings:
+    """Circuits come from no paper, so both presets give the same settings."""
+    return CircuitSettings(**given)
+
+
+earlier_settings = settings_for
+
+
+def trainer_for(settings: CircuitSettings, train: Rows, test: Rows, encoder: "Encoder") -> CircuitTrainer:
+    return CircuitTrainer(settings, encoder=encoder, train=train, test=test)

@@ -1,0 +1,131 @@
+"""A decision tree's front on the same rows, through the same gates and the same count, for comparison."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ddenn.circuits import arithmetic
+from ddenn.circuits.logic import Logic
+from ddenn.circuits.network import Unit, unit_outputs
+from ddenn.circuits.ports import Port
+from ddenn.circuits.search.goal import Goal, accuracy, confusion
+from ddenn.circuits.search.units import column_units
+from ddenn.circuits.size import has_yosys, size_of
+from ddenn.data.rows import Rows
+from ddenn.engine.trainer import Spread
+
+CRITERIA = "gini", "entropy"
+
+
+class Tree(NamedTuple):
+    """Grown best split first, so its first splits alone are the tree with fewer leaves. Split k makes nodes 2k + 1 and
+    2k + 2; the second is for the rows where its unit holds."""
+
+    ports: tuple[Port, ...]
+    classes: int
+    splits: list[tuple[int, Unit]]  # the node that each one divides, and its unit
+    labels: np.ndarray  # of each node
+
+    def predictions(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        """With one leaf, with two, and so on."""
+        holds, nodes = unit_outputs(self.ports, x), np.zeros(len(x), np.int64)
+        yield self.labels[nodes]
+        for split, (node, unit) in enumerate(self.splits):
+            here = np.flatnonzero(nodes == node)
+            nodes[here] = 2 * split + 1 + holds(unit)[here]
+            yield self.labels[nodes]
+
+    def pruned(self, leaves: int) -> "Tree":
+        return self._replace(splits=self.splits[: leaves - 1])
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return next(labels for splits, labels in enumerate(self.predictions(x)) if splits == len(self.splits))
+
+    def logic(self) -> Logic:
+        logic = Logic(self.ports, self.classes)
+        named = [logic.class_number(label) for label in self.labels[: 2 * len(self.splits) + 1].tolist()]
+        for split, (node, unit) in reversed(list(enumerate(self.splits))):
+            named[node] = arithmetic.chosen(logic.gates, logic.unit(unit), named[2 * split + 2], named[2 * split + 1])
+        logic.label = named[0]
+        return logic
+
+    def most_leaves(self, sizes: Sequence[int]) -> list[int]:
+        """About the most leaves that fit each size. The gates are counted for a few, and the rest is interpolated."""
+        leaves = np.unique(np.geomspace(1, len(self.splits) + 1, 16).round().astype(int))
+        gates = np.maximum.accumulate([self.pruned(count).logic().count() for count in leaves])
+        return [int(np.interp(size + 0.5, gates, leaves)) for size in sizes]
+
+    def within(self, size: int) -> tuple["Tree", int]:
+        """This tree, pruned until it has at most `size` LUTs, and its LUTs."""
+        tree = self
+        while (luts := size_of(tree.logic(), has_yosys())) > size:
+            tree = tree.pruned(max(1, min(len(tree.splits), round((len(tree.splits) + 1) * size / luts))))
+        return tree, luts
+
+
+def grow(ports: tuple[Port, ...], rows: Rows, weights: np.ndarray, criterion: str, leaves: int) -> Tree:
+    """scikit-learn's tree, over the units of one column that a circuit may use. `weights` has one for each class."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    features, units = [], []
+    for column, port in enumerate(ports):
+        for bins, own in column_units(port, column, rows.x[:, column], rows.y, 1 if port.categories else None):
+            features.append(bins.astype(np.float32))
+            units.append(own)
+    grower = DecisionTreeClassifier(criterion=criterion, max_leaf_nodes=max(2, leaves), random_state=0)
+    nodes = grower.fit(np.stack(features).T, rows.y, sample_weight=weights[rows.y]).tree_
+    inner = sorted(np.flatnonzero(nodes.children_left > 0).tolist(), key=nodes.children_left.__getitem__)
+    splits = [(node, units[nodes.feature[node]][int(nodes.threshold[node])]) for node in inner]
+    return Tree(ports, len(weights), splits, grower.classes_[nodes.value[:, 0].argmax(axis=1)])
+
+
+class _Candidate(NamedTuple):
+    merit: float
+    accuracy: float
+    tree: Tree
+
+
+def _candidates(
+    ports: tuple[Port, ...], train: Rows, fitted: int, goal: Goal, sizes: Sequence[int], refit: bool, criterion: str
+) -> list[_Candidate]:
+    """For each size, the number of leaves that validates best."""
+    fit, validation = (Rows(train.x[rows], train.y[rows]) for rows in np.s_[:fitted, fitted % len(train.y) :])
+    tree = grow(ports, fit, goal.weights, criterion, 2 * sizes[-1] + 8)
+    counts = (confusion(validation.y, labels, tree.classes) for labels in tree.predictions(validation.x))
+    figures = np.array([(goal.merit(own), accuracy(own)) for own in counts])
+    tree = tree.pruned(int(figures[:, 0].argmax()) + 1)
+    final = grow(ports, train, goal.weights, criterion, len(tree.splits) + 1) if refit else tree
+    best = [int(figures[:leaves, 0].argmax()) for leaves in final.most_leaves(sizes)]
+    return [_Candidate(figures[splits, 0], figures[splits, 1], final.pruned(splits + 1)) for splits in best]
+
+
+def _measured(test: Rows, task: tuple[int, _Candidate]) -> dict[str, Any]:
+    size, candidate = task
+    tree, luts = candidate.tree.within(size)
+    counts = confusion(test.y, tree.predict(test.x), tree.classes)
+    figures = {"validation_accuracy": float(candidate.accuracy), "test_accuracy": accuracy(counts)}
+    return {"luts": luts, "leaves": len(tree.splits) + 1, **figures}
+
+
+def tree_front(
+    ports: tuple[Port, ...],
+    train: Rows,
+    fitted: int,
+    test: Rows,
+    goal: Goal,
+    sizes: Sequence[int],
+    refit: bool,
+    spread: Spread,
+) -> dict[str, Any]:
+    """A list for each figure, by rising size. A size that allows no better tree than the one before has no entry."""
+    by_criterion = spread(partial(_candidates, ports, train, fitted, goal, sizes, refit), CRITERIA)
+    tasks: list[tuple[int, _Candidate]] = []
+    for size, *candidates in zip(sizes, *by_criterion, strict=True):
+        best = max(candidates, key=lambda candidate: candidate.merit)
+        if not tasks or best.merit > tasks[-1][1].merit:
+            tasks.append((size, best))
+    points = spread(partial(_measured, test), tasks[::-1])[::-1]  # the slowest first, so that ranks end together
+    front = {name: [point[name] for point in points] for name in points[0]}
+    return front | {"sizes": [size for size, _ in tasks], "counted": has_yosys()}

@@ -1,0 +1,1 @@
+"""A user's own problem: its variables, outputs and programs, and the record of its evaluations."""

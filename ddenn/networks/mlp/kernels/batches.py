@@ -1,0 +1,101 @@
+"""The rows on which an iteration scores its particles."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddenn import streams
+from ddenn.columns import Columns
+from ddenn.engine.schedule import next_trace_point
+from ddenn.kernels import philox
+from ddenn.kernels.compile import kernel
+from ddenn.kernels.vectors import padded
+from ddenn.networks.mlp.blocks import LANES
+from ddenn.optimisers.pso.settings import CPSOSettings
+
+_EVEN_SHARE = 0.1  # of the draws that go by error, so that every row has some chance
+
+
+class Batch(NamedTuple):
+    rows: np.ndarray  # places in the order of similar rows
+    shares: np.ndarray  # of the error, whose mean over many batches is that of all rows
+
+
+class Sampling:
+    """How the iterations of a run choose among its training `rows`."""
+
+    def __init__(self, settings: CPSOSettings, rows: int) -> None:
+        self.settings, self.rows = settings, rows
+        self.pool_rows = min(settings.batch_size or rows, rows)
+        most = min(self.pool_rows, settings.focus_rows or rows)
+        self.batch_rows = most if most < rows else None  # the most that an iteration scores, unless that is all
+        self.focusing = most < self.pool_rows
+
+    def pool_blocks(self, run: int, iteration: int) -> np.ndarray:
+        """A focused batch is drawn from whole blocks, since those are ready to be scored."""
+        count, of = (padded(rows, LANES) // LANES for rows in (self.pool_rows, self.rows))
+        return one_from_each_stretch(count, of, self.settings.seed, run, iteration)
+
+    def draw(self, run: int, iteration: int, losses: np.ndarray) -> Batch | None:
+        """`losses` are those of the pool's rows, and only a focused batch needs them."""
+        when, size = (self.settings.seed, run, iteration), self.batch_rows
+        if size is None:
+            return None
+        if not self.focusing:
+            return Batch(one_from_each_stretch(size, self.rows, *when), np.full(size, 1 / size))
+        rows = (self.pool_blocks(run, iteration)[:, None] * LANES + np.arange(LANES)).ravel()
+        if self.rows % LANES:
+            rows, losses = rows[rows < self.rows], losses[rows < self.rows]
+        return by_error(rows, losses, size, *when)
+
+    def is_traced(self, iteration: int) -> bool:
+        """Measuring takes every row, which is far more than an iteration on a batch does, so those are traced less."""
+        per_tenfold = 2 if self.batch_rows else 10
+        return not iteration or iteration == next_trace_point(iteration - 1, self.settings.iterations, per_tenfold)
+
+    def save(self, batch: Batch | None) -> dict[str, np.ndarray]:
+        rows, shares = np.zeros(self.batch_rows or 0, np.int64), np.zeros(self.batch_rows or 0)
+        if batch:
+            rows[: len(batch.rows)], shares[: len(batch.rows)] = batch
+        return {"batch_rows": rows, "batch_shares": shares}
+
+    def restore(self, saved: Columns, row: int) -> Batch | None:
+        drawn = saved["batch_shares"][row] > 0
+        return Batch(saved["batch_rows"][row][drawn], saved["batch_shares"][row][drawn]) if self.batch_rows else None
+
+
+def one_from_each_stretch(count: int, of: int, seed: int, run: int, iteration: int) -> np.ndarray:
+    """Rows lie in order of class and likeness, so this is a stratified sample."""
+    draws, edges = philox.uniform(count + 1, seed, run, iteration, streams.BATCH), np.arange(count + 1) * of // count
+    # Some stretches are a row longer, so they start anywhere, which gives every row the same chance.
+    return (edges[:-1] + (draws[1:] * (edges[1:] - edges[:-1])).astype(np.int64) + int(draws[0] * of)) % of
+
+
+def by_error(pool: np.ndarray, losses: np.ndarray, count: int, seed: int, run: int, iteration: int) -> Batch:
+    """At most `count` of the `pool` of rows, drawn by the size of their misses and weighted to undo that.
+
+    This is importance sampling. `losses` are the rows' squared misses.
+    """
+    room, start = (
+        Batch(np.empty(count, np.int64), np.empty(count)),
+        philox.uniform(1, seed, run, iteration, streams.FOCUS),
+    )
+    drawn = _draw_evenly(pool, np.sqrt(np.fmax(losses, 0), dtype=np.float64), start[0], room)
+    return Batch(room.rows[:drawn], room.shares[:drawn])
+
+
+@kernel
+def _draw_evenly(pool: np.ndarray, misses: np.ndarray, passed: float, batch: Batch) -> int:
+    """Evenly spaced draws from one random start: a row is hit once at most, unless it is sure to be hit."""
+    count, drawn, sum_of_misses = len(batch.rows), 0, 0.0
+    for miss in misses:
+        sum_of_misses += miss
+    weighted = 0 < sum_of_misses < np.inf
+    even = count * (_EVEN_SHARE if weighted else 1) / len(pool)
+    for index, row in enumerate(pool):
+        chance = even + misses[index] * (count * (1 - _EVEN_SHARE) / sum_of_misses) if weighted else even
+        hit, passed = int(passed + chance) > int(passed), passed + chance
+        if hit and drawn < count:
+            batch.rows[drawn], batch.shares[drawn] = row, 1 / (len(pool) * min(chance, 1))
+            drawn += 1
+    return drawn

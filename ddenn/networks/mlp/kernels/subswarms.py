@@ -1,0 +1,90 @@
+"""A rank's side of cooperative PSO: the subswarms that it hosts, of every run in flight."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddenn.engine.workers import RankGroup
+from ddenn.kernels.vectors import aligned
+from ddenn.networks.mlp.kernels import turns
+from ddenn.networks.mlp.kernels.batches import Batch
+from ddenn.networks.mlp.kernels.grouping import Parts, parts_for
+from ddenn.networks.mlp.kernels.particles import Moment, Swarms, constants_for
+from ddenn.networks.mlp.kernels.training import RowsWorker, Training
+from ddenn.networks.mlp.scorer import forget, memo_for
+from ddenn.optimisers.pso.settings import CPSOSettings
+
+_MOST_MEMO_BYTES = 2**27
+
+
+class TurnRequest(NamedTuple):
+    moment: Moment
+    first: int  # the subswarm whose turn it is
+    context: np.ndarray | None  # None if it came with the command before
+    batch: Batch | None
+
+
+class SwarmWorker(RowsWorker):
+    def __init__(self, settings: CPSOSettings, training: Training, group: RankGroup) -> None:
+        super().__init__(settings, training, group)
+        self.constants = constants_for(settings)
+        self.first_parts = parts = parts_for(settings, training.network, 0, 0)
+        width, most_units = parts.places.shape[1], int(np.diff(parts.spans[:, :2]).max())
+        most_units = self.net.hidden if settings.grouping == "random" else most_units
+        self.buffers = turns.buffers_for(self.net, settings.particles, width, most_units)
+        self.proposals = aligned((self.hosted.stop - self.hosted.start, width), np.float32)
+        self.runs: dict[int, tuple[Parts, Swarms]] = {}
+        self._memos = [self.scoring.memo]
+        if settings.grouping == "unit" and settings.update == "parallel":
+            self.proposed = memo_for(self.net, len(self.scoring.picks))
+            self.merged_sums = aligned((2, self.proposed.sums.size), np.float32)
+
+    def clear(self) -> None:
+        self.runs.clear()
+
+    def load(self, run: int, parts: Parts, swarms: Swarms) -> None:
+        own = Swarms._make(aligned(array.shape, array.dtype) for array in swarms)
+        for target, array in zip(own, swarms, strict=True):
+            target[:] = array
+        self.runs[run] = Parts._make(np.array(array) for array in parts), own
+
+    def swarms(self, run: int) -> Swarms:
+        return self.runs[run][1]
+
+    def positions(self, run: int) -> np.ndarray:
+        return self.swarms(run).positions
+
+    def _held(self) -> np.ndarray:
+        return self.context[: self.training.network.size].copy()
+
+    def _recall_memo(self, run: int) -> None:
+        """With a memo for each run in flight, a turn computes only the units that changed since that run's last."""
+        place = list(self.runs).index(run) % max(1, _MOST_MEMO_BYTES // self.scoring.memo.hidden.nbytes)
+        while place >= len(self._memos):
+            self._memos.append(memo_for(self.net, len(self.scoring.picks)))
+        self.scoring = self.scoring._replace(memo=self._memos[place])
+
+    def take_turns(self, request: TurnRequest | None) -> np.ndarray | tuple[np.ndarray, np.ndarray] | None:
+        """In sequential order, gives the context after the turns; otherwise the proposals and their errors."""
+        if request is None:
+            return None
+        if request.batch:
+            self.use(request.batch, request.moment.run, request.moment.iteration)
+        else:
+            self._recall_memo(request.moment.run)
+        (parts, swarms), errors = self.runs[request.moment.run], np.zeros(len(self.proposals))
+        place = self.hosted.start, max(request.first - self.hosted.start, 0)
+        arguments = self.constants, request.moment, self.scoring, self.buffers, swarms, parts, *place
+        turns.take_turns(*arguments, self.hold(request.context), self.proposals, errors)
+        return self._held() if self.constants.sequential else (self.proposals, errors)
+
+    def merge(self, order: np.ndarray, places: np.ndarray, proposals: np.ndarray) -> np.ndarray:
+        """The context of the last turns, with those proposals that do not make it worse when taken in `order`."""
+        scoring, context = self.scoring, self.context
+        if self.settings.grouping != "unit":
+            turns.merge(scoring, context, places, proposals, order, self.buffers.kept)
+            return self._held()
+        if self.room:
+            forget(self.proposed)
+        turns.merge_units(scoring, self.buffers, self.proposed, self.merged_sums, context, places, proposals, order)
+        return self._held()

@@ -1,0 +1,74 @@
+"""The training rows as every rank has them, and those of them that it is scoring now."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddenn.engine.workers import RankGroup
+from ddenn.kernels.vectors import padded
+from ddenn.networks.mlp.blocks import LANES, Blocks, Source, pack, room_for
+from ddenn.networks.mlp.kernels.batches import Batch, Sampling
+from ddenn.networks.mlp.layers import Net
+from ddenn.networks.mlp.network import MLP
+from ddenn.networks.mlp.scorer import Memo, forget, memo_for, refresh, weight_vectors
+from ddenn.optimisers.pso.settings import CPSOSettings
+from ddenn.portions import portion
+
+
+class Training(NamedTuple):
+    """The network and its training rows."""
+
+    network: MLP
+    net: Net
+    blocks: Blocks
+    order: np.ndarray  # the source's row at each place in the blocks
+    source: Source | None  # only batches need it
+    starts: np.ndarray  # points to begin from, the best first; there may be none
+
+
+class Scoring(NamedTuple):
+    """The rows on which particles are scored now, and what the context gives on them."""
+
+    net: Net
+    blocks: Blocks
+    picks: np.ndarray  # every block
+    memo: Memo
+
+
+class RowsWorker:
+    """What a rank needs to score particles, however they move."""
+
+    def __init__(self, settings: CPSOSettings, training: Training, group: RankGroup) -> None:
+        self.settings, self.training, self.net, self.group = settings, training, training.net, group
+        self.hosted = portion(settings.parts, group.rank, group.size)
+        self.sampling = Sampling(settings, len(training.order))
+        self.context = weight_vectors(self.net)
+        rows = self.sampling.batch_rows
+        self.room = room_for(training.source, rows) if rows and training.source else None
+        blocks = padded(rows or len(training.order), LANES) // LANES
+        self.scoring = Scoring(self.net, training.blocks, np.arange(blocks), memo_for(self.net, blocks))
+        self._packed_for = -1, -1
+        if self.sampling.focusing:
+            self._pool = memo_for(self.net, len(training.blocks.shares), keep_hidden=False)
+
+    def hold(self, context: np.ndarray | None) -> np.ndarray:
+        """Takes `context` into the vector that kernels read. None keeps the last one."""
+        if context is not None:
+            self.context[: len(context)] = context
+        return self.context
+
+    def losses(self, context: np.ndarray | None, run: int, iteration: int) -> np.ndarray:
+        """The context's squared misses on this rank's share of the rows that a focused batch is drawn from."""
+        picks = self.sampling.pool_blocks(run, iteration)
+        picks = picks[portion(len(picks), self.group.rank, self.group.size)].copy()
+        forget(self._pool)
+        refresh(self.net, self.training.blocks, picks, self._pool, self.hold(context))
+        return self._pool.losses[: len(picks)].ravel()
+
+    def use(self, batch: Batch | None, run: int, iteration: int) -> None:
+        if batch and self._packed_for != (run, iteration):
+            assert self.training.source
+            self._packed_for = run, iteration
+            blocks = pack(self.training.source, self.training.order[batch.rows], batch.shares, self.room)
+            self.scoring = self.scoring._replace(blocks=blocks, picks=np.arange(len(blocks.shares)))
+            forget(self.scoring.memo)

@@ -1,0 +1,144 @@
+"""A multilayer perceptron (Rakitianskaia and Engelbrecht 2014), in plain float64 numpy.
+
+Weights go unit by unit, inputs then bias, first layer first.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ddenn.optimisers.pso.settings import CPSOSettings
+
+ACTIVATE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "sigmoid": lambda net: 0.5 + 0.5 * np.tanh(net / 2),  # eq. 5, in a form that cannot overflow
+    "tanh": np.tanh,  # eq. 6
+    "elliott": lambda net: net / (1 + np.abs(net)),  # eq. 7
+    "relu": lambda net: np.maximum(net, 0),
+    "linear": lambda net: net,
+}
+
+
+@dataclass(frozen=True)
+class MLP:
+    """Input i is `scale[i] * feature + offset[i]`, for an encoder's feature between -1 and 1.
+
+    A classifier has one output a class, aimed at the top of `target_range` for its class and at the bottom for the
+    others. A regressor has one output, and `target_range` stands for the encoded target's -1 to 1.
+    """
+
+    hidden: int | tuple[int, ...]  # a tuple only if there are several layers
+    outputs: int
+    activation: str
+    output_activation: str
+    scale: tuple[float, ...]
+    offset: tuple[float, ...]
+    target_range: tuple[float, ...]
+    regression: bool = False
+
+    @property
+    def inputs(self) -> int:
+        return len(self.scale)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The inputs, then the units of each layer."""
+        return self.inputs, *(self.hidden if isinstance(self.hidden, tuple) else [self.hidden]), self.outputs
+
+    @property
+    def size(self) -> int:
+        return sum((fed + 1) * units for fed, units in pairwise(self.widths))  # eq. 4
+
+    @property
+    def output_weights(self) -> int:
+        return (self.widths[-2] + 1) * self.outputs
+
+    def layers(self, weights: np.ndarray) -> list[np.ndarray]:
+        """Each hidden layer and then the output layer, with a row for each unit. `weights` may be rows of vectors."""
+        layers, start = [], 0
+        for fed, units in pairwise(self.widths):
+            layers.append(weights[..., start : start + units * (fed + 1)].reshape(*weights.shape[:-1], units, fed + 1))
+            start += units * (fed + 1)
+        return layers
+
+    def unit_groups(self) -> list[np.ndarray]:
+        """For each hidden unit, the places of its incoming weights.
+
+        Those of the last hidden layer have their output weights too, and the last of all has the output biases.
+        """
+        *earlier, incoming, outgoing = self.layers(np.arange(self.size))
+        groups = [unit for layer in earlier for unit in layer]
+        groups += [np.concatenate([places, outgoing[:, unit]]) for unit, places in enumerate(incoming)]
+        return [*groups[:-1], np.union1d(groups[-1], outgoing[:, -1])]
+
+    def scaled(self, x: np.ndarray) -> np.ndarray:
+        return x * np.array(self.scale) + self.offset
+
+    def hidden_layers(self, weights: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
+        """The outputs of each."""
+        values = [self.scaled(x)]
+        for layer in self.layers(weights.astype(np.float64))[:-1]:
+            values.append(ACTIVATE[self.activation](values[-1] @ layer[:, :-1].T + layer[:, -1]))
+        return values[1:]
+
+    def hidden_outputs(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Of the last hidden layer."""
+        return self.hidden_layers(weights, x)[-1]
+
+    def output_sums(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+        layer = self.layers(weights.astype(np.float64))[-1]
+        return self.hidden_outputs(weights, x) @ layer[:, :-1].T + layer[:, -1]
+
+    def scores(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """A score for each row and class: the output's sum. The predicted class has the top one."""
+        return self.output_sums(weights, x)
+
+    def forward(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return ACTIVATE[self.output_activation](self.output_sums(weights, x))
+
+    def targets(self, y: np.ndarray) -> np.ndarray:
+        low, high = self.target_range
+        if self.regression:
+            return low + (high - low) * (y[:, None] + 1) / 2
+        return np.where(y[:, None] == np.arange(self.outputs), high, low)
+
+    def misses(self, sums: np.ndarray, y: np.ndarray, hinge: bool) -> np.ndarray:
+        """From output sums whose last axes are output and row. Under the hinge loss, passing a target is no miss."""
+        targets = self.targets(y).T.astype(sums.dtype, order="C")
+        misses = ACTIVATE[self.output_activation](sums) - targets
+        return np.maximum(np.where(targets > np.mean(self.target_range), -misses, misses), 0) if hinge else misses
+
+    def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Class numbers, or encoded targets for a regressor."""
+        if self.regression:
+            low, high = self.target_range
+            return 2 * (self.forward(weights, x)[:, 0] - low) / (high - low) - 1
+        # No activation changes the order of the sums, and saturated outputs would tie.
+        return self.output_sums(weights, x).argmax(axis=1)
+
+
+def deviations(x: np.ndarray) -> np.ndarray:
+    """Of each column, with no float64 copy of them all."""
+    mean = x.mean(axis=0, dtype=np.float64)
+    return np.sqrt(np.maximum(np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x) - mean**2, 0))
+
+
+def input_scaling(settings: CPSOSettings, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scale and offset for each of an encoder's features, which lie between -1 and 1."""
+    ones, wanted = np.ones(x.shape[1]), settings.input_range
+    if wanted in ("centred", "standard"):
+        sd = deviations(x) if wanted == "standard" else ones
+        scale = 1 / np.where(sd > 1e-6, sd, 1)
+        return scale, -x.mean(axis=0, dtype=np.float64) * scale
+    low, high = wanted if isinstance(wanted, tuple) else (-1 if settings.activation in ("tanh", "elliott") else 0, 1)
+    return ones * (high - low) / 2, ones * (high + low) / 2
+
+
+def network_for(settings: CPSOSettings, x: np.ndarray, classes: int) -> MLP:
+    output = settings.activation if settings.output == "same" else settings.output
+    targets = settings.target_range
+    if isinstance(targets, str):
+        targets = (0.1, 0.9) if output in ("sigmoid", "relu") else (-0.9, 0.9)
+    scale, offset = (tuple(values.tolist()) for values in input_scaling(settings, x))
+    return MLP(settings.hidden, classes or 1, settings.activation, output, scale, offset, targets, not classes)

@@ -1,0 +1,189 @@
+"""Trains a multilayer perceptron on rows by cooperative PSO."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ddenn.columns import Columns
+from ddenn.data.rows import Rows
+from ddenn.engine.loop import Search
+from ddenn.engine.plain_trainer import candidates_at_once
+from ddenn.engine.trainer import Spread, group_size_for
+from ddenn.engine.workers import RankGroup, Workers
+from ddenn.errors import InputError
+from ddenn.networks.description import describe_network
+from ddenn.networks.mlp import measures as mlp_measures
+from ddenn.networks.mlp import tuning as mlp_tuning
+from ddenn.networks.mlp.blocks import similar_together, source_for
+from ddenn.networks.mlp.kernels import centres
+from ddenn.networks.mlp.kernels.batches import Sampling
+from ddenn.networks.mlp.kernels.context import ContextSearch
+from ddenn.networks.mlp.kernels.subswarms import SwarmWorker
+from ddenn.networks.mlp.kernels.training import Training
+from ddenn.networks.mlp.layers import net_for
+from ddenn.networks.mlp.network import MLP, network_for
+from ddenn.networks.mlp.plain import PlainMLPSearch
+from ddenn.networks.mlp.rows import PackedRows, PlainRows, ScoredRows
+from ddenn.optimisers.protocol import Space
+from ddenn.optimisers.pso.ranges import weight_space
+from ddenn.optimisers.pso.settings import CPSOSettings, paper_settings
+from ddenn.optimisers.settings import MOST_ITERATIONS, Start, settle
+
+if TYPE_CHECKING:
+    from ddenn.data.encoder import Encoder
+
+MOST_PARTICLE_WEIGHTS = 2**27  # particles times weights
+MOST_UNIT_ROWS = 2**29  # hidden units and outputs, times the rows that they are kept for
+_PRODUCTS_WORTH_A_RANK = 2 * 10**7  # in an iteration; fewer take no longer than the messages do
+
+
+def has_shortcut(settings: CPSOSettings) -> bool:
+    return isinstance(settings.hidden, int) and (settings.move == "particles" or centres.applies(settings))
+
+
+def _check(settings: CPSOSettings, network: MLP, rows: int) -> None:
+    sampling, fast = Sampling(settings, rows), has_shortcut(settings)
+    if network.regression and settings.loss == "hinge":
+        raise InputError("--loss hinge is for classes; --regression needs --loss mse")
+    if settings.parts > network.size:
+        raise InputError(f"--subswarms {settings.parts} is more than the network's {network.size} weights")
+    if sampling.focusing and not fast:
+        raise InputError(
+            "--focus-rows needs one hidden layer, and with --move centre also --grouping unit, --update parallel and "
+            "--bound none; use --batch-size in its place"
+        )
+    if settings.move == "particles":
+        held = (settings.particles if fast else candidates_at_once(settings)) * network.size
+    else:
+        held = max(settings.particles * network.size // (settings.parts if fast else 1), network.size)
+    if held > MOST_PARTICLE_WEIGHTS:
+        raise InputError(
+            f"the particles of a run would hold {held:,} weights, and the limit is {MOST_PARTICLE_WEIGHTS:,}; "
+            "lower --hidden or --particles"
+        )
+    kept = network.widths[1] * (sampling.batch_rows or rows) + network.outputs * rows
+    if fast and kept > MOST_UNIT_ROWS:
+        raise InputError(
+            f"a rank would keep {kept:,} outputs of units, and the limit is {MOST_UNIT_ROWS:,}; "
+            "lower --hidden, --batch-size or --train-rows"
+        )
+
+
+def _ranked_starts(settings: CPSOSettings, train: ScoredRows) -> np.ndarray:
+    size = train.network.size
+    if not isinstance(settings.start, Start):
+        return np.zeros((0, size))
+    points = settings.start.points
+    if points.shape[1] != size:
+        raise InputError(f"--start has {points.shape[1]:,} weights, but the network has {size:,}")
+    if (widest := np.abs(points).max()) > (settings.bound or 1e6):
+        raise InputError(f"--start has a weight of size {widest:g}, and the bound is {settings.bound or 1e6:g}")
+    return points[np.argsort(_errors(settings, train, points), kind="stable")] if len(points) > 1 else points
+
+
+def _errors(settings: CPSOSettings, rows: ScoredRows, candidates: np.ndarray) -> np.ndarray:
+    return rows.errors(candidates) + settings.weight_decay * np.square(candidates).sum(axis=1)
+
+
+class CPSOTrainer:
+    slow_to_measure = True
+
+    def __init__(self, settings: CPSOSettings, train: Rows, test: Rows, classes: int) -> None:
+        self.settings, self._hinge = settings, settings.loss == "hinge"
+        self.network = network = network_for(settings, train.x, classes)
+        _check(settings, network, len(train.y))
+        self.train: ScoredRows
+        self.test: ScoredRows
+        self._plain: PlainMLPSearch | None = None
+        if has_shortcut(settings):
+            self._pack(train, test)
+        else:
+            self.train, self.test = (PlainRows(network, *rows, hinge=self._hinge) for rows in (train, test))
+            self._plain = PlainMLPSearch(settings, network, train, _ranked_starts(settings, self.train))
+        self.model = {"network": describe_network(network)}
+        self.facts: dict[str, Any] = {
+            "baseline_error": mlp_measures.constant_error(network, train.y),
+            "histogram_range": mlp_measures.HISTOGRAM_RANGES[settings.activation],
+        }
+
+    def _pack(self, train: Rows, test: Rows) -> None:
+        network, least = self.network, train.x.min(axis=0)
+        source, test_source = (source_for(network, rows.x, rows.y, least) for rows in (train, test))
+        order, net = similar_together(source), net_for(network, least, self._hinge, self.settings.weight_decay)
+        self.train = packed = PackedRows(network, net, source, order, train.y)
+        self.test = PackedRows(network, net, test_source, np.argsort(test.y, kind="stable"), test.y)
+        kept_source = source if Sampling(self.settings, len(order)).batch_rows else None
+        self.training = Training(network, net, packed.blocks, order, kept_source, _ranked_starts(self.settings, packed))
+
+    def choose(self, spread: Spread) -> None:
+        """No setting of CPSO is left to the data."""
+
+    def group_size(self, ranks: int, runs: int) -> int:
+        if self._plain:
+            return self._plain.group_size(ranks, runs)
+        settings, rows = self.settings, len(self.training.order)
+        work = settings.particles * settings.steps * self.network.size * (Sampling(settings, rows).batch_rows or rows)
+        # Subswarms that take turns keep several ranks busy only with several runs.
+        at_once = settings.update == "parallel" or runs > ranks
+        return group_size_for(ranks, runs, settings.parts, at_once and work >= ranks * _PRODUCTS_WORTH_A_RANK)
+
+    def worker(self, group: RankGroup) -> Any:
+        if self._plain:
+            return self._plain.worker(group)
+        return (SwarmWorker if self.settings.move == "particles" else centres.CentreWorker)(
+            self.settings, self.training, group
+        )
+
+    def search(self, workers: Workers[Any]) -> Search:
+        if self._plain:
+            return self._plain.search(workers)
+        return ContextSearch(workers) if self.settings.move == "particles" else centres.CentreSearch(workers)
+
+    def measure(self, observed: Columns) -> tuple[Columns, Columns]:
+        return mlp_measures.tables(observed, self.train, self.test, self._hinge)
+
+
+def _within_budget(settings: CPSOSettings, given: dict[str, Any]) -> int:
+    """The iterations that `settings.evaluations` pays for, or fewer if fewer were given."""
+    first, second = settings.evaluations_after(0), settings.evaluations_after(1)
+    if (budget := settings.evaluations or 0) < second:
+        raise InputError(
+            f"--evaluations {budget} is too few: the first positions and one iteration take {second:,}; "
+            "raise it, or lower --particles"
+        )
+    return min((budget - first) // (second - first), given.get("iterations", MOST_ITERATIONS))
+
+
+def settings_for(preset: str, train: Rows, classes: int, given: dict[str, Any]) -> CPSOSettings:
+    values = partial(mlp_tuning.tuned, train, classes) if preset == "tuned" else paper_settings
+    settings: Any = settle(CPSOSettings, values(given), given)
+    if settings.evaluations:  # the tuned radius depends on the iterations
+        given = given | {"iterations": _within_budget(settings, given)}
+        settings = settle(CPSOSettings, values(given), given)
+    return settings
+
+
+def earlier_settings(preset: str, train: Rows, classes: int, given: dict[str, Any]) -> CPSOSettings:
+    """The presets as version 0.1 had them, for the files that it began. It had one hidden layer."""
+    if not isinstance(given.get("hidden", 1), int):
+        return settings_for(preset, train, classes, given)
+    return settle(CPSOSettings, mlp_tuning.for_particles(train, classes, given) if preset == "tuned" else {}, given)
+
+
+def trainer_for(settings: CPSOSettings, train: Rows, test: Rows, encoder: "Encoder") -> CPSOTrainer:
+    return CPSOTrainer(settings, train, test, len(encoder.classes))
+
+
+def objective_for(
+    settings: CPSOSettings, train: Rows, classes: int
+) -> tuple[MLP, Space, Callable[[np.ndarray], np.ndarray]]:
+    """The network, the space of its weights, and a function from rows of weights to their errors on all of `train`.
+
+    Other optimisers need finite bounds, so weights with no `bound` get one of 2, the widest in the paper.
+    """
+    settings = replace(settings, move="particles", batch_size=None, focus_rows=None, bound=settings.bound or 2.0)
+    trainer = CPSOTrainer(settings, train, Rows(train.x[:1], train.y[:1]), classes)
+    return trainer.network, weight_space(settings, trainer.network.size), partial(_errors, settings, trainer.train)

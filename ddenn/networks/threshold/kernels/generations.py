@@ -1,0 +1,204 @@
+"""Generations of differential evolution on islands in a ring (Epitropakis, Plagianakos and Vrahatis 2006)."""
+
+import numpy as np
+
+from ddenn.kernels.compile import inline, kernel
+from ddenn.kernels.philox import blocks, draw
+from ddenn.kernels.vectors import (
+    at,
+    fill,
+    lane_bits,
+    lane_numbers,
+    put,
+)
+from ddenn.networks.threshold.kernels.breeding import (
+    TRIALS_A_BATCH,
+    DEConstants,
+    Islands,
+    TrialBuffers,
+    breed_run,
+    copy_weights,
+)
+from ddenn.networks.threshold.kernels.epochs import ADDRESS, COST, WRONG, Epoch, Migrants, sends
+from ddenn.networks.threshold.kernels.surveys import Surveys, survey
+from ddenn.networks.threshold.scorer import Objective, Scratch, score
+from ddenn.streams import COINS, VICTIM
+
+NEVER = 2**31 - 1
+
+
+@inline
+def _settle(islands: Islands, home: int, member: int, cost: float, wrong: int) -> None:
+    """Records the score of a new member of the island with the flat index `home`."""
+    population, best = islands.cost.shape[2], at(islands.best, home)
+    lowest = at(islands.cost, home * population + best)
+    put(islands.cost, home * population + member, cost)
+    put(islands.wrong, home * population + member, wrong)
+    put(islands.best, home, member if (cost < lowest) | ((cost == lowest) & (member < best)) else best)
+
+
+@inline
+def _select(islands: Islands, buffers: TrialBuffers, count: int) -> None:
+    population, width = islands.members.shape[2:]
+    # Winners are listed first, since no branch predictor could guess them.
+    winners = 0
+    for trial in range(count):
+        parent = at(buffers.homes, trial) * population + at(buffers.parents, trial)
+        put(buffers.winners, winners, trial)
+        winners += at(buffers.cost, trial) <= at(islands.cost, parent)  # a tie goes to the trial vector
+    for winner in range(winners):
+        trial = at(buffers.winners, winner)
+        home, member = at(buffers.homes, trial), at(buffers.parents, trial)
+        copy_weights(buffers.trials, trial * width, islands.members, (home * population + member) * width, width)
+        _settle(islands, home, member, at(buffers.cost, trial), at(buffers.wrong, trial))
+
+
+@inline
+def _post(islands: Islands, slot: int, island: int, migrants: Migrants, migrant: int) -> None:
+    hosted, population, width = islands.members.shape[1:]
+    best = (slot * hosted + island) * population + islands.best[slot, island]
+    copy_weights(islands.members, best * width, migrants.weights, migrant * migrants.weights.shape[1], width)
+    migrants.reals[migrant, COST], migrants.reals[migrant, WRONG] = at(islands.cost, best), at(islands.wrong, best)
+
+
+@inline
+def _send(islands: Islands, epoch: Epoch, k: int, posted: int) -> int:
+    """Posts the migrants that run k owes the next rank. Once stopped it owes them all, so that nobody waits in vain."""
+    slot, last = epoch.slots[k], islands.members.shape[1] - 1
+    owed = (
+        epoch.length if islands.stopped[slot] <= epoch.done + epoch.steps[k] else min(epoch.steps[k] + 1, epoch.length)
+    )
+    for step in range(epoch.sent[k], owed):
+        if sends(epoch, k, last, step):
+            _post(islands, slot, last, epoch.outbox, posted)
+            epoch.outbox.reals[posted, ADDRESS] = epoch.next_out[k]
+            epoch.next_out[k] += 1
+            posted += 1
+    epoch.sent[k] = max(epoch.sent[k], owed)
+    return posted
+
+
+@inline
+def _migrate(constants: DEConstants, islands: Islands, words: np.ndarray, epoch: Epoch, k: int) -> bool:
+    """Each migrant replaces a random member other than the best. Does nothing if one has yet to arrive."""
+    hosted, population, width = islands.members.shape[1:]
+    slot, step, migrants = epoch.slots[k], epoch.steps[k], epoch.inbox
+    migrant, spare = len(migrants.weights) - 2, len(migrants.weights) - 1
+    if sends(epoch, k, -1, step):
+        if epoch.whole_ring:
+            _post(islands, slot, hosted - 1, migrants, migrant)
+        else:
+            migrant = epoch.rows[epoch.next_in[k]]
+        if migrant < 0:
+            return False
+        epoch.next_in[k] += 1
+    # Against the ring's direction, so that an island sends its best before it receives one.
+    for island in range(hosted - 1, -1, -1):
+        if sends(epoch, k, island - 1, step):
+            if island:
+                _post(islands, slot, island - 1, migrants, spare)
+            source, home = spare if island else migrant, slot * hosted + island
+            draw(words, 1, constants.key, islands.runs[slot], epoch.done + step, VICTIM + constants.stream + island)
+            victim = (np.int64(words[0]) * (population - 1)) >> 32
+            victim += victim >= islands.best[slot, island]
+            copy_weights(
+                migrants.weights,
+                source * migrants.weights.shape[1],
+                islands.members,
+                (home * population + victim) * width,
+                width,
+            )
+            _settle(islands, home, victim, migrants.reals[source, COST], np.int64(migrants.reals[source, WRONG]))
+    return True
+
+
+@inline
+def _note_if_solved(constants: DEConstants, islands: Islands, slot: int, generation: int) -> None:
+    for island in range(islands.best.shape[1]):
+        if islands.wrong[slot, island, islands.best[slot, island]] < constants.solved_below:
+            islands.stopped[slot] = min(islands.stopped[slot], generation)
+
+
+@inline
+def _survey_if_due(islands: Islands, epoch: Epoch, surveys: Surveys, k: int) -> None:
+    """A run that has stopped stays as it is, so that is recorded for all the points that are left."""
+    slot, first, reached = epoch.slots[k], epoch.surveyed[k], epoch.done + epoch.steps[k]
+    if first < len(epoch.points) and (epoch.points[first] == reached or islands.stopped[slot] <= reached):
+        epoch.surveyed[k] = len(epoch.points) if islands.stopped[slot] <= reached else first + 1
+        survey(islands, slot, surveys, k, first, epoch.surveyed[k])
+
+
+@kernel
+def evolve(
+    constants: DEConstants,
+    islands: Islands,
+    goal: Objective,
+    scratch: Scratch,
+    buffers: TrialBuffers,
+    epoch: Epoch,
+    surveys: Surveys,
+    reach: int,
+) -> int:
+    """Takes each run on until it needs a migrant that has not come, by `reach` generations at most.
+
+    Gives the number of migrants put in the outbox. A few runs are in hand at a time, so that they stay in cache.
+    """
+    hosted, population = islands.members.shape[1:3]
+    batch = max(1, TRIALS_A_BATCH // (hosted * population))
+    in_hand = waiting = posted = np.int64(0)  # a literal would make numba compile the callees twice
+    while in_hand or waiting < len(epoch.slots):
+        count = kept = place = np.int64(0)
+        while place < in_hand or (kept < batch and waiting < len(epoch.slots)):
+            if place < in_hand:
+                k, place = epoch.in_hand[place], place + 1
+            else:
+                k, waiting = waiting, waiting + 1
+                epoch.until[k] = min(epoch.steps[k] + reach, epoch.length)
+            if not epoch.whole_ring:
+                posted = _send(islands, epoch, k, posted)
+            slot, generation = epoch.slots[k], epoch.done + epoch.steps[k] + 1
+            _survey_if_due(islands, epoch, surveys, k)
+            due = epoch.steps[k] < epoch.until[k] and islands.stopped[slot] >= generation
+            if due and _migrate(constants, islands, buffers.words, epoch, k):
+                count = breed_run(constants, islands, buffers, slot, generation, goal.size, count)
+                epoch.in_hand[kept], kept = k, kept + 1
+        score(goal, scratch, buffers.trials, count, buffers.wrong, buffers.cost)
+        _select(islands, buffers, count)
+        in_hand = kept
+        for k in epoch.in_hand[:in_hand]:
+            epoch.steps[k] += 1
+            _note_if_solved(constants, islands, epoch.slots[k], epoch.done + epoch.steps[k])
+    return int(posted)
+
+
+@kernel
+def toss(key: int, runs: np.ndarray, done: int, count: int, phi: float, coins: np.ndarray) -> None:
+    """Sets bit g of `coins[k, i]`: whether island i of `runs[k]` sends its best on after generation `done + g`.
+
+    That is where word i of the generation's stream is under phi. Each lane takes one of eight generations.
+    """
+    islands, below, stream = coins.shape[1], np.int64(phi * 2.0**32), fill(COINS, np.uint64, 8)
+    for byte in range(coins.shape[2]):
+        generations = lane_numbers(np.uint64, 8) + (done + 8 * byte)
+        wanted = lane_bits(generations > 0) & lane_bits(generations < done + count)  # first members are not sent on
+        for k in range(len(runs)):
+            for first in range(0, islands, 4):
+                words = blocks((fill(first // 4, np.uint64, 8), generations, fill(runs[k], np.uint64, 8), stream), key)
+                for word in range(min(4, islands - first)):
+                    coins[k, first + word, byte] = lane_bits(words[word] < below) & wanted
+
+
+@kernel
+def count_sent(coins: np.ndarray, ends: np.ndarray, sent: np.ndarray) -> None:
+    """Adds to `sent[k, p, i]` the bits of `coins[k, i]` that lie from `ends[k, p - 1]` to `ends[k, p]`."""
+    for k in range(len(coins)):
+        start = 0
+        for point, stop in enumerate(ends[k]):
+            for byte in range(start >> 3, (stop + 7) >> 3):
+                mask = (0xFF << max(start - 8 * byte, 0)) & (0xFF >> max(8 * byte + 8 - stop, 0))
+                for island in range(coins.shape[1]):
+                    bits = coins[k, island, byte] & mask
+                    bits = (bits & 0x55) + ((bits >> 1) & 0x55)
+                    bits = (bits & 0x33) + ((bits >> 2) & 0x33)
+                    sent[k, point, island] += (bits & 0x0F) + (bits >> 4)
+            start = stop

@@ -1,0 +1,1 @@
+"""The optimisers, as plain numpy that asks for scores and is told them. They know no network, data, file or MPI."""

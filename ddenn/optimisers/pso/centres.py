@@ -1,0 +1,77 @@
+"""Cooperative search in which each subswarm's centre moves, and its particles only probe around it (`--move centre`).
+
+Eqs. 1 and 2 move the centre, with no personal best, and with a pull from all particles in place of that of the best
+one. That makes it an evolution strategy with momentum: it learns from every score, where the paper's swarm learns only
+from the lowest.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ddenn import streams
+from ddenn.optimisers.protocol import Space
+from ddenn.optimisers.pso.ask_tell import Asking, AskTell
+from ddenn.optimisers.pso.grouping import groups_for, places_of
+from ddenn.optimisers.pso.ranges import Ranges, bound_at, first_particles, radius_at
+from ddenn.optimisers.pso.settings import CPSOSettings
+from ddenn.optimisers.pso.swarm import coefficients, two_fractions
+
+
+def pair_offsets(settings: CPSOSettings, width: int, draws: streams.Draws, iteration: int) -> np.ndarray:
+    """A row for each mirrored pair of particles. All subswarms use the same, so a scorer can share its work."""
+    words = draws.words(settings.particles // 2 * width, iteration, streams.RESTART).reshape(-1, width)
+    return radius_at(settings, iteration) * (2 * two_fractions(words)[1] - 1)
+
+
+def probe_diversity(offsets: np.ndarray, places: np.ndarray, ranges: Ranges) -> float:
+    """Eq. 8. Mirrored particles have the context as their centre, so this is the mean length of their offsets."""
+    return float(np.sqrt(np.einsum("sw,pw->sp", np.append(ranges.radius, 0)[places] ** 2, offsets**2)).mean())
+
+
+class CentredPSO(AskTell):
+    """One run on the weights of a network. The arguments are those of `CooperativePSO`; the result is `context`."""
+
+    _KEPT = ("context", "velocity", "places")
+
+    def __init__(
+        self,
+        space: Space,
+        settings: CPSOSettings,
+        draws: streams.Draws,
+        x0: np.ndarray | None,
+        groups: Sequence[np.ndarray] | None,
+        ranges: Ranges,
+    ) -> None:
+        self.settings, self.draws, self._ranges = settings, draws, ranges
+        self.places = places_of(groups or groups_for(settings, space.size, draws, 0), space.size)
+        self._starts = first_particles(ranges, 1, draws)[0] if x0 is None else x0
+        self.context, self.velocity = self._starts[0].astype(float), np.zeros(space.size)
+        super().__init__(space, self.context, len(self.places) * settings.particles + len(self._starts))
+
+    def observe(self) -> dict[str, Any]:
+        offsets = pair_offsets(self.settings, self.places.shape[1], self.draws, max(self.iteration - 1, 0))
+        return {"diversity": probe_diversity(offsets, self.places, self._ranges)}
+
+    def _iterate(self) -> Asking:
+        settings, size = self.settings, self.space.size
+        if self.iteration == 0:
+            self.context = self._starts[(yield self._starts).argmin()].astype(float)
+            return
+        if settings.grouping == "random":
+            self.places = places_of(groups_for(settings, size, self.draws, self.iteration), size)
+        (inertia, _, c2), bound = coefficients(settings), bound_at(settings, self.iteration)
+        shared_offsets = pair_offsets(settings, self.places.shape[1], self.draws, self.iteration)
+        scored_in = self.context.copy() if settings.update == "parallel" else self.context
+        for group in (places[places < size] for places in self.places):
+            offsets = shared_offsets[:, : len(group)] * self._ranges.radius[group]
+            candidates = np.tile(scored_in, (settings.particles, 1))
+            candidates[:, group] = (scored_in[group] + np.concatenate([offsets, -offsets])).clip(-bound, bound)
+            ahead, behind = (yield candidates).reshape(2, -1)
+            # Each pair pulls towards its better particle, by how much better that is.
+            gains = np.subtract(behind, ahead, out=np.zeros(len(ahead)), where=ahead + behind < np.inf)
+            pull = gains @ offsets / (np.linalg.norm(gains) or 1)
+            most = settings.max_velocity or np.inf
+            self.velocity[group] = (inertia * self.velocity[group] + c2 * pull).clip(-most, most)  # eq. 2
+            self.context[group] = (self.context[group] + self.velocity[group]).clip(-bound, bound)  # eq. 1

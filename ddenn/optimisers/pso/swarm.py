@@ -1,0 +1,64 @@
+"""The rules of one swarm: whom a particle follows, how strongly, what happens at a bound, and diversity."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ddenn.optimisers.pso.settings import CPSOSettings
+
+FARTHEST = 1e12  # an unbounded particle past this has diverged; short of it, no float32 sum overflows
+STEP_STREAMS = 2**17  # between the random streams of two steps; more than there can be subswarms
+
+# From a particle's last position, the one past the bound, the nearest allowed one and a random one,
+# each rule gives the new position and velocity.
+BoundRule = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | float]]
+AT_BOUND: dict[str, BoundRule] = {
+    "redraw": lambda last, past, nearest, anywhere: (anywhere, anywhere - last),  # eq. 3
+    "redraw-at-rest": lambda last, past, nearest, anywhere: (anywhere, 0.0),
+    "clip": lambda last, past, nearest, anywhere: (nearest, 0.0),
+    "reflect": lambda last, past, nearest, anywhere: (2 * nearest - past, 0.0),
+}
+
+
+def coefficients(settings: CPSOSettings) -> tuple[float, float, float]:
+    """The inertia weight, c1 and c2 of eq. 2. Constriction (Clerc and Kennedy 2002) scales all three terms alike."""
+    if not settings.constriction:
+        return float(settings.inertia), float(settings.cognitive), float(settings.social)
+    pull = settings.cognitive + settings.social
+    factor = 2 / (pull - 2 + math.sqrt(pull**2 - 4 * pull))
+    return factor, factor * settings.cognitive, factor * settings.social
+
+
+def neighbours(topology: str, particles: int) -> np.ndarray:
+    """Each particle itself, and those beside it on a ring, or on the squarest grid that wraps around.
+
+    Under gbest the rows are empty, since every particle follows the subswarm's global best.
+    """
+    own = np.arange(particles)
+    if topology == "gbest":
+        return np.zeros((particles, 0), np.int64)
+    if topology == "ring":
+        return np.stack([own, np.roll(own, 1), np.roll(own, -1)], axis=1)
+    grid = own.reshape(max(rows for rows in range(1, math.isqrt(particles) + 1) if particles % rows == 0), -1)
+    return np.stack([own, *(np.roll(grid, step, axis).ravel() for axis in (0, 1) for step in (1, -1))], axis=1)
+
+
+def main_axes(points: np.ndarray) -> np.ndarray:
+    """The principal axes of rows of points, as columns. Pulls along them can follow a valley that lies askew."""
+    offsets = points - points.mean(axis=0)
+    return np.linalg.eigh(offsets.T @ offsets)[1]
+
+
+def two_fractions(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The low and the high half of 32-bit words, as reals strictly between 0 and 1."""
+    return ((words & 0xFFFF) + 0.5) * 2.0**-16, ((words >> 16) + 0.5) * 2.0**-16
+
+
+def diversity(deviations: np.ndarray) -> float:
+    """Eq. 8, from each particle's offset from the context. The axes are subswarm, particle and component."""
+    deviations = np.clip(np.nan_to_num(deviations.astype(np.float64), nan=FARTHEST), -FARTHEST, FARTHEST)
+    centre = deviations.sum(axis=1, keepdims=True) / (deviations.shape[0] * deviations.shape[1])
+    # Outside its own subswarm's variables, a particle stands at the context.
+    own = (centre**2).sum(axis=2)
+    return float(np.sqrt(((deviations - centre) ** 2).sum(axis=2) + (own.sum() - own)).mean())

@@ -1,1 +1,0 @@
-"""Problems: each joins something to score with a search. Only these modules touch test rows."""

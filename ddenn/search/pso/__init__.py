@@ -1,5 +1,0 @@
-"""Cooperative particle swarm optimisation (CPSO), as plain numpy that asks for scores and is told them."""
-
-from ddenn.search.pso.cooperative import CooperativePSO
-
-__all__ = ["CooperativePSO"]

@@ -1,1 +1,0 @@
-"""Kernels that take many steps of an optimiser on a network at once. Tests hold them equal to the plain path."""
