@@ -15,6 +15,7 @@ import numpy as np
 from ddenn.circuits.ports import Port
 
 NO_WEIGHTS = np.zeros(0)
+_SIZE_FIELDS = "luts", "counted", "lut_inputs", "yosys"  # older files have only the first two
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ class Circuit:
     rules: tuple[Rule, ...]
     luts: int | None = None  # its size, once that is known
     counted: bool = False  # whether yosys counted `luts`; if not, it is an estimate that errs high
+    lut_inputs: int = 4  # of the LUTs that it is built from and counted in
+    yosys: str = ""  # the version that counted `luts`, where that is known
 
     size = 1  # callers size their blocks of rows by it
 
@@ -117,6 +120,12 @@ class Circuit:
         """Each once, in the order of first use."""
         products = (product for rule in self.rules for product in rule.products)
         return list(dict.fromkeys(factor.unit for product in products for factor in product))
+
+    @property
+    def columns_read(self) -> list[int]:
+        """The places of the ports that some unit reads, in order."""
+        others = {unit.other for unit in self.units if isinstance(unit, PairAtLeast)}
+        return sorted({unit.column for unit in self.units} | others)
 
     def fields(self, x: np.ndarray) -> np.ndarray:
         """From a raw encoder's inputs, each port's bits as an unsigned number. The first port is lowest on the bus."""
@@ -154,7 +163,7 @@ class Circuit:
             for label, vote, products in self.rules
         ]
         units = [[type(unit).__name__, *astuple(unit)] for unit in places]
-        size = {"luts": self.luts, "counted": self.counted}
+        size = {name: getattr(self, name) for name in _SIZE_FIELDS}
         return {"voting": self.voting, "start": list(self.start), "units": units, "rules": rules, **size}
 
     @classmethod
@@ -164,5 +173,5 @@ class Circuit:
             Rule(label, vote, tuple(tuple(Factor(units[abs(f) - 1], f < 0) for f in product) for product in products))
             for label, vote, products in description["rules"]
         )
-        size = description["luts"], description["counted"]
-        return cls(ports, description["voting"], tuple(description["start"]), rules, *size)
+        size = {name: description[name] for name in _SIZE_FIELDS if name in description}
+        return cls(ports, description["voting"], tuple(description["start"]), rules, **size)

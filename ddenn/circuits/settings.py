@@ -70,6 +70,10 @@ class CircuitSettings:
         if self.false_alarms is None and self.positive is not None:
             raise InputError("--positive names the class for --false-alarms, so give that too")
 
+    def length_matters(self) -> str | None:
+        """Why a longer run would not begin as this one does."""
+        return "the temperature falls over the run"
+
     @property
     def sizes(self) -> tuple[int, ...]:
         """The budgets of the front, in LUTs. One may lie just below `max_luts`, to leave room for a pipeline."""

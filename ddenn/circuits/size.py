@@ -29,13 +29,13 @@ def has_yosys() -> bool:
     return shutil.which("yosys") is not None
 
 
-def count_luts(verilog: str, top: str = "model_net") -> int | None:
-    """The `$lut` cells after `synth -flatten -lut 4`, or None if yosys is not installed."""
+def count_luts(verilog: str, top: str = "model_net", lut_inputs: int = 4) -> int | None:
+    """The `$lut` cells after `synth -flatten -lut N`, or None if yosys is not installed."""
     if not has_yosys():
         return None
     with tempfile.TemporaryDirectory(prefix="ddenn-") as folder:
         Path(folder, f"{top}.v").write_text(verilog, encoding="utf-8")
-        script = f"synth -flatten -top {top} -lut 4; tee -q -o size.json stat -json"
+        script = f"synth -flatten -top {top} -lut {lut_inputs}; tee -q -o size.json stat -json"
         done = subprocess.run(["yosys", "-q", "-p", script, f"{top}.v"], cwd=folder, capture_output=True, text=True)
         if done.returncode:
             raise InputError(f"yosys could not count a circuit's LUTs: {done.stderr.strip() or done.returncode}")
@@ -44,7 +44,7 @@ def count_luts(verilog: str, top: str = "model_net") -> int | None:
     return max(map(int, re.findall(r'"\$lut":\s*(\d+)', report)), default=0)
 
 
-def high_estimate(gates: int) -> int:
+def high_estimate(gates: int, lut_inputs: int = 4) -> int:
     """yosys maps for speed first, and may use more LUTs than there are gates. docs/circuits.md has the margin."""
     return gates if gates < 2 else math.ceil(1.2 * gates) + 2
 

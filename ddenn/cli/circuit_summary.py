@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
+from ddenn.circuits.stored import best_first
 from ddenn.columns import Columns
 from ddenn.store.results import Results
 
@@ -22,13 +21,12 @@ def circuit_lines(results: Results, runs: Columns) -> list[tuple[str, str]]:
     """For each budget, the circuit that `--max-luts` would take, with the tree that fits it."""
     config, facts = results.config, results.facts
     front = {name.removeprefix("front_"): column.ravel() for name, column in runs.items() if name.startswith("front_")}
-    ranked = np.lexsort([front["luts"], -front["merit"]])
     alarms, tree = config["false_alarms"] is not None, facts.get("tree_front")
     names = ["merit", "test_recall", "test_false_alarms"] if alarms else ["merit", "test_accuracy"]
     heads = ["LUTs", "validation %", "test %", *["false alarms %"] * alarms]
     lines = [("circuits", _cells(heads) + "   decision tree: LUTs  test %" * bool(tree))]
     for size in facts["sizes"]:
-        best = ranked[front["luts"][ranked] <= size][0]
+        best = best_first(front["merit"], front["luts"], size)[0]
         text = _cells([f"{front['luts'][best]:,}", *(_percent(front[name][best]) for name in names)])
         if tree:
             place = max(place for place, luts in enumerate(tree["luts"]) if luts <= size)

@@ -7,6 +7,7 @@ import numpy as np
 from ddenn.circuits.network import NO_WEIGHTS
 from ddenn.circuits.search.trainer import CircuitTrainer
 from ddenn.circuits.settings import CircuitSettings
+from ddenn.circuits.stored import best_first
 from ddenn.config import RUNS
 from ddenn.data.encoder import InputForm
 from ddenn.data.rows import Rows
@@ -56,14 +57,15 @@ class CircuitClassifier(Classifier):
         self.settings_ = CircuitSettings(**parse_options(given, CircuitSettings))
         trainer = CircuitTrainer(self.settings_, self.encoder_, Rows(x, y), Rows(x[:0], y[:0]))
         found = [
-            (-merit, circuit.luts, Model(circuit, NO_WEIGHTS, self.encoder_, int(observed["run"][0])))
+            (merit, circuit.luts, Model(circuit, NO_WEIGHTS, self.encoder_, int(observed["run"][0])))
             for observed in solo_queue(trainer, runs)
             if observed and observed["finished"][0]
             for merit, circuit in zip(
                 observed["front_merit"][0], trainer.circuits(observed["circuits"][0]), strict=True
             )
         ]
-        self.front_ = [model for *_, model in sorted(found, key=lambda entry: entry[:2])]
+        merits, sizes, models = zip(*found, strict=True)
+        self.front_ = [models[place] for place in best_first(merits, sizes)]
         self.network_, self.weights_ = self.front_[0].network, NO_WEIGHTS
         self.luts_ = self.network_.luts
 

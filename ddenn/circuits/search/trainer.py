@@ -17,6 +17,7 @@ from ddenn.circuits.search.ports import fit_ports
 from ddenn.circuits.search.trees import tree_front
 from ddenn.circuits.search.units import Catalogue
 from ddenn.circuits.settings import CircuitSettings
+from ddenn.circuits.stored import best_first
 from ddenn.columns import Columns, stack, take
 from ddenn.data.encoder import Encoder
 from ddenn.data.rows import Rows
@@ -97,7 +98,7 @@ class CircuitTrainer:
 
     def _measure_row(self, row: Columns) -> Columns:
         circuits, sizes = self.circuits(row["circuits"][0]), len(self.settings.sizes)
-        best = min(range(len(circuits)), key=lambda place: (-row["front_merit"][0, place], circuits[place].luts or 0))
+        best = best_first(row["front_merit"][0, : len(circuits)], [circuit.luts or 0 for circuit in circuits])[0]
         train, test = ([self._confusion(circuit, rows) for circuit in circuits] for rows in (self.train, self.test))
         front = {
             "luts": [circuit.luts or 0 for circuit in circuits],
