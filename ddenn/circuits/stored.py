@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def best_first(merits: ArrayLike, luts: ArrayLike, max_luts: int | None = None) -> list[int]:
-    """The places of the circuits within `max_luts`. The best on validation rows is first, and the smaller wins a tie."""
+    """The places of the circuits within `max_luts`. The best on validation rows is first; the smaller wins a tie."""
     sizes = np.ravel(luts)
     order = np.lexsort([sizes, -np.ravel(merits)])
     return [int(place) for place in order if max_luts is None or sizes[place] <= max_luts]
