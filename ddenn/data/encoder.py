@@ -16,6 +16,11 @@ _UNUSED = (("knots", ()), ("decimals", None), ("raw", False), ("dialect", None))
 _CROWD_SHARE = 0.75  # a column is crowded if this share of its rows lies within one even step
 
 
+def in_full(value: float) -> str:
+    """A number for a message, with every digit that it takes to tell it from any other."""
+    return repr(float(value)).removesuffix(".0")
+
+
 def level_step(levels: int) -> int:
     """Levels lie evenly about zero, so an even number of them takes the odd integers."""
     return 2 - levels % 2
@@ -163,6 +168,7 @@ class Dialect:
     decimal: str | None = None
     unnamed_columns: int = 0  # how many columns it had, if it had no header
     spellings: tuple[str, ...] = ()  # of each input column's name, which is otherwise matched in lower case
+    target: str = ""  # the spelling of the target's name; version 0.2 stored none
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "spellings", tuple(self.spellings))  # JSON gives a list
@@ -191,6 +197,17 @@ class Encoder:
         if self.image:
             return self.image.inputs
         return len(self.columns) if self.raw else sum(column.width for column in self.columns)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns, as the user spelt them, or of the pixels."""
+        if self.image:
+            return [f"pixel_{place}" for place in range(self.inputs)]
+        return list((self.dialect and self.dialect.spellings) or (column.name for column in self.columns))
+
+    @property
+    def target_name(self) -> str:
+        return (self.dialect and self.dialect.target) or self.target
 
     def input_limits(self) -> np.ndarray:
         """The largest magnitude of each integer input."""
