@@ -16,7 +16,6 @@ from ddenn.columns import stack
 from ddenn.data.dataset import Dataset
 from ddenn.data.monks import load_monk
 from ddenn.data.options import DataOptions
-from ddenn.data.rows import Rows
 from ddenn.engine.trainer import one_by_one, solo_queue
 from ddenn.networks.threshold.trainer import DDETrainer
 from ddenn.networks.threshold.tuning import steadiest, tuned
@@ -35,9 +34,9 @@ class Outcome(NamedTuple):
 
 
 def dde(data: Dataset, runs: int, **given: Any) -> Outcome:
-    started, train = time.process_time(), Rows(data.train_x, data.train_y)
+    started, train = time.process_time(), data.train
     settings = DDESettings(**tuned(train, 2, given) | given)
-    trainer = DDETrainer(settings, train, Rows(data.test_x, data.test_y), 2)
+    trainer = DDETrainer(settings, train, data.test, 2)
     trainer.choose(one_by_one)
     choosing = time.process_time() - started
     table = stack([trainer.measure(observed)[0] for observed in solo_queue(trainer, runs)])

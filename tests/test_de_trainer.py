@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ddenn.columns import stack, take
+from ddenn.data.dataset import seen_in_training
 from ddenn.data.monks import load_monk
 from ddenn.data.options import DataOptions
 from ddenn.data.rows import Rows
@@ -19,7 +20,7 @@ from ddenn.optimisers.de.settings import DDESettings
 
 def monk(name):
     data = load_monk(name, DataOptions(), integer=True, seed=0)
-    return Rows(data.train_x, data.train_y), Rows(data.test_x, data.test_y), 2
+    return data.train, data.test, 2
 
 
 def blobs(rows=240, classes=4):
@@ -27,7 +28,8 @@ def blobs(rows=240, classes=4):
     y = np.arange(rows) % classes
     x = np.clip(random.integers(-4, 5, (classes, 5))[y] + random.normal(0, 1.7, (rows, 5)).round(), -7, 7)
     train, test = np.split(np.arange(rows), [rows * 2 // 3])
-    return Rows(x[train].astype(np.int8), y[train]), Rows(x[test].astype(np.int8), y[test]), classes
+    x = x.astype(np.int8)
+    return Rows(x[train], y[train]), Rows(x[test], y[test], seen=seen_in_training([x[train]], [x[test]])), classes
 
 
 SMALL = {"islands": 4, "population": 10, "iterations": 70}

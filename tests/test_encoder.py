@@ -8,6 +8,7 @@ from ddenn.data.encoder import CategoryColumn, Encoder, Image, NumberColumn
 from ddenn.data.examples import read_examples
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
+from ddenn.data.rows import Rows
 from ddenn.data.split import hold_out
 
 
@@ -62,7 +63,7 @@ def test_held_out_rows_leave_no_mark_on_the_encoder(tmp_path):
     rows = parts_rows()
     before = load(write_rows(tmp_path / "t.csv", rows), target="state")
     classes = np.array([before.encoder.classes.index(row[3]) for row in rows[1:]])
-    for row in np.flatnonzero(hold_out(classes, 0.2, 0, "holdout")):
+    for row in np.flatnonzero(hold_out(Rows(classes, classes), 0.2, 0, "holdout")):
         rows[row + 1][:3] = "1e6", "-1e6", "gold"
     after = load(write_rows(tmp_path / "t.csv", rows), target="state")
     assert after.encoder == before.encoder and np.array_equal(after.train_x, before.train_x)
@@ -71,7 +72,7 @@ def test_held_out_rows_leave_no_mark_on_the_encoder(tmp_path):
 
 def test_a_split_is_stratified_and_keeps_every_class_for_training():
     classes = np.repeat([0, 1, 2], [90, 9, 1])
-    splits = [hold_out(classes, 1 / 3, seed, "holdout") for seed in range(20)]
+    splits = [hold_out(Rows(classes, classes), 1 / 3, seed, "holdout") for seed in range(20)]
     for held in splits:
         assert np.abs(np.bincount(classes[held], minlength=3) - [30, 3, 0]).max() <= 1 and not held[-1]
     assert len({held.tobytes() for held in splits}) == 20

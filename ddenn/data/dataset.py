@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ddenn.data.encoder import Encoder, NumberColumn
+from ddenn.data.rows import Rows
 
 _ROWS_AT_ONCE = 1024
 
@@ -28,10 +29,22 @@ class Dataset:
     notices: tuple[str, ...]
     test_origin: str
     test_seen: np.ndarray | None = None  # whether a training row has the same values, before any rounding
+    train_groups: np.ndarray | None = None
+    time_order: bool = False
+
+    @property
+    def train(self) -> Rows:
+        times = np.arange(len(self.train_y)) if self.time_order else None
+        return Rows(self.train_x, self.train_y, self.train_groups, times)
+
+    @property
+    def test(self) -> Rows:
+        return Rows(self.test_x, self.test_y, seen=self.test_seen)
 
     def digest(self) -> str:
         """Identifies what training sees, however the file was saved or named."""
-        arrays = (self.train_x, self.train_y, self.test_x, self.test_y)
+        arrays = [self.train_x, self.train_y, self.test_x, self.test_y]
+        arrays += [] if self.train_groups is None else [self.train_groups]
         columns = [replace(c, decimals=None) if isinstance(c, NumberColumn) else c for c in self.encoder.columns]
         encoder = replace(self.encoder, columns=tuple(columns), missing=(), dialect=None)
         layout = [encoder.describe(), [(array.dtype.str, array.shape) for array in arrays]]

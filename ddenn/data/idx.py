@@ -13,6 +13,7 @@ import numpy as np
 from ddenn.data.dataset import Dataset, seen_in_training
 from ddenn.data.encoder import Encoder, Image, InputForm
 from ddenn.data.options import DataOptions
+from ddenn.data.rows import Rows
 from ddenn.data.split import training_rows, validation_origin
 from ddenn.errors import InputError
 
@@ -94,12 +95,12 @@ def load_images(
     classes = np.unique(labels)
     if len(classes) < 2:
         raise InputError(f"every label in {TRAIN_LABELS} of {name} is {classes[0]}; training needs two classes or more")
-    train, validation = training_rows(labels, options, seed, first=True)
+    train, validation = training_rows(Rows(images, labels), options, seed, first=True)
     if validation is None:
         test_images, test_labels = _pair(name, read, TEST_IMAGES, TEST_LABELS)
         origin = f"the {len(test_labels):,} test images"
     else:
-        test_images, test_labels, origin = images[validation], labels[validation], validation_origin(options)
+        test_images, test_labels, origin = validation.x, validation.y, validation_origin(options)
     height, width = images.shape[1:]
     if test_images.shape[1:] != (height, width):
         raise InputError(f"the images in {TEST_IMAGES} of {name} are not {height}x{width}, as the training images are")
@@ -110,8 +111,8 @@ def load_images(
     notices = () if like_mnist else (f"the images are {height}x{width}, not 28x28, so each pixel is an input",)
     image = Image(height, width, 28 // options.image_size if like_mnist else 1)
     encoder = Encoder("label", tuple(map(str, classes)), form.levels, image=image, raw=form.raw)
-    images = images[: len(train)] if validation is None else images[train]
-    train_x, train_y = encoder.encode_images(images), np.searchsorted(classes, labels[train])
+    images = train.x
+    train_x, train_y = encoder.encode_images(images), np.searchsorted(classes, train.y)
     test_x, test_y = encoder.encode_images(test_images), np.searchsorted(classes, test_labels)
     seen = seen_in_training([images.reshape(len(images), -1)], [test_images.reshape(len(test_images), -1)])
     return Dataset(name, train_x, train_y, test_x, test_y, encoder, notices, origin, seen)

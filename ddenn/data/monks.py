@@ -9,6 +9,7 @@ import numpy as np
 from ddenn.data.dataset import Dataset, seen_in_training
 from ddenn.data.encoder import CategoryColumn, Encoder
 from ddenn.data.options import LEVELS, DataOptions
+from ddenn.data.rows import Rows
 from ddenn.data.split import training_rows, validation_origin
 
 _VALUES = {"a1": 3, "a2": 3, "a3": 2, "a4": 3, "a5": 4, "a6": 2}
@@ -61,10 +62,8 @@ def load_monk(problem: str, options: DataOptions, *, integer: bool, seed: int, r
 
     numbers = np.array(_TRAINING_ROWS[problem].split(), np.int64)
     known_x, known_y = x[numbers - 1], y[numbers - 1] ^ np.isin(numbers, _FLIPPED_ROWS.get(problem, ()))
-    train, validation = training_rows(known_y, options, seed)
+    train, validation = training_rows(Rows(known_x, known_y), options, seed)
     origin = "the 432 attribute combinations"
     if validation is not None:
-        x, y, origin = known_x[validation], known_y[validation], validation_origin(options)
-    return Dataset(
-        problem, known_x[train], known_y[train], x, y, encoder, (), origin, seen_in_training([known_x[train]], [x])
-    )
+        x, y, origin = validation.x, validation.y, validation_origin(options)
+    return Dataset(problem, train.x, train.y, x, y, encoder, (), origin, seen_in_training([train.x], [x]))

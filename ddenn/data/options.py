@@ -65,6 +65,10 @@ class DataOptions:
     validation: float | None = option(
         None, optional(number(0.01, 0.9)), "score on this share of the training rows, in place of the test rows"
     )
+    groups: str | None = option(
+        None, text, "a column, such as the speaker, whose rows of one value stay on one side of every split"
+    )
+    time_order: bool = option(False, switch, "the rows are in order of time, so the last ones validate and test")
     train_rows: int | None = option(
         None, optional(whole(1, 10**9)), "train on this many rows: the first images, or a seeded sample of other rows"
     )

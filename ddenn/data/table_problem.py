@@ -1,4 +1,4 @@
-"""From a user's table to a Dataset: the target, the split, and the kind of each column."""
+"""From a user's table to a Dataset: the target, and the kind of each column."""
 
 import re
 import unicodedata
@@ -14,7 +14,8 @@ from ddenn.data.encoder import CategoryColumn, Column, Dialect, Encoder, InputFo
 from ddenn.data.examples import reader_for
 from ddenn.data.options import NO_HEADER, DataOptions
 from ddenn.data.readers import read_table
-from ddenn.data.split import hold_out, training_rows, validation_origin
+from ddenn.data.split import numbered
+from ddenn.data.table_split import mention_shared_groups, split_table
 from ddenn.data.tables import column_key, is_workbook, listed, quoted
 from ddenn.errors import InputError
 
@@ -23,7 +24,6 @@ MAX_CATEGORIES = 1000
 MAX_INPUTS = 20_000
 MAX_ENCODED_CELLS = 250_000_000
 TYPO_SHARE = 0.05  # text in more of a column's cells than this is taken as meant
-_REGRESSION_STRATA = 10
 _FEW_CLASSES = 20
 _FEW_CATEGORIES = 10  # more than these, each with a digit, are likely to be amounts with a unit, or dates
 _DIGIT = re.compile("[0-9]")
@@ -42,7 +42,8 @@ def load_table(path: Path, options: DataOptions, form: InputForm, seed: int, as_
 
     encoder = Encoder(column_key(options.target), (), form.levels, missing=options.missing, raw=form.raw)
     y, classes = _training_targets(reader, target, features)
-    train, test, origin = _split(path, _strata(y, options), options, seed)
+    groups = None if options.groups is None else _groups(reader, options.groups)
+    train, test, origin = split_table(reader, y, classes, groups, seed)
     if options.regression:
         encoder = replace(encoder, target_range=_target_range(reader, target, y[train]))
     columns, train_values = _fit_columns(reader, features, train, form)
@@ -57,6 +58,7 @@ def load_table(path: Path, options: DataOptions, form: InputForm, seed: int, as_
         test_y = _test_targets(test_reader, encoder)
         test = np.arange(len(test_y))
         _check_width(encoder, len(test))
+        mention_shared_groups(reader, test_reader)
     else:
         test_reader, test_y = reader, y[test]
     test_values = test_reader.values(encoder, test)
@@ -66,7 +68,24 @@ def load_table(path: Path, options: DataOptions, form: InputForm, seed: int, as_
     if options.regression:
         train_y, test_y = encoder.encode_targets(train_y), encoder.encode_targets(test_y)
     notices = tuple(dict.fromkeys(reader.notices + test_reader.notices))
-    return Dataset(path.stem, train_x, train_y, test_x, test_y, encoder, notices, origin, seen)
+    train_groups = None if groups is None else numbered(groups[train])
+    return Dataset(
+        path.stem, train_x, train_y, test_x, test_y, encoder, notices, origin, seen, train_groups, options.time_order
+    )
+
+
+def _groups(reader: CellReader, name: str) -> np.ndarray:
+    """The number of each row's group."""
+    place = reader.table.place(name, "--groups")
+    labels = reader.labels(place)
+    if "" in labels:
+        raise InputError(
+            f"{reader.table.where(labels.index(''))} has no value in {quoted(reader.table.header[place])}, the column "
+            f"of --groups ({labels.count(''):,} such rows in all); give every row its group"
+        )
+    names = reader.distinct(labels)
+    _mention_doubtful(reader, place, names)
+    return reader.places(names, labels)
 
 
 def _dialect(reader: CellReader, columns: tuple[Column, ...]) -> Dialect:
@@ -96,6 +115,10 @@ def _feature_places(reader: CellReader, target: int) -> list[int]:
         raise InputError(f"--ignore names the target, {quoted(table.header[target])}")
     if both := [name for name in options.categorical if column_key(name) in ignored]:
         raise InputError(f"--ignore and --categorical both name {listed(both)}")
+    if options.groups is not None:
+        if table.place(options.groups, "--groups") == target:
+            raise InputError(f"--groups names the target, {quoted(table.header[target])}")
+        ignored.add(column_key(options.groups))
     features = []
     for place, name in enumerate(table.header):
         if not name:
@@ -191,32 +214,6 @@ def _target_range(reader: CellReader, target: int, values: np.ndarray) -> tuple[
     if values.min() == values.max():
         raise InputError(f"the target {quoted(reader.table.header[target])} is {values[0]:g} in every training row")
     return float(values.min()), float(values.max())
-
-
-def _strata(y: np.ndarray, options: DataOptions) -> np.ndarray:
-    """Classes, or for regression equal bands of the target's ranks."""
-    if not options.regression:
-        return y
-    bands = min(_REGRESSION_STRATA, max(1, len(y) // 5))
-    return np.argsort(np.argsort(y, kind="stable")) * bands // len(y)
-
-
-def _split(
-    path: Path, strata: np.ndarray, options: DataOptions, seed: int
-) -> tuple[np.ndarray, np.ndarray | None, str]:
-    """The training rows, the rows to score (None for those of --test), and where the latter come from."""
-    held = np.zeros(len(strata), bool)
-    if options.test is None and options.holdout:
-        held = hold_out(strata, options.holdout, seed, "holdout")
-    rest = np.flatnonzero(~held)
-    train, validation = training_rows(strata[rest], options, seed)
-    if validation is not None:
-        return rest[train], rest[validation], validation_origin(options)
-    if options.test is not None:
-        return rest[train], None, f"the rows of {Path(options.test).name}"
-    if not options.holdout:
-        return rest[train], rest[train], "the training rows themselves, since --holdout is 0"
-    return rest[train], np.flatnonzero(held), f"held out: a stratified {100 * options.holdout:g}% of {path.name}"
 
 
 def _fit_columns(

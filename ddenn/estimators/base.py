@@ -14,11 +14,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import ddenn
 from ddenn.data.encoder import Encoder, InputForm, NumberColumn
+from ddenn.data.rows import Rows
+from ddenn.data.split import numbered
 from ddenn.errors import InputError
 from ddenn.kernels.blas import one_blas_thread
 from ddenn.model import Model
 from ddenn.optimisers.settings import SEED
-from ddenn.options import checked
+from ddenn.options import checked, switch
 
 _CALIBRATION_ROWS = 5000
 
@@ -37,12 +39,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """How the features are to be encoded. `given` has `seed` and the parameters that are not None."""
         raise NotImplementedError
 
-    def _train(self, x: np.ndarray, y: np.ndarray, given: dict[str, Any]) -> None:
+    def _train(self, train: Rows, given: dict[str, Any]) -> None:
         """Sets `network_` and `weights_` from encoded rows and their class numbers."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Trains on the rows `X`, which hold numbers with NaN for a missing one, and their labels `y`."""
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Trains on the rows `X`, which hold numbers with NaN for a missing one, and their labels `y`.
+
+        Rows with the same label in `groups` stay on one side of every split that training makes.
+        """
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         classes, numbers = np.unique(y, return_inverse=True)
@@ -50,6 +55,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError("y holds only one class; a classifier needs two or more")
         given = {name: value for name in self._defaults if (value := getattr(self, name)) is not None}
         given["seed"] = _seed(given.pop("random_state", None))
+        times = np.arange(len(y)) if checked("time_order", given.pop("time_order", False), switch) else None
+        groups = None if groups is None else _group_numbers(groups, len(y))
         form = self._input_form(given)
         columns = tuple(
             NumberColumn.fit(name, values, form.levels, form.uneven)
@@ -59,7 +66,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.encoder_ = Encoder("class", tuple(map(str, classes)), form.levels, columns, raw=form.raw)
         x = self.encoder_.encode(X)
         with one_blas_thread():
-            self._train(x, numbers.astype(np.int64), given)
+            self._train(Rows(x, numbers.astype(np.int64), groups, times), given)
             rows = slice(None, None, -(-len(x) // _CALIBRATION_ROWS))
             self.temperature_ = _temperature(self.model_.scores_encoded(x[rows]), numbers[rows])
         return self
@@ -112,6 +119,16 @@ def _seed(random_state: Any) -> int:
     if isinstance(random_state, int | np.integer):
         return checked("seed", random_state, SEED)
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _group_numbers(groups: Any, rows: int) -> np.ndarray:
+    labels = np.asarray(groups)
+    if labels.shape != (rows,):
+        raise InputError(f"groups needs one label for each of the {rows:,} rows, and its shape is {labels.shape}")
+    texts = labels.astype(str)
+    if labels.dtype.kind != "U" and len(gaps := np.flatnonzero(np.isin(texts, ("nan", "None", "NaT", "<NA>")))):
+        raise InputError(f"groups has no label for row {gaps[0]}; give every row its group")
+    return numbered(texts)
 
 
 def _temperature(scores: np.ndarray, y: np.ndarray) -> float:

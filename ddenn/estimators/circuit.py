@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ddenn.circuits.network import NO_WEIGHTS
 from ddenn.circuits.search.trainer import CircuitTrainer
 from ddenn.circuits.settings import CircuitSettings
@@ -52,10 +50,10 @@ class CircuitClassifier(Classifier):
     def _input_form(self, given: dict[str, Any]) -> InputForm:
         return InputForm(None, raw=True)
 
-    def _train(self, x: np.ndarray, y: np.ndarray, given: dict[str, Any]) -> None:
+    def _train(self, train: Rows, given: dict[str, Any]) -> None:
         runs = checked("runs", given.pop("runs", 1), RUNS)
         self.settings_ = CircuitSettings(**parse_options(given, CircuitSettings))
-        trainer = CircuitTrainer(self.settings_, self.encoder_, Rows(x, y), Rows(x[:0], y[:0]))
+        trainer = CircuitTrainer(self.settings_, self.encoder_, train, train.take(slice(0)))
         found = [
             (merit, circuit.luts, Model(circuit, NO_WEIGHTS, self.encoder_, int(observed["run"][0])))
             for observed in solo_queue(trainer, runs)

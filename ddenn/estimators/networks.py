@@ -29,15 +29,15 @@ class _NetworkClassifier(Classifier):
         tuned = checked("preset", given.get("preset"), PRESET) == "tuned"
         return InputForm(levels if self._method == "dde" else None, uneven=tuned)
 
-    def _train(self, x: np.ndarray, y: np.ndarray, given: dict[str, Any]) -> None:
+    def _train(self, train: Rows, given: dict[str, Any]) -> None:
         preset, runs = checked("preset", given.pop("preset"), PRESET), checked("runs", given.pop("runs", 1), RUNS)
         given.pop("levels", None)
-        problem, train, classes = METHODS[self._method].learner(), Rows(x, y), len(self.classes_)
+        problem, classes = METHODS[self._method].learner(), len(self.classes_)
         given = parse_options(given, METHODS[self._method].settings)
         if not isinstance(given.get("start"), Start | None):
             raise InputError("start must be an array of weights, such as ddenn.load_model(path).weights")
         self.settings_ = problem.settings_for(preset, train, classes, given)
-        trainer = problem.trainer_for(self.settings_, train, Rows(x[:0], y[:0]), self.encoder_)
+        trainer = problem.trainer_for(self.settings_, train, train.take(slice(0)), self.encoder_)
         trainer.choose(one_by_one)
         self.network_, self.facts_ = network_from(trainer.model["network"]), trainer.facts
         ended = {
@@ -46,7 +46,7 @@ class _NetworkClassifier(Classifier):
             for row in np.flatnonzero(observed.get("finished", []))
         }
         models = (Model(self.network_, ended[run], self.encoder_) for run in range(runs))
-        self.weights_ = min(models, key=lambda model: (model.predict_encoded(x) != y).sum()).weights
+        self.weights_ = min(models, key=lambda model: (model.predict_encoded(train.x) != train.y).sum()).weights
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Version 0.1 stored only each feature's range, so its middle stands in for the median."""

@@ -12,14 +12,15 @@ Estimator = TypeVar("Estimator", bound=type)
 def with_parameters(settings: type, **own: Any) -> Callable[[Estimator], Estimator]:
     """A class decorator that writes `__init__`, and lists the settings in the docstring in place of `{settings}`.
 
-    The parameters are `own`, with their defaults, then each setting that applies to rows, and `random_state` in place
-    of the seed. A setting's default is None, which leaves it to the preset.
+    The parameters are `own`, with their defaults, then each setting that applies to rows, `time_order`, and
+    `random_state` in place of the seed. A setting's default is None, which leaves it to the preset.
     """
     declared = {
         name: entry.metadata["help"]
         for name, entry in options_of(settings).items()
         if "rows" in entry.metadata["kinds"] and name not in ("seed", *own)
     }
+    declared["time_order"] = "the rows are in order of time, so in any split that training makes, later rows validate"
     defaults = own | dict.fromkeys([*declared, "random_state"])
     keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name]) for name in defaults]
     signature = inspect.Signature([inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD), *keywords])

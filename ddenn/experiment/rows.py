@@ -10,7 +10,7 @@ import numpy as np
 from ddenn.config import Config, Request
 from ddenn.data.dataset import Dataset
 from ddenn.data.problems import files_read, load_problem
-from ddenn.data.rows import HeldOutRows, Rows
+from ddenn.data.rows import Rows
 from ddenn.functions.problem import Problem
 from ddenn.methods import METHODS
 from ddenn.setup import Setup
@@ -40,9 +40,7 @@ def _load_rows(request: Request, load: Callable[..., Dataset], as_released: bool
         uneven=request.preset == "tuned" and inputs != "raw",
         as_version_0_1=as_released,
     )
-    test = HeldOutRows(data.test_x, data.test_y)
-    test.seen = data.test_seen
-    return data, Rows(data.train_x, data.train_y), test
+    return data, data.train, data.test
 
 
 def setup_on_rows(request: Request, load: Callable[..., Dataset] = load_problem, as_released: bool = False) -> Setup:

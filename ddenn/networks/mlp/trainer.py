@@ -31,12 +31,14 @@ from ddenn.optimisers.protocol import Space
 from ddenn.optimisers.pso.ranges import weight_space
 from ddenn.optimisers.pso.settings import CPSOSettings, paper_settings
 from ddenn.optimisers.settings import MOST_ITERATIONS, Start, settle
+from ddenn.optimisers.start import check_start
 
 if TYPE_CHECKING:
     from ddenn.data.encoder import Encoder
 
 MOST_PARTICLE_WEIGHTS = 2**27  # particles times weights
 MOST_UNIT_ROWS = 2**29  # hidden units and outputs, times the rows that they are kept for
+_LARGEST_START = 1e6  # of a weight that has no bound
 _PRODUCTS_WORTH_A_RANK = 2 * 10**7  # in an iteration; fewer take no longer than the messages do
 
 
@@ -77,10 +79,8 @@ def _ranked_starts(settings: CPSOSettings, train: ScoredRows) -> np.ndarray:
     if not isinstance(settings.start, Start):
         return np.zeros((0, size))
     points = settings.start.points
-    if points.shape[1] != size:
-        raise InputError(f"--start has {points.shape[1]:,} weights, but the network has {size:,}")
-    if (widest := np.abs(points).max()) > (settings.bound or 1e6):
-        raise InputError(f"--start has a weight of size {widest:g}, and the bound is {settings.bound or 1e6:g}")
+    bound = settings.bound or _LARGEST_START
+    check_start(points, Space.uniform(size, -bound, bound), "weight")
     return points[np.argsort(_errors(settings, train, points), kind="stable")] if len(points) > 1 else points
 
 
@@ -185,5 +185,5 @@ def objective_for(
     Other optimisers need finite bounds, so weights with no `bound` get one of 2, the widest in the paper.
     """
     settings = replace(settings, move="particles", batch_size=None, focus_rows=None, bound=settings.bound or 2.0)
-    trainer = CPSOTrainer(settings, train, Rows(train.x[:1], train.y[:1]), classes)
+    trainer = CPSOTrainer(settings, train, train.take(slice(1)), classes)
     return trainer.network, weight_space(settings, trainer.network.size), partial(_errors, settings, trainer.train)

@@ -24,6 +24,7 @@ from ddenn.networks.threshold.tuning import cross_validate, sample, tuned
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.protocol import Space
 from ddenn.optimisers.settings import MOST_ITERATIONS, Start, settle
+from ddenn.optimisers.start import check_start
 
 if TYPE_CHECKING:
     from ddenn.data.encoder import Encoder
@@ -42,17 +43,13 @@ def _check(settings: DDESettings, network: ThresholdNetwork, rows: int) -> None:
         raise InputError(f"--stop-error is a share of the rows here, from 0 to 1, not {settings.stop_error:g}")
     if is_deep(network) and settings.margin:
         raise InputError("--margin needs a network with one layer of hidden units or sums")
-    if isinstance(settings.start, Start):
-        points, (low, high) = settings.start.points, settings.weight_range
-        if points.shape[1] != network.size:
-            raise InputError(f"--start has {points.shape[1]:,} weights, but the network has {network.size:,}")
-        if points.min() < low or points.max() > high:
-            raise InputError(f"--start has weights outside the network's range, {low} to {high}")
     if network.size > MOST_WEIGHTS:
         raise InputError(
             f"the network would have {network.size:,} weights, and the limit is {MOST_WEIGHTS:,}; "
             "take fewer inputs, or a lower --order or --hidden"
         )
+    if isinstance(settings.start, Start):
+        check_start(settings.start.points, Space.uniform(network.size, *settings.weight_range), "weight")
     if (held := settings.islands * settings.population * network.size) > MOST_MEMBER_WEIGHTS:
         raise InputError(
             f"the islands of a run would hold {held:,} weights, and the limit is {MOST_MEMBER_WEIGHTS:,}; "
@@ -63,11 +60,6 @@ def _check(settings: DDESettings, network: ThresholdNetwork, rows: int) -> None:
         raise InputError(f"the search would hold {cells:,} cells, and the limit is {MOST_CELLS:,}; lower --sample-rows")
 
 
-def _among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    known = {row.tobytes() for row in others} if len(rows) else set()
-    return np.array([row.tobytes() in known for row in rows], bool)
-
-
 def _share(count: np.ndarray, rows: int) -> np.ndarray:
     return count / rows if rows else np.full(len(count), np.nan)
 
@@ -75,7 +67,7 @@ def _share(count: np.ndarray, rows: int) -> np.ndarray:
 def _in_blocks(network: ThresholdNetwork, rows: Rows) -> Iterator[Rows]:
     block = 1 + _CELLS_AT_ONCE // max(network.inputs, network.size // network.inputs)
     for start in range(0, len(rows.y), block):
-        yield Rows(rows.x[start : start + block], rows.y[start : start + block])
+        yield rows.take(slice(start, start + block))
 
 
 class _Marker:
@@ -115,12 +107,13 @@ class DDETrainer:
         self._searched = sample(train, settings.sample_rows, settings.seed)
         _check(settings, network, len(self._searched.y))
         largest = -settings.weight_range[0]
-        self._goals = [] if is_deep(network) else output_objectives(network, *self._searched, largest)
-        seen = getattr(test, "seen", None)
-        seen = _among(test.x, train.x) if seen is None else seen
-        marked = train, Rows(test.x[seen], test.y[seen]), Rows(test.x[~seen], test.y[~seen])
+        self._goals = (
+            [] if is_deep(network) else output_objectives(network, *self._searched, largest)
+        )
+        seen = np.zeros(len(test.y), bool) if test.seen is None else test.seen
+        marked = train, test.take(seen), test.take(~seen)
         self._markers = [_Marker(network, rows, largest) for rows in marked]
-        by_class = [Rows(test.x[test.y == label], test.y[test.y == label]) for label in (0, 1) if classes == 2]
+        by_class = [test.take(test.y == label) for label in (0, 1) if classes == 2]
         self._by_class = [_Marker(network, rows, largest) for rows in by_class]
         self.takes_shortcut = with_shortcut(settings) == settings
 
@@ -232,7 +225,7 @@ def objective_for(
     settings: DDESettings, train: Rows, classes: int
 ) -> tuple[ThresholdNetwork, Space, Callable[[np.ndarray], np.ndarray]]:
     """The error is the cost that the search minimises, as a share of the rows. Outputs of pairs are averaged."""
-    trainer = DDETrainer(settings, train, Rows(train.x[:0], train.y[:0]), classes)
+    trainer = DDETrainer(settings, train, train.take(slice(0)), classes)
     trainer.choose(one_by_one)
     outputs, space = trainer.outputs(), Space.uniform(trainer.network.size, *settings.weight_range, True)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ddenn import streams
+from ddenn.data import split
 from ddenn.data.rows import Rows
 from ddenn.engine.trainer import Spread
 from ddenn.kernels import philox
@@ -15,6 +16,7 @@ from ddenn.networks.threshold.network import network_for
 from ddenn.networks.threshold.scorer import output_objectives
 from ddenn.optimisers.de.settings import DDESettings
 
+Folds = list[tuple[np.ndarray, np.ndarray]]
 STRENGTHS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2)  # penalty times margin: scaling all weights changes only this
 
 # Work is counted in weights applied to rows, never in seconds, so that every machine makes the same choice.
@@ -34,8 +36,7 @@ def shuffled_by_class(y: np.ndarray, seed: int) -> np.ndarray:
 def sample(rows: Rows, count: int | None, seed: int) -> Rows:
     if count is None or count >= len(rows.y):
         return rows
-    chosen = shuffled_by_class(rows.y, seed)[np.arange(count) * len(rows.y) // count]
-    return Rows(rows.x[chosen], rows.y[chosen])
+    return rows.take(shuffled_by_class(rows.y, seed)[np.arange(count) * len(rows.y) // count])
 
 
 def _margin_for(x: np.ndarray, settings: DDESettings) -> int:
@@ -91,8 +92,8 @@ def _in_miniature(settings: DDESettings, train: Rows, classes: int) -> tuple[DDE
     """A job like this one that is small enough to run many times."""
     if settings.coding == "pairs" and classes > _FOLD_CLASSES:
         commonest = np.sort(np.argsort(-np.bincount(train.y, minlength=classes), kind="stable")[:_FOLD_CLASSES])
-        kept, classes = np.isin(train.y, commonest), _FOLD_CLASSES
-        train = Rows(train.x[kept], np.searchsorted(commonest, train.y[kept]))
+        train, classes = train.take(np.isin(train.y, commonest)), _FOLD_CLASSES
+        train = Rows(train.x, np.searchsorted(commonest, train.y), train.groups, train.times)
         settings = replace(settings, order=int(np.median(settings.order)))
     met = _weights_of(settings, train.x.shape[1], classes)[1]
     train = sample(train, int(np.clip(_PRODUCTS_AN_EVALUATION // (4 * met), 200, _FOLD_ROWS)), settings.seed)
@@ -103,10 +104,20 @@ def _in_miniature(settings: DDESettings, train: Rows, classes: int) -> tuple[DDE
     return replace(settings, islands=islands, population=population, iterations=iterations), train, classes
 
 
-def _held_out_errors(settings: DDESettings, rows: Rows, classes: int, folds: int, task: tuple[float, int, int]) -> int:
+def _folds(rows: Rows, seed: int) -> Folds:
+    """The rows to train on and to validate on, in each fold."""
+    count = min(8 if len(rows.y) < 300 else 4, len(rows.y))
+    if not rows.are_independent:
+        return split.folds(rows, count, seed)
+    order = shuffled_by_class(rows.y, seed)
+    return [(np.delete(order, np.s_[fold::count]), order[fold::count]) for fold in range(count)]
+
+
+def _held_out_errors(
+    settings: DDESettings, rows: Rows, classes: int, folds: Folds, task: tuple[float, int, int]
+) -> int:
     penalty, margin, fold = task
-    order = shuffled_by_class(rows.y, settings.seed)
-    held, kept = order[fold::folds], np.delete(order, np.s_[fold::folds])
+    kept, held = folds[fold]
     network = network_for(settings, rows.x.shape[1], classes)
     goals = output_objectives(network, rows.x[kept], rows.y[kept], -settings.weight_range[0])
     (weights,) = best_weights(settings, [goal.costing(penalty, margin) for goal in goals], np.array([fold]))
@@ -129,8 +140,8 @@ def cross_validate(settings: DDESettings, train: Rows, classes: int, spread: Spr
     """The penalty and the margin to train with."""
     candidates = _candidates(settings, train.x)
     small, rows, classes = _in_miniature(settings, train, classes)
-    folds = min(8 if len(rows.y) < 300 else 4, len(rows.y))
-    tasks = [(*candidate, fold) for line in candidates for candidate in line for fold in range(folds)]
+    folds = _folds(rows, settings.seed)
+    tasks = [(*candidate, fold) for line in candidates for candidate in line for fold in range(len(folds))]
     errors = spread(partial(_held_out_errors, small, rows, classes, folds), tasks)
-    row, column = steadiest(np.reshape(errors, (len(candidates), -1, folds)).sum(axis=2))
+    row, column = steadiest(np.reshape(errors, (len(candidates), -1, len(folds))).sum(axis=2))
     return candidates[row][column]

@@ -1,0 +1,65 @@
+"""Which rows of a user's table train and which test, with notices where that makes the test less telling."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ddenn.data.cells import CellReader
+from ddenn.data.rows import Rows
+from ddenn.data.split import bands, part_in_words, set_aside, training_rows, validation_origin
+from ddenn.data.tables import listed, quoted
+from ddenn.errors import InputError
+
+
+def split_table(
+    reader: CellReader, y: np.ndarray, classes: tuple[str, ...], groups: np.ndarray | None, seed: int
+) -> tuple[np.ndarray, np.ndarray | None, str]:
+    """The training rows, the rows to score (None for those of --test), and where the latter come from."""
+    options, numbers = reader.options, np.arange(len(y))
+    rows = Rows(numbers, y if classes else bands(y), groups, numbers if options.time_order else None)
+    held = None
+    if options.test is None and options.holdout:
+        rows, held = set_aside(rows, options.holdout, seed, "holdout")
+    train, validation = training_rows(rows, options, seed)
+    if validation is not None:
+        held, origin = validation, validation_origin(options)
+    elif options.test is not None:
+        return train.x, None, f"the rows of {Path(options.test).name}"
+    elif held is None:
+        return train.x, train.x, "the training rows themselves, since --holdout is 0"
+    else:
+        origin = f"held out: {part_in_words(options, options.holdout)} of {reader.table.path.name}"
+    if classes and not train.are_independent:
+        _check_classes(reader, classes, train, held)
+    if options.time_order and (late := np.count_nonzero(train.x > held.x[0])):
+        reader.notices.append(
+            f"{reader.table.path}: the groups overlap in time, so {late:,} training rows come after the first test "
+            "row; each group is kept whole, and those that begin last are the test rows"
+        )
+    return train.x, held.x, origin
+
+
+def _check_classes(reader: CellReader, classes: tuple[str, ...], train: Rows, test: Rows) -> None:
+    """Only a split of independent rows can give each side its share of every class."""
+    about = f"{reader.table.path}: with {'--time-order' if reader.options.time_order else '--groups'},"
+    if reader.options.time_order and (train.y == train.y[0]).all():
+        raise InputError(
+            f"{about} every training row has the class {quoted(classes[train.y[0]])}; the rows must be in order of "
+            "time, and these may be in order of class"
+        )
+    for rows, side, result in ((train, "training", "cannot be learnt"), (test, "test", "is not tested")):
+        if absent := [classes[number] for number in np.setdiff1d(np.arange(len(classes)), rows.y)]:
+            reader.notices.append(f"{about} a class that no {side} row has {result}: {listed(absent, 5)}")
+
+
+def mention_shared_groups(reader: CellReader, test_reader: CellReader) -> None:
+    """The table of --test is the user's own split, so its groups can only be checked."""
+    name = reader.options.groups
+    if name is None or name not in test_reader.table:
+        return
+    known, tested = (own.distinct(own.labels(own.table.place(name, "--groups"))) for own in (reader, test_reader))
+    if shared := [group for group, place in zip(tested, reader.places(known, tested), strict=True) if place >= 0]:
+        reader.notices.append(
+            f"{test_reader.table.path} shares groups with the training rows, so its figures may be too good for new "
+            f"groups: {listed(shared, 5)}"
+        )
