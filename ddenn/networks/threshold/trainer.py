@@ -107,9 +107,7 @@ class DDETrainer:
         self._searched = sample(train, settings.sample_rows, settings.seed)
         _check(settings, network, len(self._searched.y))
         largest = -settings.weight_range[0]
-        self._goals = (
-            [] if is_deep(network) else output_objectives(network, *self._searched, largest)
-        )
+        self._goals = [] if is_deep(network) else output_objectives(network, *self._searched, largest)
         seen = np.zeros(len(test.y), bool) if test.seen is None else test.seen
         marked = train, test.take(seen), test.take(~seen)
         self._markers = [_Marker(network, rows, largest) for rows in marked]
