@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ddenn.options import SCORES, number, option, optional, several, whole
+from ddenn.options import SCORES, number, option, optional, several, switch, whole
 
 MOST_ITERATIONS = 10**8
 SEED = whole(0, 2**64 - 1)
@@ -62,6 +62,16 @@ def start_option() -> Any:
 
 def call_size_option() -> Any:
     return option(20, whole(1, 10**8), "most candidates in one call of a vectorised objective", SCORES)
+
+
+def count_repeats_option() -> Any:
+    return option(True, switch, "count a repeated point against the budget, though the record answers it", SCORES)
+
+
+def record_limit_option() -> Any:
+    return option(
+        None, optional(whole(0, 10**9)), "evaluations of a run that are recorded whole; by default 100,000", SCORES
+    )
 
 
 def layer_sizes(most: int) -> Any:

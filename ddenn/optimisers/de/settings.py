@@ -14,7 +14,9 @@ from ddenn.optimisers.settings import (
     ITERATIONS,
     SEED,
     call_size_option,
+    count_repeats_option,
     layer_sizes,
+    record_limit_option,
     start_option,
 )
 from ddenn.options import NETWORKS, ROWS, SCORES, choice, number, option, optional, switch, whole, word_or
@@ -61,13 +63,6 @@ class DDESettings:
     )
     rotation: float = option(0.0, number(0, 1), "share of crossovers that follow the members' principal axes")
     restart: bool = option(False, switch, "draw an island anew once its members have converged")
-    hybrid: bool = option(
-        False, switch, "add local steps and steps on a model, and size the population as the search goes", SCORES
-    )
-    parallel: int = option(16, whole(1, 4096), "evaluations that the hybrid search plans to have under way", SCORES)
-    asynchronous: bool = option(
-        False, switch, "give a free rank a new point at once; timing then shapes the result", SCORES
-    )
     start: str | None = start_option()
     call_size: int = call_size_option()
     network: str = option("pisigma", choice("pisigma", "feedforward"), "pisigma or feedforward", ROWS)
@@ -107,6 +102,15 @@ class DDESettings:
         "search on a stratified sample of this many training rows; none takes all",
         ROWS,
     )
+    hybrid: bool = option(
+        False, switch, "add local steps and steps on a model, and size the population as the search goes", SCORES
+    )
+    parallel: int = option(16, whole(1, 4096), "evaluations that the hybrid search plans to have under way", SCORES)
+    asynchronous: bool = option(
+        False, switch, "give a free rank a new point at once; timing then shapes the result", SCORES
+    )
+    count_repeats: bool = count_repeats_option()
+    record_limit: int | None = record_limit_option()
 
     def __post_init__(self) -> None:
         least = DONORS.get(self.strategy, _OWN_STRATEGY_DONORS) + 1

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ddenn.errors import InputError
-from ddenn.optimisers.settings import EVALUATIONS, ITERATIONS, SEED, call_size_option, layer_sizes, start_option
+from ddenn.optimisers.settings import (
+    EVALUATIONS,
+    ITERATIONS,
+    SEED,
+    call_size_option,
+    count_repeats_option,
+    layer_sizes,
+    record_limit_option,
+    start_option,
+)
 from ddenn.options import NETWORKS, ROWS, SCORES, choice, number, option, optional, several, switch, whole, word_or
 
 ACTIVATIONS = ("sigmoid", "tanh", "elliott", "relu")
@@ -135,6 +144,8 @@ class CPSOSettings:
     )
     final_radius: float = option(0.0, number(0, 1e6), "the radius shrinks to this over the run")
     output_radius: float = option(0.15, number(0, 1e3), "radius of output weights, as a share of the radius", ROWS)
+    count_repeats: bool = count_repeats_option()
+    record_limit: int | None = record_limit_option()
 
     def __post_init__(self) -> None:
         if self.final_bound is not None and self.bound is None:
