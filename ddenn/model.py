@@ -1,6 +1,6 @@
 """A trained network with its encoder: all that predicting and exporting need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 import ddenn
 from ddenn.circuits.network import NO_WEIGHTS, Circuit
 from ddenn.circuits.stored import stored_circuits
-from ddenn.columns import run_numbers
+from ddenn.columns import Columns, run_numbers
 from ddenn.data.encoder import Encoder
 from ddenn.errors import InputError
 from ddenn.networks.dense import DenseModel, dense_model
@@ -134,10 +134,15 @@ def circuit_models(results: "Results", run: int | None = None, max_luts: int | N
 
 
 def best_row(results: "Results") -> int:
-    """The row of /runs of the first run with the lowest validation or training error. Test error plays no part."""
-    if results.config.get("kind", "rows") != "rows":
+    """The row of /runs that `best_among` chooses."""
+    return best_among(results.runs, results.config)
+
+
+def best_among(runs: Columns, config: Mapping[str, Any]) -> int:
+    """The row of the first run with the lowest validation or training error. Test error plays no part."""
+    if config.get("kind", "rows") != "rows":
         errors = ["error"]
     else:
         # With --validation, test_error is measured on rows taken from the training rows, and no test row is scored.
-        errors = ["train_error", "test_error"] if results.config.get("validation") else ["train_error"]
-    return int(np.lexsort([run_numbers(results.runs), *(results.runs[name] for name in errors)])[0])
+        errors = ["train_error", "test_error"] if config.get("validation") else ["train_error"]
+    return int(np.lexsort([run_numbers(runs), *(runs[name] for name in errors)])[0])

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
-from ddenn import CPSOClassifier, PiSigmaClassifier
+from ddenn import CPSOClassifier, PiSigmaClassifier, load_model, run
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
 from ddenn.optimisers.de.settings import DDESettings
@@ -53,12 +53,22 @@ def test_grid_search_prefers_a_trained_network(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_random_state_settles_the_weights_and_more_runs_never_fit_worse(kind):
+def test_random_state_settles_the_weights(kind):
     x, y = load_iris(return_X_y=True)
     first, again, other = (kind(iterations=3, random_state=seed).fit(x, y) for seed in (1, 1, 2))
     assert np.array_equal(first.weights_, again.weights_)
     assert not np.array_equal(first.weights_, other.weights_)
-    assert kind(iterations=3, random_state=1, runs=8).fit(x, y).score(x, y) >= first.score(x, y)
+
+
+@pytest.mark.parametrize(("kind", "method"), [(PiSigmaClassifier, "dde"), (CPSOClassifier, "cpso")])
+def test_an_estimator_keeps_the_run_that_load_model_takes(tmp_path, kind, method):
+    x, y = load_iris(return_X_y=True)
+    table = write_rows(tmp_path / "t.csv", [[*"abcdy"], *np.column_stack([x, y]).tolist()])
+    settings = {"preset": "paper", "iterations": 1, "runs": 8}
+    runs, _ = run(method, table, target="y", holdout=0, seed=1, out=tmp_path / "t.h5", **settings)
+    model = load_model(tmp_path / "t.h5")
+    assert np.array_equal(kind(random_state=1, **settings).fit(x, y).weights_, model.weights)
+    assert method == "dde" or 0 < model.run != runs.train_accuracy.argmax()
 
 
 def test_parameters_override_the_preset():
@@ -88,7 +98,7 @@ def test_a_bad_parameter_is_named(estimator, message):
 def test_every_setting_for_rows_is_a_documented_parameter(kind, settings):
     for_rows = {name for name, entry in options_of(settings).items() if "rows" in entry.metadata["kinds"]}
     parameters = inspect.signature(kind).parameters
-    assert parameters.keys() - {"preset", "runs", "levels", "random_state"} == for_rows - {"seed"}
+    assert parameters.keys() - {"preset", "runs", "levels", "time_order", "random_state"} == for_rows - {"seed"}
     assert all(f"\n{name} : " in kind.__doc__ for name in parameters)
     with pytest.raises(TypeError, match="'seed'"):
         kind(seed=1)

@@ -1,6 +1,6 @@
 """The kernels that train an MLP by CPSO, against the plain search and the plain network."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, make_dataclass, replace
 
 import numpy as np
 import pytest
@@ -10,12 +10,13 @@ from sklearn.metrics import confusion_matrix
 from ddenn.columns import stack
 from ddenn.data.rows import Rows
 from ddenn.engine.loop import RunQueue
-from ddenn.engine.trainer import solo_queue
+from ddenn.engine.trainer import solo_queue, solo_search
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
 from ddenn.networks.mlp import trainer as mlp
 from ddenn.networks.mlp.blocks import pack, similar_together, source_for
 from ddenn.networks.mlp.kernels.batches import by_error, one_from_each_stretch
+from ddenn.networks.mlp.kernels.context import ContextSearch
 from ddenn.networks.mlp.kernels.grouping import parts_for
 from ddenn.networks.mlp.layers import net_for
 from ddenn.networks.mlp.network import ACTIVATE, MLP
@@ -70,6 +71,13 @@ def trainer_for(given, classes=7, **shape):
 
 def trained(trainer, runs=1):
     return trainer.measure(stack(list(solo_queue(trainer, runs))))
+
+
+def test_a_setting_that_the_kernels_do_not_list_takes_the_plain_path():
+    newer = make_dataclass("Newer", [("novelty", float, 0.0)], bases=(CPSOSettings,), frozen=True)
+    for novelty in (0.0, 0.5):
+        trainer = CPSOTrainer(newer(hidden=3, novelty=novelty), examples(), examples(), 7)
+        assert isinstance(solo_search(trainer), ContextSearch) == (novelty == 0)
 
 
 def plain_error(settings, network, weights, x, y, shares=None):

@@ -238,3 +238,10 @@ def test_memory_is_a_few_dozen_bytes_a_cell_however_many_rows(tmp_path):
             tracemalloc.stop()
 
     assert peak(40_000) - peak(20_000) < 20_000 * 10 * 70
+
+
+def test_a_range_warning_tells_timestamps_apart(tmp_path):
+    write_rows(tmp_path / "later.csv", [["time", "state"], [1700010000, "a"]])
+    rows = [["time", "state"], *([1700000000 + 3 * row, "ab"[row % 2]] for row in range(11))]
+    data = load(write_rows(tmp_path / "t.csv", rows), target="state", test=str(tmp_path / "later.csv"))
+    assert "(1700010000, where training had 1700000000 to 1700000030)" in data.notices[0]

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ddenn.data.encoder import Encoder, NumberColumn
+from ddenn.data.encoder import Encoder, NumberColumn, in_full
 from ddenn.data.options import DataOptions
-from ddenn.data.tables import Table, listed, quoted
+from ddenn.data.tables import TextTable, listed, quoted
 from ddenn.errors import InputError
 
 BLANKS = frozenset({"", "?"})
@@ -87,7 +87,7 @@ class CellReader:
     """
 
     def __init__(
-        self, table: Table, options: DataOptions, trained: Encoder | None = None, as_version_0_1: bool = False
+        self, table: TextTable, options: DataOptions, trained: Encoder | None = None, as_version_0_1: bool = False
     ) -> None:
         self.table = table
         self.options = options
@@ -197,8 +197,8 @@ class CellReader:
                 gaps, span = np.isnan(numbers).sum(), column.high - column.low
                 if len(outside := numbers[(numbers < column.low - span) | (numbers > column.high + span)]):
                     far.append(
-                        f"{name} in {len(outside):,} of {len(numbers):,} rows ({outside[0]:g}, where training had "
-                        f"{column.low:g} to {column.high:g})"
+                        f"{name} in {len(outside):,} of {len(numbers):,} rows ({in_full(outside[0])}, where training "
+                        f"had {in_full(column.low)} to {in_full(column.high)})"
                     )
             else:
                 labels = self.labels(place, rows, column.categories)

@@ -22,7 +22,7 @@ from ddenn.data.options import NO_HEADER, DataOptions
 from ddenn.data.tables import (
     MAX_BYTES,
     Row,
-    Table,
+    TextTable,
     check_shape,
     check_size,
     collect,
@@ -56,7 +56,7 @@ _OTHER_FILES = {
 }
 
 
-def read_table(path: Path, options: DataOptions, wanted: Collection[str], trained: Dialect | None = None) -> Table:
+def read_table(path: Path, options: DataOptions, wanted: Collection[str], trained: Dialect | None = None) -> TextTable:
     """`wanted` are names that the header should hold. `trained` is how a model's training table was written."""
     keys, trained = {column_key(name) for name in wanted} - {""}, trained or Dialect()
     if options.header_row is None and trained.unnamed_columns:
@@ -110,7 +110,9 @@ def _header(rows: Iterable[Row], options: DataOptions, keys: set[str]) -> Header
     return find_first_row(rows) if options.header_row == NO_HEADER else find_header(rows, keys, _given_line(options))
 
 
-def _read_text(path: Path, file: TextIO, breaks: int, options: DataOptions, keys: set[str], trained: Dialect) -> Table:
+def _read_text(
+    path: Path, file: TextIO, breaks: int, options: DataOptions, keys: set[str], trained: Dialect
+) -> TextTable:
     skipped = (_given_line(options) or 1) - 1
     start = list(islice(file, skipped, skipped + _HEADER_SEARCH_ROWS))
     headers = {
@@ -155,7 +157,7 @@ def _pick_separator(headers: dict[str, Header], options: DataOptions, trained: D
 
 def _collect_below(
     path: Path, separator: str | None, header: list[str], names: list[str], rows: Iterable[Row]
-) -> Table:
+) -> TextTable:
     """Files that were joined repeat their `header`. If it is one cell or all numbers, such a row is data."""
     like_data, repeats = len(header) == 1 or all(is_number(name.strip()) for name in header), []
 
@@ -174,7 +176,7 @@ def _collect_below(
     return table
 
 
-def _without_row_names(table: Table) -> Table:
+def _without_row_names(table: TextTable) -> TextTable:
     if len(set(table.cells(0))) < len(table):
         raise InputError(
             f"the rows of {table.path} have one cell more than its header, and their first cells repeat, so they are "
@@ -211,7 +213,7 @@ def _split(
         ) from None
 
 
-def _read_arff(path: Path, file: TextIO, breaks: int) -> Table:
+def _read_arff(path: Path, file: TextIO, breaks: int) -> TextTable:
     """SciPy reads the declarations. The rows are CSV, which it would read by the quotes of the first row alone."""
     from scipy.io import arff  # slow to import
 
@@ -240,7 +242,7 @@ def _read_arff(path: Path, file: TextIO, breaks: int) -> Table:
     return replace(table, separator=None, categorical={i for i, kind in enumerate(meta.types()) if kind == "nominal"})
 
 
-def _read_workbook(path: Path, options: DataOptions, keys: set[str]) -> Table:
+def _read_workbook(path: Path, options: DataOptions, keys: set[str]) -> TextTable:
     import openpyxl  # slow to import
 
     try:

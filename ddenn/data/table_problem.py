@@ -10,7 +10,7 @@ import numpy as np
 
 from ddenn.data.cells import MISSING_WORDS, CellReader, category_key, is_number
 from ddenn.data.dataset import Dataset, seen_in_training
-from ddenn.data.encoder import CategoryColumn, Column, Dialect, Encoder, InputForm, NumberColumn, is_crowded
+from ddenn.data.encoder import CategoryColumn, Column, Dialect, Encoder, InputForm, NumberColumn, in_full, is_crowded
 from ddenn.data.examples import reader_for
 from ddenn.data.options import NO_HEADER, DataOptions
 from ddenn.data.readers import read_table
@@ -97,7 +97,13 @@ def _dialect(reader: CellReader, columns: tuple[Column, ...]) -> Dialect:
     unnamed = reader.options.header_row == NO_HEADER and table.header[0] == "1"  # an ARFF file has names regardless
     spelt = {column_key(name): " ".join(name.split()) for name in table.header}
     spellings = tuple(spelt[column.name] for column in columns)
-    return Dialect(table.separator, decimal, table.filled_width() if unnamed else 0, spellings)
+    return Dialect(
+        table.separator,
+        decimal,
+        table.filled_width() if unnamed else 0,
+        spellings,
+        target=spelt[column_key(reader.options.target or "")],
+    )
 
 
 def _feature_places(reader: CellReader, target: int) -> list[int]:
@@ -212,7 +218,8 @@ def _test_targets(reader: CellReader, encoder: Encoder) -> np.ndarray:
 
 def _target_range(reader: CellReader, target: int, values: np.ndarray) -> tuple[float, float]:
     if values.min() == values.max():
-        raise InputError(f"the target {quoted(reader.table.header[target])} is {values[0]:g} in every training row")
+        name = quoted(reader.table.header[target])
+        raise InputError(f"the target {name} is {in_full(values[0])} in every training row")
     return float(values.min()), float(values.max())
 
 

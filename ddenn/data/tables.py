@@ -34,7 +34,7 @@ def listed(texts: Collection[str], most: int = 12) -> str:
 
 
 @dataclass
-class Table:
+class TextTable:
     path: Path
     separator: str | None  # None for a workbook
     header: list[str]
@@ -118,8 +118,8 @@ def filled_width(cells: list[str]) -> int:
     return next((place for place in range(len(cells), 0, -1) if cells[place - 1].strip()), 0)
 
 
-def collect(path: Path, separator: str | None, names: list[str], rows: Iterable[Row]) -> Table:
-    """A Table of `rows`, each of which is made as wide as `names`."""
+def collect(path: Path, separator: str | None, names: list[str], rows: Iterable[Row]) -> TextTable:
+    """A TextTable of `rows`, each of which is made as wide as `names`."""
     width = len(names)
     lines: list[int] = []
     short: list[int] = []
@@ -160,4 +160,6 @@ def collect(path: Path, separator: str | None, names: list[str], rows: Iterable[
             f"{path}: rows that end before the header does count their last cells as missing "
             f"({len(short):,}, the first on line {short[0]})"
         )
-    return Table(path, separator, [name.strip() for name in names], np.array(lines, np.int64), blocks, notices, blank)
+    return TextTable(
+        path, separator, [name.strip() for name in names], np.array(lines, np.int64), blocks, notices, blank
+    )

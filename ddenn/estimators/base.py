@@ -1,5 +1,6 @@
 """What every classifier shares: checking and encoding the rows, and answering from the fitted model."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -8,6 +9,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import confusion_matrix
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,6 +19,7 @@ from ddenn.data.encoder import Encoder, InputForm, NumberColumn
 from ddenn.data.rows import Rows
 from ddenn.data.split import numbered
 from ddenn.errors import InputError
+from ddenn.experiment.doubts import majority_warning
 from ddenn.kernels.blas import one_blas_thread
 from ddenn.model import Model
 from ddenn.optimisers.settings import SEED
@@ -69,6 +72,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self._train(Rows(x, numbers.astype(np.int64), groups, times), given)
             rows = slice(None, None, -(-len(x) // _CALIBRATION_ROWS))
             self.temperature_ = _temperature(self.model_.scores_encoded(x[rows]), numbers[rows])
+            counts = confusion_matrix(numbers, self.model_.predict_encoded(x))
+        if warning := majority_warning(counts, counts.sum(axis=1).max() / counts.sum(), given, held_out=False):
+            warnings.warn(warning, stacklevel=2)
         return self
 
     @property

@@ -2,8 +2,7 @@
 
 from typing import Any, ClassVar
 
-import numpy as np
-
+from ddenn.columns import stack, take
 from ddenn.config import PRESET, RUNS
 from ddenn.data.encoder import Encoder, InputForm, NumberColumn, NumberEncoder
 from ddenn.data.options import LEVELS, DataOptions
@@ -13,7 +12,7 @@ from ddenn.errors import InputError
 from ddenn.estimators.base import Classifier
 from ddenn.estimators.parameters import with_parameters
 from ddenn.methods import METHODS
-from ddenn.model import Model
+from ddenn.model import best_among
 from ddenn.networks.description import network_from
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.pso.settings import CPSOSettings
@@ -40,13 +39,9 @@ class _NetworkClassifier(Classifier):
         trainer = problem.trainer_for(self.settings_, train, train.take(slice(0)), self.encoder_)
         trainer.choose(one_by_one)
         self.network_, self.facts_ = network_from(trainer.model["network"]), trainer.facts
-        ended = {
-            observed["run"][row]: observed["weights"][row].copy()
-            for observed in solo_queue(trainer, runs)
-            for row in np.flatnonzero(observed.get("finished", []))
-        }
-        models = (Model(self.network_, ended[run], self.encoder_) for run in range(runs))
-        self.weights_ = min(models, key=lambda model: (model.predict_encoded(train.x) != train.y).sum()).weights
+        ends = (take(seen, seen["finished"]) for seen in solo_queue(trainer, runs) if seen and seen["finished"].any())
+        finished = stack([trainer.measure(observed)[0] for observed in ends])
+        self.weights_ = finished["weights"][best_among(finished, {})].copy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Version 0.1 stored only each feature's range, so its middle stands in for the median."""
@@ -71,7 +66,7 @@ class PiSigmaClassifier(_NetworkClassifier):
     levels : int, default 15
         Each feature is rounded to this many integers over its training range.
     runs : int, default 1
-        Of this many runs, the one with the fewest training errors is kept.
+        Of this many runs, the one with the lowest training error is kept, as in `load_model`.
     {settings}
     random_state : int, RandomState or None
         A whole number is the `--seed` of the command.
@@ -104,7 +99,7 @@ class CPSOClassifier(_NetworkClassifier):
     preset : {"tuned", "paper"}, default "tuned"
         The settings to start from.
     runs : int, default 1
-        Of this many runs, the one with the fewest training errors is kept.
+        Of this many runs, the one with the lowest training error is kept, as in `load_model`.
     {settings}
     random_state : int, RandomState or None
         A whole number is the `--seed` of the command.

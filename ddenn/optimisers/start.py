@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ddenn.data.encoder import in_full
 from ddenn.errors import InputError
 from ddenn.optimisers.protocol import Space
 
@@ -12,7 +13,5 @@ def check_start(points: np.ndarray, space: Space, part: str = "variable") -> Non
         raise InputError(f"the start point has {points.shape[1]:,} numbers, but the problem has {space.size:,} {part}s")
     if len(outside := np.argwhere((points < space.low) | (points > space.high))):
         point, place = outside[0]
-        raise InputError(
-            f"{part} {place} of the start point is {points[point, place]:g}, outside its bounds "
-            f"({space.low[place]:g}, {space.high[place]:g})"
-        )
+        value, low, high = map(in_full, (points[point, place], space.low[place], space.high[place]))
+        raise InputError(f"{part} {place} of the start point is {value}, outside its bounds ({low}, {high})")

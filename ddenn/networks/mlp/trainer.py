@@ -1,7 +1,7 @@
 """Trains a multilayer perceptron on rows by cooperative PSO."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -41,8 +41,19 @@ MOST_UNIT_ROWS = 2**29  # hidden units and outputs, times the rows that they are
 _LARGEST_START = 1e6  # of a weight that has no bound
 _PRODUCTS_WORTH_A_RANK = 2 * 10**7  # in an iteration; fewer take no longer than the messages do
 
+_COVERED = (
+    *("seed", "iterations", "evaluations", "start", "hidden", "activation", "output", "loss", "input_range"),
+    *("target_range", "weight_decay", "bound", "final_bound", "at_bound", "init_range", "subswarms", "particles"),
+    *("grouping", "update", "move", "global_best", "context_update", "inertia", "cognitive", "social", "constriction"),
+    *("max_velocity", "topology", "rescore", "steps", "batch_size", "focus_rows", "radius", "final_radius"),
+    "output_radius",
+)
+
 
 def has_shortcut(settings: CPSOSettings) -> bool:
+    """Whether the kernels can take the run. Any setting that they do not know must be at its default."""
+    if any(getattr(settings, entry.name) != entry.default for entry in fields(settings) if entry.name not in _COVERED):
+        return False
     return isinstance(settings.hidden, int) and (settings.move == "particles" or centres.applies(settings))
 
 

@@ -119,8 +119,7 @@ class DDETrainer:
         if "auto" in (self.settings.penalty, self.settings.margin):
             # What suits the rows hardly depends on the search, so the folds always take the shortcut.
             settings = replace(with_shortcut(self.settings), start=None)
-            penalty, margin = cross_validate(settings, self._searched, self.network.classes, spread)
-            self.facts.update(penalty=penalty, margin=margin)
+            self.facts |= cross_validate(settings, self._searched, self.network.classes, spread)
 
     def outputs(self) -> TableScorer | LayersScorer:
         if is_deep(self.network):

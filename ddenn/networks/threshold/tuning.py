@@ -136,12 +136,16 @@ def steadiest(errors: np.ndarray) -> tuple[int, int]:
     return int(row), int(column)
 
 
-def cross_validate(settings: DDESettings, train: Rows, classes: int, spread: Spread) -> tuple[float, int]:
-    """The penalty and the margin to train with."""
+def cross_validate(settings: DDESettings, train: Rows, classes: int, spread: Spread) -> dict[str, Any]:
+    """The penalty and the margin to train with. If the folds held every class, also their accuracy with these."""
     candidates = _candidates(settings, train.x)
-    small, rows, classes = _in_miniature(settings, train, classes)
+    small, rows, fold_classes = _in_miniature(settings, train, classes)
     folds = _folds(rows, settings.seed)
     tasks = [(*candidate, fold) for line in candidates for candidate in line for fold in range(len(folds))]
-    errors = spread(partial(_held_out_errors, small, rows, classes, folds), tasks)
-    row, column = steadiest(np.reshape(errors, (len(candidates), -1, len(folds))).sum(axis=2))
-    return candidates[row][column]
+    wrong = spread(partial(_held_out_errors, small, rows, fold_classes, folds), tasks)
+    errors = np.reshape(wrong, (len(candidates), -1, len(folds))).sum(axis=2)
+    row, column = steadiest(errors)
+    penalty, margin = candidates[row][column]
+    scored = sum(len(held) for _, held in folds)
+    figures = {"fold_accuracy": 1 - int(errors[row, column]) / scored, "fold_rows": scored}
+    return {"penalty": penalty, "margin": margin} | (figures if fold_classes == classes else {})
