@@ -29,8 +29,17 @@ def report(capsys):
 def table(text, title):
     """The rows of the terminal table whose title contains `title`, each by its column names."""
     [block] = [block for block in text.split("\n\n\n") if title in block.splitlines()[0]]
-    header, _, *rows = (re.split(r" {2,}", line.strip()) for line in block.split("\n\n")[1].splitlines())
-    return [dict(zip(header, row, strict=True)) for row in rows]
+    parts = []
+    for lines in map(str.splitlines, block.split("\n\n")[1:]):  # a wide table has several parts
+        if len(lines) > 1 and lines[1].startswith("---"):
+            header, _, *rows = (re.split(r" {2,}", line.strip()) for line in lines)
+            parts.append([dict(zip(header, row, strict=True)) for row in rows])
+    return [{name: cell for part in row for name, cell in part.items()} for row in zip(*parts, strict=True)]
+
+
+def prose(text):
+    """With the breaks of long lines undone."""
+    return " ".join(text.split())
 
 
 def columns(path):
@@ -47,17 +56,20 @@ def test_table_one_equals_the_file(tmp_path, report):
     path, _ = save(tmp_path, made_up("dde", range(9)), made_up("dde", phi=0.5))
     runs = columns(path)
     accuracy = 100 * runs["test_accuracy"]
-    papers, other = table(report(tmp_path).out, "Table 1")
+    text = report(tmp_path).out
+    papers, other = table(text, "Table 1")
+    papers |= table(text, "running time")[0]
     low, high = (float(end.replace(",", "")) for end in papers.pop("95% interval").split(" to "))
     assert low < runs["evaluations"].sum() / 4 < high
     assert papers == {
-        "group": "monk1 phi=0.1",
+        "group": "monk1",
         "runs": "9",
         "min": f"{accuracy.min():.1f}",
         "max": f"{accuracy.max():.1f}",
         "mean": f"{accuracy.mean():.1f}",
         "sd": f"{accuracy.std(ddof=1):.1f}",
         "unseen": f"{100 * runs['unseen_accuracy'].mean():.1f}",
+        "training": f"{100 * runs['train_accuracy'].mean():.1f}",
         "solved %": "44.4",
         "ERT": f"{runs['evaluations'].sum() / 4:,.0f}",
         "generations": f"{runs['iterations'].mean():,.0f}",
@@ -70,7 +82,7 @@ def test_table_one_equals_the_file(tmp_path, report):
 def test_a_run_that_goes_on_past_the_goal_is_timed_from_its_trace(tmp_path, report):
     results = made_up("dde", [1], stop_error=0.0)
     results.trace["train_error"] = np.where(results.trace["iteration"] < 9, 0.2, 0.0)
-    [row] = table(report(*save(tmp_path, results)).out, "Table 1")
+    [row] = table(report(*save(tmp_path, results)).out, "running time")
     assert row["ERT"] == "3,200"
 
 
@@ -93,7 +105,7 @@ def test_table_two_and_its_csv_equal_the_files(tmp_path, report):
 def test_a_slice_of_rows_is_labelled_and_other_settings_get_no_paper_figure(tmp_path, report):
     save(tmp_path, made_up("cpso", train_rows=300), made_up("cpso", train_rows=300, hidden=9))
     text = report(tmp_path).out
-    assert [row["group"] for row in table(text, "beside")] == ["mnist hidden=100"]
+    assert [row["group"] for row in table(text, "beside")] == ["mnist"]
     assert "Not the paper's experiment: train-rows=300" in text
 
 
@@ -116,7 +128,14 @@ def test_many_pairs_are_listed_on_request(tmp_path, report):
     assert "pairwise" not in report(tmp_path).out
     text = report(tmp_path, "--pairs", "--holm").out
     assert len(table(text, "pairwise")) == 15
-    assert [row["group"][5:] for row in table(text, "ranks")] == ["ternary", "2", "3", "4", "12", "none"]
+    assert [row["group"].removeprefix("bits=") for row in table(text, "ranks")] == [
+        "ternary",
+        "2",
+        "3",
+        "4",
+        "12",
+        "default",
+    ]
     assert "Too few runs for Holm's correction" in text
 
 
@@ -124,15 +143,38 @@ def test_an_unfinished_job_says_what_it_lacks(tmp_path, report):
     save(tmp_path, made_up("dde", [0], under_way={1: 5, 2: 5}, planned=9), made_up("dde", [], planned=2, phi=0.5))
     text = report(tmp_path).out
     started, empty = table(text, "Table 1")
-    assert (started["runs"], started["sd"], empty["runs"], empty["mean"]) == ("1 of 9", "-", "0 of 2", "-")
-    assert "2 runs under way (numbers 1-2) and 6 runs missing (numbers 3-8)." in text
-    assert "Too few runs to test" in text
+    assert (started["runs"], empty["runs"], empty["test"]) == ("1 of 9", "0 of 2", "-") and "sd" not in started
+    assert "2 runs under way (numbers 1-2) and 6 runs missing (numbers 3-8)." in prose(text)
+    assert "ranks" not in text
+
+
+def test_the_report_opens_with_the_answer(tmp_path, report):
+    best, worse = made_up("dde", range(8), level=0.05, phi=0.5), made_up("dde", range(8))
+    save(tmp_path, best, worse, made_up("cpso", [0]))
+    title, answer = map(prose, report(tmp_path).out.split("\n\n")[:2])
+    first, second = (results.runs["test_accuracy"].mean() for results in (best, worse))
+    assert title == "Summary" and answer.startswith(
+        f"DDE monk1: The best group is phi=0.5, with a test accuracy of {first:.1%} (the mean of 8 runs). "
+        f"Next is default, with {second:.1%}; the difference is more than chance (p = {2 / 2**8:.3g})."
+    )
+    assert "CPSO mnist: The search reached a test accuracy of" in answer
+
+
+def test_every_line_fits_a_terminal_and_no_cell_is_lost(tmp_path, report):
+    long, japanese = "a-long-name-" * 12, "部品の検査" * 8
+    wide = made_up("dde", problem=japanese)
+    wide.model["encoder"]["classes"] = [f"class {number}" for number in range(19)] + [long]
+    wide.runs["test_confusion"] = np.arange(1000, 1400).reshape(1, 20, 20).repeat(5, axis=0)
+    save(tmp_path, wide, *(made_up(method, problem=long, seed=seed) for method in ("dde", "cpso") for seed in (0, 1)))
+    text = report(tmp_path, "--baseline", "seed=0").out
+    assert max(len(line) + sum(letter in japanese for letter in line) for line in text.splitlines()) <= 100
+    assert all(f"{5 * count:,}" in text for count in range(1000, 1400))
 
 
 def test_a_users_names_stay_text(tmp_path, report):
     save(tmp_path, made_up("dde", problem=AWKWARD + "\x1b\n"))
     text = report(tmp_path, *(f"--{kind}={tmp_path / kind}" for kind in ("csv", "latex", "markdown"))).out
-    assert table(text, "Table 1")[0]["group"] == AWKWARD + r"\x1b\n"
+    assert table(text, "DDE: test")[0]["group"] == AWKWARD + r"\x1b\n"
     [row] = csv_rows(tmp_path / "csv")
     assert row["problem"] == "'" + AWKWARD + "\x1b\n" and row["label"].startswith("'=")
     assert r"\$x\_\$ 50\% \textbackslash{}input\{y\} {[}{*}{]}" in (tmp_path / "latex").read_text()
@@ -177,7 +219,11 @@ def test_an_older_file_protects_its_tables_by_name(tmp_path, report):
 def test_latex_has_the_rules_of_booktabs(tmp_path, report):
     report(*save(tmp_path, made_up("dde")), "--latex", tmp_path / "tables.tex")
     lines = (tmp_path / "tables.tex").read_text().splitlines()
-    assert [line for line in lines if line.endswith(("rule", "hline"))] == [r"\toprule", r"\midrule", r"\bottomrule"]
+    assert [line for line in lines if line.endswith(("rule", "hline"))] == [
+        r"\toprule",
+        r"\midrule",
+        r"\bottomrule",
+    ] * 2
 
 
 def test_a_confusion_matrix_sums_the_runs(tmp_path, report):

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from launching import ROOT
-from test_report import report, table  # noqa: F401
-from test_report_figures import drawn, legend_of
+from test_report import prose, report, table  # noqa: F401
+from test_report_figures import legend_of
 from test_report_groups import groups_of, made_up, save
 
 from ddenn.config import with_defaults
+from ddenn.report.figures import Drawing, plots_of
 
 # ruff: noqa: F811 - `report` is a fixture
 
@@ -33,12 +34,22 @@ def test_each_budget_takes_what_validated_best_within_it(tmp_path, report):
     ]
 
 
-def test_the_figure_has_the_trees_beside_the_circuits(tmp_path):
-    figure = drawn(groups_of(tmp_path, two_fronts()), "circuit-front")
-    circuits, trees = figure.axes[0].lines
-    assert circuits.get_xydata() == pytest.approx(np.array([[1, 0.5], [11, 0.65], [15, 0.75]]))
-    assert trees.get_xydata().tolist() == [[4, 0.55], [4, 0.55], [20, 0.65]]
-    assert legend_of(figure) == ["circuit", "decision tree"]
+def test_the_front_is_the_first_figure_and_has_all_that_a_choice_needs(tmp_path):
+    first, *_ = plots_of(groups_of(tmp_path, two_fronts()), Drawing())
+    figure = first.draw()
+    assert first.name == "circuit-front" and first.leads
+    drawn = dict(zip(legend_of(figure), (line.get_xydata() for line in figure.axes[0].lines), strict=True))
+    assert drawn["circuits on test rows"] == pytest.approx(np.array([[1, 0.5], [11, 0.65], [15, 0.75]]))
+    assert drawn["on validation rows"][:, 1] == pytest.approx([0.5, 0.75, 0.85])
+    assert drawn["chosen circuit"].tolist() == [[20, 0.8]] and set(drawn["commonest class"][:, 1]) == {0.5}
+    assert drawn["decision trees"].tolist() == [[4, 0.55], [4, 0.55], [20, 0.65]]
+    band = figure.axes[0].collections[0].get_paths()[0].vertices
+    assert band[:, 1].max() == pytest.approx(0.75 + 1.96 * (0.75 * 0.25 / 432) ** 0.5, abs=0.005)
+
+
+def test_the_answer_is_the_chosen_circuit(tmp_path, report):
+    text = prose(report(*save(tmp_path, two_fronts())).out)
+    assert "The chosen circuit has 20 LUTs and a test accuracy of 80.0% (95% interval 76.1% to 83.6%)" in text
 
 
 def test_the_report_of_a_real_search_agrees_with_its_summary(ddenn, tmp_path):

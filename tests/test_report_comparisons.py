@@ -6,6 +6,8 @@ from scipy import stats
 from test_report import csv_rows, report, table  # noqa: F401
 from test_report_groups import made_up, save
 
+from ddenn.columns import take
+
 # ruff: noqa: F811 - `report` is a fixture
 
 PROBLEMS = ("monk1", "monk2", "monk3")
@@ -32,7 +34,7 @@ def column(text, title, name="group"):
 def test_a_variant_that_fails_cheaply_ranks_last(tmp_path, report):
     save(tmp_path, timed(0, 0, 100, phi=0), timed(30, 9000, 0, phi=0.5))
     text = report(tmp_path, "--csv", tmp_path / "all.csv").out
-    assert column(text, "Table 1", "ERT") == ["inf", "9,014"] and column(text, "ranks", "ERT") == ["2", "1"]
+    assert column(text, "running time", "ERT") == ["inf", "9,014"] and column(text, "ranks", "ERT") == ["2", "1"]
     assert [row["evaluations_rank"] for row in csv_rows(tmp_path / "all.csv")] == ["2.0", "1.0"]
 
 
@@ -66,6 +68,14 @@ def test_the_test_fits_the_seeds_and_is_named(tmp_path, report, seed, flags, tes
     assert [word for word in ("Wilcoxon", "Mann") if word in text] == [name]
 
 
+def test_the_first_runs_of_a_group_do_not_differ_from_it(tmp_path, report):
+    whole, first = timed(27, 9000, 10**6), timed(30, 9000, 0, iterations=4999)
+    first.runs, first.planned_runs = take(first.runs, slice(8)), 8
+    first.trace = take(first.trace, first.trace["run"] < 8)
+    [pair] = table(report(*save(tmp_path, whole, first), "--baseline", "base").out, "pairwise")
+    assert (pair["first"], pair["second"], pair["ERT p"], pair["ERT A"]) == ("default", "iterations=4999", "1", "0.50")
+
+
 def test_a_diverged_group_ranks_last(tmp_path, report):
     text = report(*save(tmp_path, scoring([np.nan] * 6), scoring([0.1] * 6, phi=0.5))).out
     assert column(text, "ranks", "test accuracy") == ["2", "1"]
@@ -93,7 +103,9 @@ def test_a_preset_is_one_variant_though_it_suits_its_settings_to_each_problem(tm
         save(tmp_path, made_up("dde", problem=problem, preset="tuned", population=30 + size, level=0.01))
     text = report(tmp_path, "--baseline", "paper").out
     assert [(row["group"], row["test accuracy"]) for row in table(text, "wins")] == [("tuned", "3/0/0")]
-    assert column(text, "Friedman", "test accuracy")[:2] == ["2.00", "1.00"]
+    assert column(text, "mean ranks", "test accuracy") == ["2.00", "1.00"]
+    assert "Friedman" not in text  # three problems are too few for it to tell two variants apart
+    assert "mean ranks" not in report(tmp_path, "--without", "monk3").out
 
 
 @pytest.mark.parametrize(
@@ -110,7 +122,7 @@ def test_a_preset_is_one_variant_though_it_suits_its_settings_to_each_problem(tm
 def test_groups_can_be_filtered_named_and_ordered(tmp_path, report, monkeypatch, flags, labels):
     monkeypatch.chdir(tmp_path)
     save(tmp_path, *(made_up("dde", problem=problem, phi=phi) for problem in ("monk1", "my parts") for phi in (0, 0.5)))
-    assert column(report(".", *flags).out, "Table 1") == labels
+    assert column(report(".", *flags).out, "DDE: test") == labels
 
 
 def test_two_groups_cannot_get_one_label(tmp_path, report):
@@ -124,13 +136,13 @@ def test_seeds_are_pooled_over_their_splits_and_still_paired(tmp_path, report):
         for phi in (0, 1):
             split = {"problem": "parts", "target": "y", "seed": seed, "digest": f"split{seed}"}
             save(tmp_path, scoring(accuracies + phi * (1 + seed) / 1000, phi=phi, **split))
-    assert len(table(report(tmp_path).out, "Table 1")) == 8
+    assert len(table(report(tmp_path).out, "DDE: test")) == 8
     text = report(tmp_path, "--pool-seeds").out
-    rows = [(row["group"], row["runs"], row["mean"]) for row in table(text, "Table 1")]
+    rows = [(row["group"], row["runs"], row["mean"]) for row in table(text, "DDE: test")]
     assert rows[0] == ("parts phi=0", "8", "70.0") and len(rows) == 2
     assert column(text, "pairwise", "test accuracy p") == [f"{2 / 2**8:.3g}"] and "each of 4 splits" in text
 
 
 def test_different_data_is_not_pooled_where_the_seed_cannot_explain_it(tmp_path, report):
     save(tmp_path, made_up("dde", digest="aaaa"), made_up("dde", seed=1, digest="bbbb"))
-    assert column(report(tmp_path, "--pool-seeds").out, "Table 1", "runs") == ["5", "5"]
+    assert column(report(tmp_path, "--pool-seeds").out, "DDE: test", "runs") == ["5", "5"]

@@ -116,6 +116,22 @@ def test_many_groups_get_the_first_page_of_each_figure(tmp_path, monkeypatch):
     assert len(every) == len(few) + 4 and len(warnings) == 1
 
 
+def test_a_name_that_the_font_lacks_gets_one_notice(tmp_path, capsys):
+    save(tmp_path, made_up("dde", [], under_way={0: 0}, problem="部品"))
+    assert main(["report", str(tmp_path), "--html", str(tmp_path / "page.html"), "--figures", str(tmp_path)]) == 0
+    [notice] = capsys.readouterr().err.splitlines()
+    assert "font lacks some letters" in notice
+
+
+def test_one_run_gets_no_band_and_its_axis_ends_with_it(tmp_path):
+    groups = groups_of(tmp_path, made_up("dde", [1]))
+    main_figure, *others = plots_of(groups, Drawing("evaluations"))
+    assert (main_figure.name, main_figure.leads) == ("dde-convergence", True) and "band" not in main_figure.caption
+    assert not any(plot.leads or plot.name in ("dde-accuracy", "dde-solved") for plot in others)
+    [axes] = main_figure.draw().axes
+    assert not axes.collections and axes.get_xlim()[1] == groups[0].runs["evaluations"][0]
+
+
 def test_the_page_is_self_contained_with_awkward_names_and_unfinished_runs(tmp_path):
     name = r"_<script>$\nocommand$"
     diverged = made_up("cpso", [0], problem=name, bound=None)
@@ -127,7 +143,7 @@ def test_the_page_is_self_contained_with_awkward_names_and_unfinished_runs(tmp_p
     page = (tmp_path / "page.html").read_text()
     assert "<script" not in page and "_&lt;script&gt;" in page and "&lt;junk&gt;.h5" in page
     sources = re.findall(r'(?:src|href)="([^"#][^"]*)"', page)
-    assert len(sources) == 11
+    assert len(sources) == 10
     for source in sources:
         assert ElementTree.fromstring(b64decode(source.removeprefix("data:image/svg+xml;base64,"))).tag.endswith("svg")
 

@@ -14,10 +14,10 @@ from ddenn.config import with_defaults
 from ddenn.errors import InputError
 from ddenn.optimisers.pso.settings import paper_settings
 from ddenn.published import CPSO_TABLE, cpso_cell, dde_row
-from ddenn.report.curves import align
 from ddenn.report.frames import frames_of
 from ddenn.report.groups import read_groups
 from ddenn.report.labels import ranges
+from ddenn.report.profiles import align
 from ddenn.store.results import Results, serialise
 
 SCHEDULE = np.unique(np.concatenate([np.arange(21), np.geomspace(20, 5000, 60).round().astype(int)]))
@@ -176,7 +176,24 @@ def test_ablations_name_only_what_departs(tmp_path):
         "mnist input-range=-1,1",
         "mnist topology=ring",
     }
-    assert {"topology=gbest", "rescore=false", "train-rows=300"} < set(groups[0].name.unspoken.split())
+    assert {"topology=gbest", "rescore=false", "train-rows=300"} < set(groups[0].name.unspoken.replace(",", "").split())
+
+
+def test_the_default_is_unnamed_though_most_groups_depart_from_it(tmp_path):
+    altered = [made_up("dde", iterations=100, **change) for change in ({}, {"phi": 0.5})]
+    labels = labels_of(tmp_path, *altered, made_up("dde"))
+    assert labels == ["monk1", "monk1 iterations=100", "monk1 iterations=100 phi=0.5"]
+
+
+def test_a_tuned_group_is_named_by_what_the_user_gave(tmp_path):
+    changes = [{"population": 36}, {"population": 9, "mutation": 0.9}, {"population": 9, "mutation": 0.9, "phi": 0.5}]
+    tuned = [made_up("dde", preset="tuned", **change) for change in changes]
+    assert labels_of(tmp_path / "older", *tuned)[0] == "monk1"  # the majority, which is all that older files allow
+    for results, given in zip(tuned, ([], ["population"], ["population", "phi"]), strict=True):
+        results.facts["given"] = given
+    groups = groups_of(tmp_path / "newer", *tuned)
+    assert [group.label for group in groups] == ["monk1", "monk1 population=9", "monk1 population=9 phi=0.5"]
+    assert groups[0].config["population"] == 36 and "population=36" in groups[0].name.unspoken
 
 
 def test_a_preset_stands_for_its_settings(tmp_path):

@@ -38,13 +38,13 @@ def folder(tmp_path_factory):
 def test_both_methods_share_a_table_and_are_compared(folder, report, tmp_path):
     text = report(folder, "--csv", tmp_path / "all.csv").out
     *bowls, nothing = table(text, "Objectives")
-    runs = ddenn.load(folder).runs
+    runs, times = ddenn.load(folder).runs, {row["group"]: row["ERT"] for row in table(text, "Running time")}
     own = [runs[(runs.problem == "bowl") & (runs.method == method)] for method in ("dde", "cpso")]
     for method, row, its in zip(("dde", "cpso"), bowls, own, strict=True):
         assert row["group"].startswith(f"bowl {method}") and set(its.label) == {row["group"]}
         assert row["median"] == f"{its.error.median():.6g}"
-        assert row["ERT"] == f"{its.evaluations.sum() / its.solved.sum():,.0f}"
-    assert (nothing["median"], nothing["ERT"]) == ("inf", "-")
+        assert times[row["group"]] == f"{its.evaluations.sum() / its.solved.sum():,.0f}"
+    assert nothing["median"] == "inf" and nothing["group"] not in times
     gains = np.subtract(*(np.maximum(its.error.to_numpy(), -6.99) for its in own))
     assert table(text, "pairwise")[0]["best value p"] == f"{wilcoxon(gains).pvalue if gains.any() else 1:.3g}"
     assert [row["group"] for row in table(text, "Table 1")] == ["monk1"]

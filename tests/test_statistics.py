@@ -72,6 +72,12 @@ def test_only_neighbours_are_tested_unless_more_is_needed():
     assert (len(few.pairs), len(every.pairs)) == (99, 4950) and few.ranks == every.ranks
 
 
+def student_or_welch(first, second):
+    return max(
+        (stats.ttest_ind(first, second, equal_var=equal) for equal in (True, False)), key=lambda test: test.pvalue
+    )
+
+
 @pytest.mark.parametrize("runs", [6, 9, 14, 30, 60])
 @pytest.mark.parametrize(
     ("ours", "scipys"),
@@ -79,7 +85,7 @@ def test_only_neighbours_are_tested_unless_more_is_needed():
         (significance.mann_whitney, stats.mannwhitneyu),
         (significance.signed_rank, stats.wilcoxon),
         (significance.paired_t, stats.ttest_rel),
-        (significance.welch_t, lambda first, second: stats.ttest_ind(first, second, equal_var=False)),
+        (significance.independent_t, student_or_welch),
     ],
 )
 def test_a_batch_gives_what_scipy_gives_for_each_pair(ours, scipys, runs):
@@ -115,7 +121,7 @@ def test_friedman_equals_scipy_and_nemenyi_equals_demsars_table():
     scores = np.random.default_rng(1).integers(0, 5, (14, 4)) + np.arange(4)
     result = friedman(scores)
     assert (result.statistic, result.p) == pytest.approx(tuple(stats.friedmanchisquare(*scores.T)))
-    assert result.critical_difference == pytest.approx(1.25, abs=0.005)  # Demšar 2006, section 3.2.2
+    assert statistics.critical_difference(14, 4) == pytest.approx(1.25, abs=0.005)  # Demšar 2006, section 3.2.2
     assert friedman(np.array([[1, 2]] * 4)).p == 2 / 2**4
     assert friedman(np.ones((3, 3))).p == 1
 
@@ -132,8 +138,91 @@ def test_the_interval_of_an_ert_mostly_holds_the_true_value():
     assert Attempts(np.ones(30), np.arange(30) == 0).interval()[1] == np.inf
 
 
-def test_equal_erts_seldom_differ_by_chance():
+def test_samples_of_unequal_size_get_the_larger_of_students_and_welchs_p():
     rng = np.random.default_rng(3)
-    first, second = (np.array([random_attempts(rng).log_shares() for _ in range(2000)]) for _ in range(2))
-    for test in (significance.paired_t, significance.welch_t):
-        assert 0.02 < np.mean(test(first, second)[0] < ALPHA) < 0.065
+    first, second = rng.normal(0, [[0.2], [5]], (2, 6)), rng.normal(1, 1, (2, 30))
+    expected = [student_or_welch(*pair).pvalue for pair in zip(first, second, strict=True)]
+    assert significance.independent_t(first, second)[0] == pytest.approx(expected)
+
+
+def accuracies(rng, runs, streams):
+    costs = -rng.binomial(40, 0.95, runs) / 40  # with many ties
+    return Sample(costs, costs.mean(), streams)
+
+
+def errors(rng, runs, streams):
+    costs = np.where(rng.random(runs) < 0.1, np.inf, rng.lognormal(0, 3, runs))  # some have diverged
+    return Sample(costs, np.median(costs), streams)
+
+
+def running_times(chance, give_up):
+    def draw(rng, runs, streams):
+        solved = rng.random(runs) < chance
+        spent = np.where(solved, rng.exponential(1000, runs), give_up)
+        return Sample(np.where(solved, spent, np.inf), Attempts(spent, solved).ert, streams, spent)
+
+    return draw
+
+
+# The last is like DDE1 on MONK-1: one run in ten fails, at a hundred times the cost of a success.
+KINDS = [
+    accuracies,
+    errors,
+    running_times(1, 0),
+    running_times(0.6, 5e3),
+    running_times(0.2, 5e3),
+    running_times(0.9, 1e5),
+]
+
+
+def streams_of(runs, paired):
+    return [(0, run) for run in range(runs)] if paired else ()
+
+
+@pytest.mark.parametrize("paired", [True, False])
+@pytest.mark.parametrize("draw", KINDS)
+def test_identical_runs_never_differ(draw, paired):
+    whole = draw(np.random.default_rng(4), 30, streams_of(30, paired))
+    part = Sample(whole.costs[:8], 0, whole.streams[:8], None if whole.spent is None else whole.spent[:8])
+    for pair in statistics.compare([whole, whole, part], [(0, 1), (0, 2), (2, 0)][: 1 + 2 * paired]).values():
+        assert (pair.p, pair.effect) == (1, 0.5)
+
+
+@pytest.mark.parametrize("paired", [True, False])
+@pytest.mark.parametrize("sizes", [(10, 10), (30, 30), (8, 30)])
+@pytest.mark.parametrize("draw", KINDS)
+def test_false_alarms_stay_near_the_level(draw, sizes, paired):
+    rng, trials = np.random.default_rng(5), 2000
+    samples = [draw(rng, runs, streams_of(runs, paired)) for _ in range(trials) for runs in sizes]
+    pairs = statistics.compare(samples, [(first, first + 1) for first in range(0, 2 * trials, 2)])
+    assert np.mean([pair.p < ALPHA for pair in pairs.values()]) < 1.4 * ALPHA
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_a_running_time_three_times_as_long_is_mostly_found(paired):
+    rng, draw = np.random.default_rng(6), running_times(0.8, 3e3)
+    samples = [draw(rng, 30, streams_of(30, paired)) for _ in range(400)]
+    samples[1::2] = [Sample(3 * costs, 3 * ert, streams, 3 * spent) for costs, ert, streams, spent in samples[1::2]]
+    pairs = statistics.compare(samples, [(first, first + 1) for first in range(0, 400, 2)])
+    assert np.mean([pair.p < ALPHA and pair.first_leads for pair in pairs.values()]) > 0.85
+
+
+def test_giving_up_one_generation_sooner_is_no_difference():
+    sample = running_times(0.5, 5000)(np.random.default_rng(7), 30, streams_of(30, True))
+    sooner = sample._replace(spent=np.where(np.isfinite(sample.costs), sample.spent, 4999))
+    assert statistics.compare([sample, sooner], [(0, 1)])[0, 1].p == 1
+
+
+def test_holm_keeps_the_chance_of_any_false_alarm_near_the_level():
+    rng = np.random.default_rng(8)
+    ranks = [rank(list(rng.normal(size=(5, 12))), correct=True).ranks for _ in range(200)]
+    assert np.mean([len(set(one)) > 1 for one in ranks]) < 1.4 * ALPHA
+    p_values = significance.mann_whitney(*rng.normal(size=(2, 10_000, 12)))[0].reshape(1000, 10)
+    assert 0.5 * ALPHA < np.mean([min(holm(family)) < ALPHA for family in p_values]) < 1.4 * ALPHA
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (8, 2), (6, 5)])
+def test_friedmans_false_alarms_stay_near_the_level(shape):
+    rng = np.random.default_rng(9)
+    assert statistics.friedman_can_tell(*shape) and not statistics.friedman_can_tell(2, shape[1])
+    assert np.mean([friedman(rng.normal(size=shape)).p < ALPHA for _ in range(500)]) < 1.4 * ALPHA

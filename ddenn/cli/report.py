@@ -3,11 +3,13 @@
 import argparse
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ddenn.data.options import NAMED_PROBLEMS
 from ddenn.errors import InputError
-from ddenn.files import write_together
+from ddenn.files import refuse_to_replace, write_together
 from ddenn.options import checked, flag, number, word_or
 
 if TYPE_CHECKING:
@@ -21,6 +23,9 @@ _DOCUMENTS = {
 }
 _WIDTHS = {"column": 3.3, "page": 7.0}  # in inches
 _X_AXES = {"iterations": "iteration", "evaluations": "evaluations"}
+# A table is never read from one of these.
+_DOCUMENT_SUFFIXES = (".html", ".htm", ".tex", ".md", ".png", ".pdf", ".svg")
+_START_OF_OUR_CSV = b"label,method,problem,runs,planned_runs,"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,7 +87,6 @@ def run(args: argparse.Namespace) -> int:
 
     from ddenn.report.comparisons import Testing, compare_groups
     from ddenn.report.groups import read_groups
-    from ddenn.report.outputs import Guard
     from ddenn.report.render import as_latex, as_markdown, as_text
     from ddenn.report.tables import build_tables
 
@@ -94,7 +98,7 @@ def run(args: argparse.Namespace) -> int:
             print(f"ddenn: warning: {message}", file=sys.stderr)
 
     groups = read_groups(args.paths, warn)
-    guard = Guard(args.paths, groups)
+    guard = _Guard(args.paths, groups)
     for name in _DOCUMENTS:
         if path := getattr(args, name):
             guard.check(path, f"--{name}")
@@ -115,7 +119,7 @@ def run(args: argparse.Namespace) -> int:
             guard.check(path, "--figures")
             outputs[path] = picture.image
     if args.html:
-        inline = [(one.caption, one.image) for one in draw_figures(groups, "svg", _WIDTHS["page"], drawing, warn)]
+        inline = draw_figures(groups, "svg", _WIDTHS["page"], drawing, warn)
         full = build_tables(groups, comparisons, baseline=args.baseline, all_matrices=args.confusion, full=True)
         outputs[args.html] = as_html(full, inline, warnings)
     if args.latex:
@@ -174,3 +178,49 @@ def _write(outputs: dict[Path, str | bytes]) -> None:
         else:
             files[path] = encoded
     write_together(files, "an output of the report")
+
+
+class _Guard:
+    """Keeps a report from replacing the results that it reads, or the tables that they were trained on."""
+
+    def __init__(self, given: Sequence[Path], groups: "Sequence[Group]") -> None:
+        sources = {Path(source) for group in groups for source in group.facts.get("sources", ())}
+        self._inputs = [*given, *sources, *(file for source in sources if source.is_dir() for file in _inside(source))]
+        # Version 0.1 stored no paths, and a folder may have moved since, so the tables' names count too.
+        on_rows = [group.config for group in groups if "kind" not in group.config]
+        self._stems = {
+            config["problem"] for config in on_rows if config.get("target") or config["problem"] not in NAMED_PROBLEMS
+        }
+        self._names = {config.get("test") for config in on_rows}
+
+    def check(self, path: Path, option: str) -> None:
+        from ddenn.report.groups import is_result_like
+
+        target = Path(os.path.realpath(path))
+        if os.path.isdir(target):
+            raise InputError(f"cannot write {path}: it is a folder")
+        if is_result_like(path) or is_result_like(target):
+            raise InputError(f"will not write {path}: it is an HDF5 file or is named like one, and may hold results")
+        if not os.path.isfile(target):
+            return
+        refuse_to_replace(path, self._inputs, option)
+        named = any(name.stem in self._stems or name.name in self._names for name in (path, target))
+        if named and not _is_a_report(target):
+            raise InputError(
+                f"{path} is named like a table that these results were trained or tested on; give another {option}"
+            )
+
+
+def _inside(folder: Path) -> list[Path]:
+    """The files of a folder of IDX files, which a report in the same folder must spare."""
+    return list(folder.glob("*ubyte*"))
+
+
+def _is_a_report(path: Path) -> bool:
+    if path.suffix.lower() in _DOCUMENT_SUFFIXES:
+        return True
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_START_OF_OUR_CSV)) == _START_OF_OUR_CSV
+    except OSError:
+        return False

@@ -6,17 +6,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from ddenn.errors import InputError
-from ddenn.report.cells import BLANK, Row, Table, counted, p_value, table_of
-from ddenn.report.comparisons import Comparison
+from ddenn.report.cells import BLANK, Row, TextTable, p_value, table_of
+from ddenn.report.comparisons import Comparison, variants_of
 from ddenn.report.groups import Group
 from ddenn.report.labels import distinctions
-from ddenn.report.measures import ERT, RANKED, Measure
+from ddenn.report.measures import RANKED, Measure
 from ddenn.report.rank_tables import EFFECT_NOTE, heading, notes_on_tests
 from ddenn.report.selection import matching, some_labels
-from ddenn.report.statistics import FEWEST_RUNS, compare, friedman, verdict
-from ddenn.report.variants import variants_of
+from ddenn.report.statistics import (
+    FEWEST_RUNS,
+    Pair,
+    compare,
+    critical_difference,
+    friedman,
+    friedman_can_tell,
+    verdict,
+)
 
 _VERDICTS = {1: "win", 0: "tie", -1: "loss"}
+_FEWEST_PROBLEMS = 3  # for mean ranks to say more than the problems' own tables
 _FEW_PROBLEMS = 10  # under this, chi-squared is a rough guide to Friedman's statistic
 
 
@@ -27,6 +35,8 @@ def find_baselines(comparisons: Sequence[Comparison], selector: str) -> set[Grou
         groups = comparison.groups
         rests = distinctions([group.name for group in groups])[1]
         exact = [group for group, rest in zip(groups, rests, strict=True) if selector in (group.label, rest)]
+        if selector == "base":  # version 0.2 called the default group so
+            exact += [group for group, rest in zip(groups, rests, strict=True) if rest == "default"]
         found = exact or list(matching(selector, groups))
         if len(found) > 1:
             raise InputError(f"--baseline {selector!r} fits several groups on one problem: {some_labels(found)}")
@@ -38,9 +48,10 @@ def find_baselines(comparisons: Sequence[Comparison], selector: str) -> set[Grou
     return baselines
 
 
-def baseline_tables(comparisons: Sequence[Comparison], baselines: set[Group]) -> list[Table]:
+def baseline_tables(comparisons: Sequence[Comparison], baselines: set[Group]) -> list[TextTable]:
     """`comparisons` are of one family."""
-    variants, every_pair, skipped = variants_of([comparison.groups for comparison in comparisons]), [], []
+    variants, skipped = variants_of([comparison.groups for comparison in comparisons]), []
+    pairs: dict[Measure, list[Pair]] = {}
     rows: list[Row] = []
     own = [group for group in variants if group in baselines]
     if not own:
@@ -62,13 +73,12 @@ def baseline_tables(comparisons: Sequence[Comparison], baselines: set[Group]) ->
                 tallies.setdefault(variants[tested[place]], {}).setdefault(measure, Counter())[outcome] += 1
                 cells = {"": _VERDICTS[outcome], " p": p_value(pair.p), " A": f"{pair.effect:.2f}"}
                 own_rows[place, base] |= {measure.name + suffix: cell for suffix, cell in cells.items()}
-                every_pair.append(pair)
+                pairs.setdefault(measure, []).append(pair)
         rows += own_rows.values()
 
     name = " or ".join(dict.fromkeys(variants[group] for group in own))
     notes = ["Each cell counts problems. A win or a loss needs a test that finds a difference, and scores that agree."]
-    with_ert = any(ERT in tally for tally in tallies.values())
-    notes += notes_on_tests(every_pair, comparisons[0].testing, with_ert)
+    notes += notes_on_tests(pairs, comparisons[0].testing)
     if skipped:
         notes.append(f"Left out, for lack of the baseline or a rival with {FEWEST_RUNS} runs: {'; '.join(skipped)}.")
     totals = [
@@ -82,7 +92,7 @@ def baseline_tables(comparisons: Sequence[Comparison], baselines: set[Group]) ->
     return [summary, table_of(f"{subject}: each problem", rows, effect, text_columns=2)] if rows else [summary]
 
 
-def friedman_tables(comparisons: Sequence[Comparison]) -> list[Table]:
+def friedman_tables(comparisons: Sequence[Comparison]) -> list[TextTable]:
     """`comparisons` are of one family. The test takes the largest block with each variant on each problem."""
     variants = variants_of([comparison.groups for comparison in comparisons])
     present = [{variants[group]: group for group in comparison.groups if group.runs} for comparison in comparisons]
@@ -94,7 +104,7 @@ def friedman_tables(comparisons: Sequence[Comparison]) -> list[Table]:
         variant for variant in dict.fromkeys(variants.values()) if len(holders([variant])) == len(present)
     )
     blocks = [(wanted, holders(wanted)) for wanted in dict.fromkeys([everywhere, *map(tuple, present)])]
-    blocks = [(wanted, places) for wanted, places in blocks if len(wanted) > 1 and len(places) > 1]
+    blocks = [(wanted, places) for wanted, places in blocks if len(wanted) > 1 and len(places) >= _FEWEST_PROBLEMS]
     if not blocks:
         return []
     wanted, places = max(blocks, key=lambda block: len(block[0]) * len(block[1]))
@@ -113,22 +123,23 @@ def friedman_tables(comparisons: Sequence[Comparison]) -> list[Table]:
     if len(p_values) == 1:
         return []
 
-    notes = [
-        "1 is best. Each problem ranks the variants by their scores, as in its own table of ranks. Where p is under "
-        f"0.05, mean ranks that are over {test.critical_difference:.2f} apart differ (Nemenyi's test)."
-    ]
-    if len(wanted) == 2:
-        notes.append("With two variants, p is that of the exact sign test.")
-    elif len(places) < _FEW_PROBLEMS:
-        notes.append("p is from the chi-squared distribution, which is a rough guide with so few problems.")
+    title = heading(first, f"mean ranks over {len(places)} problems")
+    notes = ["1 is best. Each problem ranks the variants by their scores."]
+    if friedman_can_tell(len(places), len(wanted)):
+        title, rows = f"{title} (Friedman's test)", [*rows, statistics, p_values]
+        apart = critical_difference(len(places), len(wanted))
+        notes.append(f"Where p is under 0.05, mean ranks that are over {apart:.2f} apart differ (Nemenyi's test).")
+        if len(wanted) == 2:
+            notes.append("With two variants, p is that of the exact sign test.")
+        elif len(places) < _FEW_PROBLEMS:
+            notes.append("p is from the chi-squared distribution, which is a rough guide with so few problems.")
+        if len({comparisons[place].groups[0].config["problem"] for place in places}) < len(places):
+            notes.append("Some problems are splits of one data set, so p is too small; --pool-seeds joins seeds.")
     left_out = [_problem(comparison) for place, comparison in enumerate(comparisons) if place not in places]
     left_out += [variant for variant in dict.fromkeys(variants.values()) if variant not in wanted]
     if left_out:
         notes.append(f"Left out, since the test needs every variant on every problem: {'; '.join(left_out)}.")
-    if len({comparisons[place].groups[0].config["problem"] for place in places}) < len(places):
-        notes.append("Some of these problems are splits of one data set, so p is too small; --pool-seeds joins seeds.")
-    title = heading(first, f"mean ranks over {counted(len(places), 'problem')} (Friedman's test)")
-    return [table_of(title[0].upper() + title[1:], [*rows, statistics, p_values], notes)]
+    return [table_of(title[0].upper() + title[1:], rows, notes)]
 
 
 def _problem(comparison: Comparison) -> str:

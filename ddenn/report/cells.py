@@ -11,19 +11,23 @@ Row = dict[str, str]
 
 
 @dataclass
-class Table:
+class TextTable:
     title: str
     header: list[str] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)  # none where the notes are all that can be said
     notes: list[str] = field(default_factory=list)
     text_columns: int = 1  # the rest are numbers
     detail: bool = False  # a page shows it folded
+    leads: bool = False  # it is part of the answer, with which a report opens
 
 
-def table_of(title: str, rows: list[Row], notes: list[str], text_columns: int = 1, detail: bool = False) -> Table:
-    header = list(dict.fromkeys(name for row in rows for name in row))
+def table_of(title: str, rows: list[Row], notes: list[str], text_columns: int = 1, detail: bool = False) -> TextTable:
+    """A column of numbers that is blank in every row is left out."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    filled = {name for row in rows for name, cell in row.items() if cell != BLANK}
+    header = names[:text_columns] + [name for name in names[text_columns:] if name in filled]
     cells = [[row.get(name, BLANK) for name in header] for row in rows]
-    return Table(title, header, cells, notes, text_columns, detail)
+    return TextTable(title, header, cells, notes, text_columns, detail)
 
 
 def number(value: float | None, form: str) -> str:

@@ -8,24 +8,28 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
-from ddenn.columns import Columns
 from ddenn.report import plotting
-from ddenn.report.circuits import circuit_front, has_front, tree_front
+from ddenn.report.circuits import chosen_circuit, circuit_front, has_front, main_score, score_interval, tree_front
 from ddenn.report.groups import Group
-from ddenn.report.measures import quantiles
-from ddenn.report.plotting import SPREAD, Plot
-from ddenn.report.profiles import BAND_CAPTION, Line, evaluations_axis, mean_profiles, profiles
+from ddenn.report.plotting import COLOURS, Plot
+from ddenn.report.profiles import Line, evaluations_axis, mean_profiles, profiles
+
+_STAR: dict[str, Any] = {"linestyle": "none", "marker": "*", "markersize": 11, "mec": "black", "mew": 0.5}
 
 
 def circuit_figures(groups: Sequence[Group], x_axis: str = "iteration") -> Iterator[Plot]:
-    caption = (
-        "{} against size, of the circuit and any decision tree that validated best within each budget. "
-        f"Points are means over runs; {BAND_CAPTION}"
-    )
-    for name, score in (("front", "test_accuracy"), ("recall", "test_recall")):
-        fronted = [group for group in groups if has_front(group) and f"front_{score}" in group.runs]
-        line_of, finish = partial(_circuit_line, score), partial(_finish_front, score)
-        yield from profiles(f"circuit-{name}", caption.format(_spoken(score).capitalize()), fronted, line_of, finish)
+    fronted = list(filter(has_front, groups))
+    figures = [("front", "test_accuracy"), ("recall", "test_recall")]
+    if fronted and main_score(fronted[0]) == "test_recall":
+        figures.reverse()
+    for name, score in figures:
+        some = [group for group in fronted if f"front_{score}" in group.runs]
+        caption = (
+            f"{_spoken(score).capitalize()} against size. Each point is the circuit that validated best within a budget"
+            f"{', as a mean over runs' * any(len(group.finished) > 1 for group in some)}. The band is the 95% interval "
+            "that the number of test rows allows. The star is the circuit that predict and export take."
+        )
+        yield from profiles(f"circuit-{name}", caption, some, partial(_test_line, score), partial(_finish_front, score))
     converge = partial(_finish_convergence, x_axis)
     yield from mean_profiles("circuit-convergence", "Training error.", groups, "train_error", x_axis, converge, None)
 
@@ -34,26 +38,44 @@ def _spoken(score: str) -> str:
     return score.replace("_", " ")
 
 
-def _line(front: Columns, score: str) -> Line:
-    # A circuit that always names one class has no LUT, which a logarithmic axis cannot show.
-    luts = np.maximum(front["luts"].mean(axis=0), 1)
-    return Line(luts, front[score].mean(axis=0), quantiles(front[score], *SPREAD), marked=True)
+def _size(luts: Any) -> Any:
+    """A circuit that always names one class has no LUT, which a logarithmic axis cannot show."""
+    return np.maximum(luts, 1)
 
 
-def _circuit_line(score: str, group: Group) -> Line:
-    return _line(circuit_front(group), score)
+def _test_line(score: str, group: Group) -> Line:
+    front = circuit_front(group)
+    shares = front[score].mean(axis=0)
+    band = np.array([score_interval(group, score, share) for share in shares]).T
+    return Line(_size(front["luts"].mean(axis=0)), shares, band, marked=True)
+
+
+def _validation(score: str, group: Group) -> np.ndarray:
+    front = circuit_front(group)
+    shares = front["merit"] if score == "test_recall" else front.get("validation_accuracy", front["merit"])
+    return np.where(shares >= 0, shares, np.nan).mean(axis=0)  # a merit is negative past the limit of false alarms
 
 
 def _finish_front(score: str, axes: Axes, groups: Sequence[Group]) -> dict[str, Any]:
-    entries = {"circuit": axes.lines[0]} if len(groups) == 1 else {}
+    lines = list(axes.lines)
+    entries: dict[str, Any] = {"circuits on test rows": lines[0]} if len(groups) == 1 else {}
+    for group, line in zip(groups, lines, strict=True):
+        chosen, colour = chosen_circuit(group), line.get_color()
+        [entries["on validation rows"]] = axes.plot(line.get_xdata(), _validation(score, group), ":", color=colour)
+        [entries["chosen circuit"]] = axes.plot(_size(chosen["luts"]), chosen[score], color=colour, **_STAR)
     # The groups share their rows, so the trees of the one with the most budgets serve for all.
     trees = max(map(tree_front, groups), key=lambda front: front["luts"].shape[1] if front else 0)
     if score in trees:
-        line = _line(trees, score)
-        [entries["decision tree"]] = axes.plot(line.x, line.y, "s--", color="0.45", markersize=2.5, zorder=1)
-    axes.set(xscale="log", xlabel="LUTs", ylabel=_spoken(score))
+        points = _size(trees["luts"].mean(axis=0)), trees[score].mean(axis=0)
+        [entries["decision trees"]] = axes.plot(*points, "s--", color="0.45", markersize=2.5, zorder=1)
+    if score == "test_accuracy" and (majority := groups[0].facts.get("majority_accuracy")) is not None:
+        entries["commonest class"] = axes.axhline(majority, color=COLOURS[1], linewidth=0.8, zorder=1)
+    axes.set(xscale="log", xlabel="LUTs", ylabel=score.removeprefix("test_"), xmargin=0.05)
+    axes.autoscale()
     low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 1000 * low else (1,)))
+    axes.xaxis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if high < 100 * low else (1, 3) if high < 1000 * low else (1,))
+    )
     axes.xaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(plotting.percent)

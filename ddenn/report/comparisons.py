@@ -7,9 +7,11 @@ import numpy as np
 
 from ddenn.published import CPSOCell, DDERow, cpso_cell, dde_row, departures
 from ddenn.report.groups import Group, partition
+from ddenn.report.labels import shared_words
 from ddenn.report.measures import BEST_VALUE, ERT, RANKED, Measure, quantiles, values
 from ddenn.report.running_time import attempts, target
-from ddenn.report.statistics import FEWEST_RUNS, FEWEST_SUCCESSES, Ranking, Sample, rank
+from ddenn.report.selection import GIVEN_NAME
+from ddenn.report.statistics import FEWEST_RUNS, Ranking, Sample, rank
 
 # Pairs grow with the square of the groups. Those of more groups than this are tested only on request.
 MOST_GROUPS_FOR_PAIRS = 30
@@ -64,8 +66,7 @@ def _sample(group: Group, measure: Measure, shared_target: float | None, unpaire
     streams = () if unpaired else group.streams
     if measure == ERT:
         tries = attempts(group)
-        log_shares = tries.log_shares() if tries.solved.sum() >= FEWEST_SUCCESSES else None
-        return Sample(np.where(tries.solved, tries.evaluations, np.inf), tries.ert, streams, log_shares)
+        return Sample(np.where(tries.solved, tries.evaluations, np.inf), tries.ert, streams, tries.evaluations)
     costs = values(group, measure) * (-1 if measure.higher_is_better else 1)
     # A run that diverged to NaN is the worst, not a reason to have no answer.
     costs = np.where(np.isnan(costs), np.inf, costs)
@@ -85,3 +86,22 @@ def paper_cell(group: Group) -> CPSOCell | None:
     if group.family != "cpso":
         return None
     return cpso_cell(group.config, exact=departures(group.config) != ["train_rows"])
+
+
+def variants_of(problems: Sequence[Sequence[Group]]) -> dict[Group, str]:
+    """What sets each group apart from its rivals, such as "dde2 phi=0.5". A variant is the same on every problem.
+
+    It has the words of the label that vary among rivals, so what a preset sets for each problem is left out.
+    """
+    varied: dict[tuple[str, str | None], set[str]] = {}
+    for rivals in problems:
+        for alike in partition(rivals, lambda group: group.preset):
+            shared = shared_words([group.name for group in alike])
+            keys = varied.setdefault(alike[0].preset, {"method", "preset", GIVEN_NAME})
+            keys.update(key for group in alike for key in group.name.words if key not in shared)
+    return {
+        group: " ".join(word for key, word in group.name.words.items() if key in varied[group.preset])
+        or group.name.unchanged
+        for rivals in problems
+        for group in rivals
+    }

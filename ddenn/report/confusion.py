@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ddenn.report.cells import Table, counted, number
+from ddenn.report.cells import TextTable, counted, number
 from ddenn.report.groups import Group
 from ddenn.report.labels import spell
 from ddenn.report.rank_tables import heading
@@ -26,7 +26,7 @@ def recall_shares(counts: np.ndarray) -> np.ndarray:
         return counts / counts.sum(axis=1, keepdims=True)
 
 
-def confusion_table(group: Group, counts: np.ndarray) -> Table:
+def confusion_table(group: Group, counts: np.ndarray) -> TextTable:
     names, recalls = class_names(group, len(counts)), 100 * recall_shares(counts).diagonal()
     rows = [
         [name, *(f"{count:,}" for count in row), number(recall, ".1f")]
@@ -37,4 +37,4 @@ def confusion_table(group: Group, counts: np.ndarray) -> Table:
         "the share of a class's rows that were predicted rightly."
     )
     title = f"{heading(group, group.label)}: confusion matrix"
-    return Table(title, ["true class", *names, "recall %"], rows, [note], detail=True)
+    return TextTable(title, ["true class", *names, "recall %"], rows, [note], detail=True)

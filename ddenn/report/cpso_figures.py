@@ -12,40 +12,35 @@ from matplotlib.ticker import MaxNLocator
 from ddenn.networks.mlp.network import ACTIVATE
 from ddenn.optimisers.pso.settings import ACTIVATIONS
 from ddenn.report import plotting
-from ddenn.report.curves import align
+from ddenn.report.comparisons import paper_cell
 from ddenn.report.groups import Group, partition
 from ddenn.report.plotting import COLOURS, DASHES, MOST_PANELS, SPREAD, Plot, axis_title, chunks, literal, pages
-from ddenn.report.profiles import evaluations_axis, mean_profiles
+from ddenn.report.profiles import align, evaluations_axis, mean_profiles
 
 _EARLY_ITERATION = 10  # the paper's
-# File name, column, axis title, the setting whose values get a panel each, and caption.
+# File name, column, axis title, the setting whose values get a panel each, caption, and the paper's figure.
 _PROFILES = (
-    ("diversity", "diversity", "D_S", "activation", "Swarm diversity (as in Figs. 3 and 4 of the 2014 paper)."),
-    ("train-error", "train_error", "E_T", "bound", "Training error."),
-    ("test-error", "test_error", "E_G", "bound", "Test error (as in Fig. 5 of the 2014 paper)."),
-    (
-        "saturation",
-        "saturation",
-        "saturation",
-        "activation",
-        "Saturation of hidden units; for ReLU, the share of zeros.",
-    ),
-    ("accuracy", "test_accuracy", "test accuracy", "activation", "Test accuracy."),
+    ("test-error", "test_error", "E_G", "bound", "Test error{}.", "Fig. 5"),
+    ("train-error", "train_error", "E_T", "bound", "Training error.", ""),
+    ("accuracy", "test_accuracy", "test accuracy", "activation", "Test accuracy.", ""),
+    ("diversity", "diversity", "D_S", "activation", "Swarm diversity{}.", "Figs. 3 and 4"),
+    ("saturation", "saturation", "saturation", "activation", "Saturation; for ReLU, the share of zeros.", ""),
 )
 
 
 def cpso_figures(groups: Sequence[Group], x_axis: str = "iteration") -> Iterator[Plot]:
-    caption = "Activation functions (as in Fig. 1 of the 2014 paper)."
-    yield Plot("cpso-activations", caption, partial(_activations, groups))
-    caption = (
-        "Outputs of the hidden units, early and last, on a square-root scale (as in Fig. 2 of the 2014 paper). "
-        f"Bars are means over runs; whiskers span percentiles {SPREAD[0]} to {SPREAD[1]}."
-    )
+    as_in = " (as in {} of the 2014 paper)" if any(group.config["problem"] == "mnist" for group in groups) else ""
+    for name, column, title, facet, caption, figure in _PROFILES:
+        finish, caption = partial(_finish_profile, column, title, x_axis), caption.format(as_in.format(figure))
+        yield from mean_profiles(f"cpso-{name}", caption, groups, column, x_axis, finish, facet)
+    caption = f"Outputs of the hidden units, early and last, on a square-root scale{as_in.format('Fig. 2')}."
+    if any(len(group.finished) > 1 for group in groups):
+        caption += f" Bars are means over runs; whiskers span percentiles {SPREAD[0]} to {SPREAD[1]}."
     recorded = [group for group in groups if "histogram" in group.trace]
     yield from pages("cpso-histograms", caption, chunks(recorded, MOST_PANELS), _histograms)
-    for name, column, title, facet, caption in _PROFILES:
-        finish = partial(_finish_profile, column, title, x_axis)
-        yield from mean_profiles(f"cpso-{name}", caption, groups, column, x_axis, finish, facet)
+    if any(map(paper_cell, groups)) or len({group.config.get("activation") for group in groups}) > 1:
+        caption = f"Activation functions{as_in.format('Fig. 1')}."
+        yield Plot("cpso-activations", caption, partial(_activations, groups))
 
 
 def _activations(groups: Sequence[Group]) -> Figure:

@@ -31,10 +31,11 @@ _PROFILES = (
 def dde_figures(groups: Sequence[Group], x_axis: str = "iteration") -> Iterator[Plot]:
     caption = "Test accuracy of the finished runs. Boxes show the quartiles; whiskers reach the worst and the best run."
     finished = [group for group in groups if group.runs]
-    yield from pages("dde-accuracy", caption, chunks(finished, _MOST_BOXES), _distributions)
+    if sum(len(group.finished) for group in finished) > 1:
+        yield from pages("dde-accuracy", caption, chunks(finished, _MOST_BOXES), _distributions)
     yield from solved_profiles("dde-solved", groups, "strategy")
     for name, column, title in _PROFILES:
-        caption = f"{title.capitalize()}. A run that has stopped keeps its last value."
+        caption = f"{title.capitalize()} during the search."
         finish = partial(_finish_profile, column, title, x_axis)
         yield from mean_profiles(f"dde-{name}", caption, groups, column, x_axis, finish, "strategy")
     caption = (

@@ -12,7 +12,7 @@ from ddenn.columns import Columns, run_numbers, stack, take
 from ddenn.config import with_defaults
 from ddenn.errors import InputError
 from ddenn.methods import METHODS
-from ddenn.report.labels import OBJECTIVE, Name, family_of, frozen, name_experiments
+from ddenn.report.labels import OBJECTIVE, Experiment, Name, family_of, frozen, name_experiments
 from ddenn.store.results import Results, read_results
 
 Warn = Callable[[str], None]
@@ -139,7 +139,9 @@ def groups_of(results: Sequence[Results], warn: Warn, paths: Sequence[Path] = ()
 
 def named(groups: Sequence[Group]) -> list[Group]:
     """Names each group by what sets it apart from these others, and gives them in reading order."""
-    names = name_experiments([(group.config, group.data_digest) for group in groups])
+    names = name_experiments(
+        [Experiment(group.config, group.data_digest, group.facts.get("given")) for group in groups]
+    )
     for group, name in zip(groups, names, strict=True):
         group.name = name
     return sorted(groups, key=lambda group: group.name.place)

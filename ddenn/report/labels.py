@@ -1,30 +1,42 @@
-"""Names each experiment by the settings that set it apart from the others."""
+"""Names each experiment by how it departs from the defaults. What all have in common is left to a note."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from ddenn.config import with_defaults
+from ddenn.data.options import DataOptions
 from ddenn.methods import METHODS
 from ddenn.optimisers.de.settings import DONORS
 from ddenn.optimisers.pso.settings import ACTIVATIONS, paper_settings
-from ddenn.published import departures
+from ddenn.options import options_of
 
 Config = dict[str, Any]
 
 OBJECTIVE = "objective"
 # Settings whose values speak for themselves, which therefore lead a label.
 _BARE = ("problem", "method", "preset", "network", "strategy", "activation")
+# These have no value that goes without saying: the papers compare the first three, and any seed is as good as another.
+_COMPARED = ("strategy", "activation", "bound", "seed")
+_FEWEST_IN_A_SWEEP = 3
 _WORD_ORDER = (*ACTIVATIONS, *DONORS, "pisigma", "ternary")
 
 
 @dataclass
 class Name:
     words: dict[str, str] = field(default_factory=dict)  # by setting
-    unspoken: str = ""  # the settings that hold wherever a label of this method and preset does not name them
+    unspoken: str = ""  # in words, the settings that hold wherever a label of this method and preset is silent
+    unchanged: str = "default"  # what stands for the experiment where no word sets it apart
     place: tuple[Any, ...] = ()  # sorts experiments for reading
+
+
+class Experiment(NamedTuple):
+    config: Config
+    digest: str  # of its data
+    given: Collection[str] | None  # the settings that the user chose; files before version 0.3 do not say
 
 
 def family_of(config: Config) -> str:
@@ -60,9 +72,9 @@ def value_order(value: Any) -> tuple[Any, ...]:
     return 1, value
 
 
-def name_experiments(experiments: Sequence[tuple[Config, str]]) -> list[Name]:
-    """A name for each pair of config and data digest. Within a family, no two are alike."""
-    configs = [config for config, _ in experiments]
+def name_experiments(experiments: Sequence[Experiment]) -> list[Name]:
+    """Within a family, no two names are alike."""
+    configs = [experiment.config for experiment in experiments]
     # Methods and presets differ in many settings at once, so their names stand for those settings.
     alike: dict[tuple[str, str, Any], list[int]] = {}
     for place, config in enumerate(configs):
@@ -72,55 +84,95 @@ def name_experiments(experiments: Sequence[tuple[Config, str]]) -> list[Name]:
         named = {"problem"}
         if any(other[0] == family and other[1] != method for other in alike):
             named.add("method")
-        if sum(other[:2] == (family, method) for other in alike) > 1:
+        if method != "circuit" and sum(other[:2] == (family, method) for other in alike) > 1:
             named.add("preset")
-        for place, name in zip(places, _names_among([configs[place] for place in places], named), strict=True):
+        for place, name in zip(places, _names_among([experiments[place] for place in places], named), strict=True):
             names[place] = name
     keys = [(family_of(config), *name.words.values()) for config, name in zip(configs, names, strict=True)]
     uses = Counter(keys)
-    for (_, digest), name, key in zip(experiments, names, keys, strict=True):
+    for experiment, name, key in zip(experiments, names, keys, strict=True):
         if uses[key] > 1:
-            name.words["data"] = f"data={spell(digest[:8])}"
+            name.words["data"] = f"data={spell(experiment.digest[:8])}"
     return names
 
 
-def _names_among(configs: list[Config], named: set[str]) -> list[Name]:
-    """A grid names each swept setting everywhere; one-at-a-time changes name only what departs from the majority."""
-    changed = {setting for config in configs for setting in _departures(config)}
-    usual, always, unspoken, implied = {}, set(named), [], implied_settings(configs)
-    for setting in dict.fromkeys([*_BARE, *(setting for config in configs for setting in config)]):
-        if setting in implied:
-            continue
-        [(value, count)] = Counter(config.get(setting) for config in configs).most_common(1)
-        if 2 * count <= len(configs) or (count < len(configs) and _swept_on_problems(setting, configs)):
-            always.add(setting)
-        if setting in always or count < len(configs):
-            usual[setting] = value
-        if setting not in always and (count < len(configs) or setting in changed or (setting in _BARE[4:] and value)):
-            unspoken.append(_assignment(setting, value))
+def _names_among(experiments: list[Experiment], named: set[str]) -> list[Name]:
+    """For experiments of one method and preset. Every label names the settings in `named`."""
+    configs = [experiment.config for experiment in experiments]
+    first, implied = configs[0], implied_settings(configs)
+    settings = dict.fromkeys([*_BARE, *(name for config in configs for name in config)])
+    levels = {name: {config.get(name) for config in configs} for name in settings if name not in implied}
+    varied = [name for name, values in levels.items() if len(values) > 1 or name in named]
 
-    names, family = [], [*METHODS, OBJECTIVE].index(family_of(configs[0]))
-    for config in configs:
-        said = {key: config.get(key) for key, value in usual.items() if key in always or config.get(key) != value}
+    # The settings in which each experiment departs from its preset, and the words for the rest.
+    changes, rest, unchanged = list(map(_departures, configs)), "the paper's", "default"
+    chosen = changes
+    if first["method"] == "circuit":
+        rest = "the defaults"
+    elif first.get("preset") != "paper" or family_of(first) == OBJECTIVE:
+        # These defaults depend on the problem, so only the file can say what was chosen. If it does not, the
+        # majority stands for the default, and what differs only between problems is taken for the preset's doing.
+        if given := _given(experiments):
+            changes, chosen, rest = given, given, f"those of the {spell(first.get('preset'))} preset"
+        else:
+            suited = [name for name in varied if name not in named and not _varying_on_problems(name, configs)]
+            varied = [name for name in varied if name not in suited]
+            chosen, unchanged = _minorities(configs, varied), "base"
+            rest += f"; each problem has its own {', '.join(map(setting_word, suited))}" * bool(suited)
+    named = named | {name for name in _COMPARED if name in varied}
+
+    unspoken = []
+    for setting in levels:
+        silent = [at for at, own in enumerate(chosen) if setting not in varied or setting not in own]
+        values = {configs[at].get(setting) for at in silent}
+        noteworthy = setting in varied or setting in changes[0] or (setting in _BARE[4:] and first.get(setting))
+        if setting not in named and len(values) == 1 and noteworthy:
+            unspoken.append(_assignment(setting, values.pop()))
+    note = f"{' '.join(unspoken)}, and otherwise {rest}" if unspoken else rest
+
+    names, family = [], [*METHODS, OBJECTIVE].index(family_of(first))
+    for config, own in zip(configs, chosen, strict=True):
+        said = {key: config.get(key) for key in varied if key in named or key in own}
         words = {key: spell(value) if key in _BARE else _assignment(key, value) for key, value in said.items()}
         lead = [list(METHODS).index(config["method"]), value_order(config.get("preset"))]
-        place = (
-            family,
-            value_order(config["problem"]),
-            *lead,
-            *(value_order(said[key]) if key in said else () for key in usual),
-        )
-        names.append(Name(words, " ".join(unspoken), place))
+        # The default comes first, except in a sweep, where it keeps its place among the values.
+        placed = [key for key in varied if key in said or len(levels[key]) >= _FEWEST_IN_A_SWEEP]
+        order = (value_order(config.get(key)) if key in placed else () for key in varied)
+        names.append(Name(words, note, unchanged, (family, value_order(config["problem"]), *lead, *order)))
     return names
 
 
-def _swept_on_problems(setting: str, configs: list[Config]) -> bool:
-    """Whether no value has a majority on the problems where `setting` varies. Other problems should not tip it."""
+def _given(experiments: list[Experiment]) -> list[set[str]]:
+    """The settings that the user chose for each. Empty if a file does not say, or if these would not tell all apart."""
+    if any(given is None for _, _, given in experiments):
+        return []
+    data_options = options_of(DataOptions).keys()
+    chosen = [{*(given or ()), *(data_options & _departures(config))} for config, _, given in experiments]
+    distinct = {
+        (digest, config["problem"], frozenset((name, config.get(name)) for name in own))
+        for (config, digest, _), own in zip(experiments, chosen, strict=True)
+    }
+    return chosen if len(distinct) == len(experiments) else []
+
+
+def _minorities(configs: list[Config], settings: list[str]) -> list[set[str]]:
+    """For each config, those of `settings` in which it does not side with a majority."""
+    majority = {}
+    for setting in settings:
+        [(value, count)] = Counter(config.get(setting) for config in configs).most_common(1)
+        # Problems on which the setting does not vary should not tip the balance.
+        lead = sum(2 * max(counts.values()) - counts.total() for counts in _varying_on_problems(setting, configs))
+        if 2 * count > len(configs) and lead > 0:
+            majority[setting] = value
+    return [{name for name in settings if (name, config.get(name)) not in majority.items()} for config in configs]
+
+
+def _varying_on_problems(setting: str, configs: list[Config]) -> list[Counter[Any]]:
+    """For each problem on which `setting` varies, how often it has each value."""
     uses: dict[str, Counter[Any]] = {}
     for config in configs:
         uses.setdefault(config["problem"], Counter())[config.get(setting)] += 1
-    varying = [counts for counts in uses.values() if len(counts) > 1]
-    return bool(varying) and sum(2 * max(counts.values()) - counts.total() for counts in varying) <= 0
+    return [counts for counts in uses.values() if len(counts) > 1]
 
 
 def implied_settings(configs: Sequence[Config]) -> set[str]:
@@ -139,12 +191,17 @@ def implied_settings(configs: Sequence[Config]) -> set[str]:
     return settings if settings and count_distinct(settings) == count_distinct(set()) else set()
 
 
-def _departures(config: Config) -> list[str]:
+def _departures(config: Config) -> set[str]:
     """The settings that are not those of the paper's experiment or, on another kind of problem, the defaults."""
-    if family_of(config) in ("dde", "cpso"):
-        return departures(config)
-    defaults = with_defaults({"method": config["method"], "kind": config.get("kind", "rows")})
-    return [name for name, value in defaults.items() if name != "kind" and config.get(name) != frozen(value)]
+    defaults = _defaults(config["method"], config.get("kind", "rows"))
+    paper = defaults | paper_settings(config) if family_of(config) == "cpso" else defaults
+    return {name for name, value in paper.items() if config.get(name) != value}
+
+
+@cache
+def _defaults(method: str, kind: str) -> Config:
+    whole = with_defaults({"method": method, "kind": kind})
+    return {name: frozen(value) for name, value in whole.items() if name != "kind"}
 
 
 def setting_word(setting: str) -> str:
@@ -163,8 +220,8 @@ def shared_words(names: Sequence[Name]) -> dict[str, str]:
 def distinctions(names: Sequence[Name]) -> tuple[str, list[str]]:
     """What all of `names` say, for a title, and what is left of each, for a row or a legend."""
     shared = shared_words(names)
-    rests = [" ".join(word for key, word in name.words.items() if key not in shared) or "base" for name in names]
-    return " ".join(shared.values()), rests
+    rests = [" ".join(word for key, word in name.words.items() if key not in shared) for name in names]
+    return " ".join(shared.values()), [rest or name.unchanged for rest, name in zip(rests, names, strict=True)]
 
 
 def ranges(numbers: Sequence[int], most: int = 20) -> str:

@@ -11,9 +11,7 @@ def context_notes(groups: Sequence[Group]) -> list[str]:
     notes = []
     for first, *_ in partition(groups, lambda group: group.preset):
         whose = " ".join(first.name.words[key] for key in ("method", "preset") if key in first.name.words)
-        unspoken = f"{first.name.unspoken}, and otherwise " if first.name.unspoken else ""
-        rest = "the defaults" if first.method == "circuit" else "the paper's"
-        notes.append(f"Settings that a label{f' with {whose}' if whose else ''} does not name: {unspoken}{rest}.")
+        notes.append(f"Settings that a label{f' with {whose}' if whose else ''} does not name: {first.name.unspoken}.")
     notes += map(_data_note, partition(groups, lambda group: group.data))
     notes += [_unfinished_note(group) for group in groups if len(group.finished) < group.planned_runs]
     if any(group.may_stop_early and len(group.under_way) and len(group.finished) for group in groups):

@@ -6,43 +6,83 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 
 from ddenn.report import plotting
-from ddenn.report.curves import align
 from ddenn.report.groups import Group, partition
 from ddenn.report.measures import quantiles
-from ddenn.report.plotting import SPREAD, Plot
-from ddenn.report.profiles import BAND_CAPTION, Line, evaluations_axis, profiles, solved_profiles
+from ddenn.report.plotting import Plot
+from ddenn.report.profiles import (
+    Line,
+    align,
+    average_caption,
+    band_of,
+    evaluations_axis,
+    profiles,
+    restarts_of,
+    solved_profiles,
+)
+
+_FEWEST_FOR_A_GAP = 3  # runs, so that the median is not the best of them
+_WIDE = 20
+_LATE = 0.25  # the share of a search that its close-up leaves out
 
 
 def objective_figures(groups: Sequence[Group], x_axis: str = "evaluations") -> Iterator[Plot]:
     def figure(
-        name: str, caption: str, some: Sequence[Group], column: str, title: str, floor: Callable[[Group], float]
+        name: str, caption: str, some: Sequence[Group], title: str, line_of: Callable[[Group], Line]
     ) -> Iterator[Plot]:
-        def line_of(group: Group) -> Line:
-            x, values, unfinished = align(group, column, x_axis)
-            low, middle, high = quantiles(values - floor(group), SPREAD[0], 50, SPREAD[1])
-            return Line(x, middle, np.array([low, high]), unfinished)
+        finish = _finish_late if name == "late" else _finish
+        caption += average_caption(some, "median")
+        return profiles(f"objective-{name}", caption, some, line_of, partial(finish, title, x_axis))
 
-        caption += f" Lines are medians over runs; {BAND_CAPTION}"
-        return profiles(f"objective-{name}", caption, some, line_of, partial(_finish, title, x_axis))
+    def best(group: Group, floor: float = 0) -> Line:
+        return _median_line(group, "error", x_axis, floor)
 
     recorded = [group for group in groups if group.trace]
-    caption = "The best value so far. A run that has stopped keeps its last value."
-    yield from figure("convergence", caption, recorded, "error", "best value", lambda _: 0)
+    yield from figure("convergence", "The best value so far.", recorded, "best value", best)
 
-    # A logarithmic axis shows how a search closes in only if the values close in on 0.
+    # A logarithmic axis shows how a search closes in only if the values close in on 0. The lowest value found can
+    # stand in for 0, but not for a few runs: one of them found it, and its gap would plunge however it was doing.
     floors: dict[Group, float] = {}
+    few = []
     for rivals in partition(recorded, lambda group: group.data):
         least = min(np.nanmin(group.trace["error"]) for group in rivals)
-        if np.isfinite(least) and least != 0:
+        if not np.isfinite(least) or least == 0:
+            continue
+        if all(len(group.finished) >= _FEWEST_FOR_A_GAP for group in rivals):
             floors |= dict.fromkeys(rivals, least)
+        else:
+            few += rivals
+    caption = "The best value in the last three quarters of the search. A line that is still falling has not converged."
+    yield from figure("late", caption, few, "best value", lambda group: _late(best(group)))
     caption = "How far the best value so far lies above the lowest that any run found on that objective."
-    yield from figure("gap", caption, list(floors), "error", "gap to the lowest", floors.__getitem__)
+    yield from figure("gap", caption, list(floors), "gap to the lowest", lambda group: best(group, floors[group]))
 
     yield from solved_profiles("objective-solved", groups)
-    varied = [group for group in recorded if "diversity" in group.trace]
-    yield from figure("diversity", "The diversity of the population.", varied, "diversity", "diversity", lambda _: 0)
+    varied = [group for group in recorded if np.any(group.trace.get("diversity", 0) > 0)]
+    caption = "How widely the search's points are spread."
+    yield from figure("diversity", caption, varied, "diversity", lambda group: _median_line(group, "diversity", x_axis))
+
+
+def _median_line(group: Group, column: str, x_axis: str, floor: float = 0) -> Line:
+    x, values, unfinished = align(group, column, x_axis)
+    values = values - floor
+    return Line(x, quantiles(values, 50)[0], band_of(values), unfinished, restarts=restarts_of(group, x_axis))
+
+
+def _late(line: Line) -> Line:
+    late = line.x >= _LATE * line.x[-1]
+    band, restarts = (None if column is None else column[..., late] for column in (line.band, line.restarts))
+    return line._replace(x=line.x[late], y=line.y[late], band=band, restarts=restarts)
+
+
+def _finish_late(title: str, x_axis: str, axes: Axes, _groups: Sequence[Group]) -> dict[str, Any]:
+    axes.set(xlabel=x_axis, ylabel=title)
+    axes.xaxis.set_major_locator(plotting.few_ticks(axes, integer=True))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    plotting.log_scale(axes)
+    return {}
 
 
 def _finish(title: str, x_axis: str, axes: Axes, _groups: Sequence[Group]) -> dict[str, Any]:
@@ -52,6 +92,9 @@ def _finish(title: str, x_axis: str, axes: Axes, _groups: Sequence[Group]) -> di
     low, high = axes.dataLim.intervaly
     if not np.isfinite(low):
         plotting.say_empty(axes, "no finite value")
+    elif low < 0 and high > -_WIDE * low:  # the first points would press all later ones into a flat line
+        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(-low)))
+        axes.set_ylim(1.2 * low, 1.5 * high)
     elif low == 0 and high > 0:  # logarithmic but for a short stretch down to 0
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(max(axes.dataLim.minposy, high * 1e-30))))
         axes.set_ylim(0, 2 * high)

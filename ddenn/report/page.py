@@ -4,7 +4,8 @@ from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
 
-from ddenn.report.cells import Table
+from ddenn.report.cells import TextTable
+from ddenn.report.figures import Picture
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -25,37 +26,43 @@ th { border-bottom: 1px solid #1a1a1a }
 .text { text-align: left }
 tbody tr:nth-child(even) { background: #f2f4f6 }
 ul, figcaption { color: #444; font-size: 14px }
+p { max-width: 62rem; font-size: 17px }
 figure { margin: 2rem 0 }
 img { width: 62rem; max-width: 100% }
 </style>
 <h1>ddenn report</h1>
-<nav><a href="#tables">Tables</a> | <a href="#figures">Figures</a></nav>"""
+<nav><a href="#tables">Tables</a> | <a href="#figures">More figures</a></nav>"""
 
 
-def as_html(tables: Sequence[Table], figures: Sequence[tuple[str, bytes]], warnings: Sequence[str]) -> str:
-    """`figures` holds a caption and an SVG image for each."""
+def as_html(tables: Sequence[TextTable], figures: Sequence[Picture], warnings: Sequence[str]) -> str:
+    """The answer and the main figures come first. The figures are SVG images."""
     parts = [_HEAD]
     if warnings:
         parts += ["<h2>Warnings</h2>", _list(warnings)]
-    parts += ['<h2 id="tables">Tables</h2>', *map(_table, tables), '<h2 id="figures">Figures</h2>']
-    for caption, svg in figures:
-        image = f'<img alt="{escape(caption)}" src="data:image/svg+xml;base64,{b64encode(svg).decode()}">'
-        parts.append(f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>")
+    parts += [_table(table) for table in tables if table.leads]
+    parts += [_figure(figure) for figure in figures if figure.leads]
+    parts += ['<h2 id="tables">Tables</h2>', *(_table(table) for table in tables if not table.leads)]
+    parts += ['<h2 id="figures">More figures</h2>', *(_figure(figure) for figure in figures if not figure.leads)]
     return "\n".join([*parts, "</html>\n"])
+
+
+def _figure(figure: Picture) -> str:
+    caption, source = escape(figure.caption), f"data:image/svg+xml;base64,{b64encode(figure.image).decode()}"
+    return f'<figure><img alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
 
 
 def _list(items: Sequence[str]) -> str:
     return "<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>"
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     def row(tag: str, cells: list[str]) -> str:
         openings = [
             f'<{tag} class="text">' if index < table.text_columns else f"<{tag}>" for index in range(len(cells))
         ]
         return "<tr>" + "".join(f"{start}{escape(cell)}</{tag}>" for start, cell in zip(openings, cells, strict=True))
 
-    body = _list(table.notes)
+    body = _list(table.notes) if table.rows else "".join(f"<p>{escape(note)}</p>" for note in table.notes)
     if table.rows:
         rows = "\n".join(row("td", cells) for cells in table.rows)
         body = f'<div class="wide"><table><thead>{row("th", table.header)}<tbody>\n{rows}</table></div>\n{body}'

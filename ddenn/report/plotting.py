@@ -56,6 +56,7 @@ class Plot:
     caption: str
     draw: Callable[[], Figure]
     page: int = 0
+    leads: bool = False
 
     @property
     def name(self) -> str:

@@ -51,6 +51,8 @@ def _pool(parts: list[Group]) -> Group:
     digests = list(dict.fromkeys(part.data_digest for part in parts))
     facts = {name: fact for name, fact in first.facts.items() if all(part.facts.get(name) == fact for part in parts)}
     facts |= {name: first.facts[name] for name in ("train_rows", "test_rows") if name in first.facts}
+    if all("given" in part.facts for part in parts):
+        facts["given"] = sorted({name for part in parts for name in part.facts["given"]})
     for name in _AVERAGED_FACTS:
         if name in first.facts:
             facts[name] = float(np.mean([part.facts[name] for part in parts]))

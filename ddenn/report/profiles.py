@@ -7,20 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, LogLocator
 
+from ddenn.columns import take
 from ddenn.report import plotting
-from ddenn.report.curves import align
+from ddenn.report.comparisons import variants_of
 from ddenn.report.groups import Group, partition
 from ddenn.report.labels import distinctions
 from ddenn.report.measures import quantiles
 from ddenn.report.plotting import COLOURS, DASHES, MARKERS, MOST_PANELS, SPREAD, Plot, chunks, pages
 from ddenn.report.running_time import attempts
-from ddenn.report.variants import variants_of
 
 # Labels and scales a panel, and returns the legend entries of anything that it adds.
 Finish = Callable[[Axes, Sequence[Group]], dict[str, Any]]
-BAND_CAPTION = f"bands span percentiles {SPREAD[0]} to {SPREAD[1]}."
+_DECADES_FOR_FEW_TICKS = 2.5
+_RESTART: dict[str, Any] = {"linestyle": "none", "marker": "v", "markersize": 4, "mfc": "white", "clip_on": False}
 
 
 class Line(NamedTuple):
@@ -30,12 +32,44 @@ class Line(NamedTuple):
     unfinished: bool = False
     steps: bool = False
     marked: bool = False
+    restarts: np.ndarray | None = None  # true at the points where the search had just begun anew
 
 
 class Panel(NamedTuple):
     title: str
     groups: Sequence[Group]
     labels: list[str]  # one that is empty has no place in the legend
+
+
+class Curves(NamedTuple):
+    x: np.ndarray  # (T,): iterations or evaluations
+    values: np.ndarray  # (runs, T, ...)
+    unfinished: bool  # runs under way are among them, so the curves are cut short
+
+
+def align(group: Group, column: str, x_axis: str = "iteration") -> Curves:
+    """Lines up a group's traces, so that every point of a curve averages the same runs.
+
+    A finished run keeps its last value. Nothing is assumed about the future of a run under way. Where runs may stop
+    early, those that have finished are the lucky ones. So runs under way count too, and the curves end where the least
+    advanced of them stands. Otherwise the finished runs, if there are any, are a fair sample.
+    """
+    trace = {name: group.trace[name] for name in ("run", x_axis, column)}
+    of_finished = np.isin(trace["run"], group.finished)
+    if of_finished.any() and not group.may_stop_early:
+        trace = take(trace, of_finished)
+    runs, starts, lengths = np.unique(trace["run"], return_index=True, return_counts=True)
+    x = trace[x_axis].astype(np.int64)
+    reached = x[starts + lengths - 1]
+    under_way = np.flatnonzero(~np.isin(runs, group.finished))
+    # All runs are recorded on one schedule, so one run's points serve for all.
+    guide = under_way[reached[under_way].argmin()] if len(under_way) else reached.argmax()
+    grid = x[starts[guide] : starts[guide] + lengths[guide]]
+    grid = grid[grid >= min(x[starts].max(), grid[-1])]
+
+    ends = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+    latest = [start + np.maximum(np.searchsorted(x[start:end], grid, side="right") - 1, 0) for start, end in ends]
+    return Curves(grid, trace[column][np.array(latest)], bool(len(under_way)))
 
 
 def profiles(
@@ -50,6 +84,32 @@ def profiles(
     return pages(name, caption, _paged(_panels(groups, facet)), partial(_draw, line_of, finish))
 
 
+def average_caption(groups: Sequence[Group], average: str) -> str:
+    """The sentence that explains lines and bands. One run has no band."""
+    if all(len(group.finished) + len(group.under_way) <= 1 for group in groups):
+        return ""
+    return f" Lines are {average}s over runs; bands span percentiles {SPREAD[0]} to {SPREAD[1]}."
+
+
+def band_of(values: np.ndarray) -> np.ndarray | None:
+    return quantiles(values, *SPREAD) if len(values) > 1 else None
+
+
+def restarts_of(group: Group, x_axis: str) -> np.ndarray | None:
+    """For each point of the group's curves, whether the median run had restarted since the point before."""
+    if "restarts" in group.trace:
+        counts = align(group, "restarts", x_axis).values
+    elif group.config.get("restart") and "island_errors" in group.trace:
+        # Version 0.2 kept no count, but an island's best gets worse only when the island is drawn anew.
+        errors = align(group, "island_errors", x_axis).values
+        worse = errors[:, 1:] > errors[:, :-1]
+        counts = np.pad(worse.sum(axis=2).cumsum(axis=1), ((0, 0), (1, 0)))
+    else:
+        return None
+    middle = np.percentile(counts, 50, axis=0, method="higher")
+    return np.diff(middle, prepend=middle[0]) > 0
+
+
 def mean_profiles(
     name: str, caption: str, groups: Sequence[Group], column: str, x_axis: str, finish: Finish, facet: str | None
 ) -> Iterator[Plot]:
@@ -57,10 +117,10 @@ def mean_profiles(
         x, values, unfinished = align(group, column, x_axis)
         values = values.astype(np.float64)
         with np.errstate(all="ignore"):  # a swarm may diverge to infinity, where its line ends
-            return Line(x, values.mean(axis=0), quantiles(values, *SPREAD), unfinished)
+            return Line(x, values.mean(axis=0), band_of(values), unfinished, restarts=restarts_of(group, x_axis))
 
     recorded = [group for group in groups if column in group.trace]
-    return profiles(name, f"{caption} Lines are means over runs; {BAND_CAPTION}", recorded, line_of, finish, facet)
+    return profiles(name, caption + average_caption(recorded, "mean"), recorded, line_of, finish, facet)
 
 
 def solved_profiles(name: str, groups: Sequence[Group], facet: str | None = None) -> Iterator[Plot]:
@@ -78,15 +138,23 @@ def solved_profiles(name: str, groups: Sequence[Group], facet: str | None = None
         return {}
 
     caption = "The share of finished runs that were solved within each number of evaluations."
-    return profiles(name, caption, [group for group in groups if len(attempts(group).solved)], line_of, finish, facet)
+    timed = [group for group in groups if len(attempts(group).solved) > 1]
+    shown = timed if any(attempts(group).solved.any() for group in timed) else []
+    return profiles(name, caption, shown, line_of, finish, facet)
 
 
 def evaluations_axis(axes: Axes) -> None:
+    """Logarithmic, and ending where the longest search did."""
     axes.set(xscale="log", xlabel="evaluations")
-    low, high = axes.get_xlim()
-    if high < 100 * low:  # so that two powers of ten are in sight
-        axes.set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
-    axes.xaxis.set_major_locator(LogLocator(numticks=6))
+    low, high = axes.dataLim.intervalx
+    if high > low > 0:
+        axes.set_xlim(low, high)
+        if high < 10 * low:
+            axes.xaxis.set_major_locator(plotting.few_ticks(axes, integer=True))
+        else:
+            close = high < 10**_DECADES_FOR_FEW_TICKS * low
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if close else (1,), numticks=6))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.minorticks_off()
 
 
@@ -122,12 +190,16 @@ def _draw(line_of: Callable[[Group], Line], finish: Finish, panels: Sequence[Pan
     figure, all_axes = plotting.grid(len(panels))
     looks = list(dict.fromkeys(label for panel in panels for label in panel.labels if label))
     entries: dict[str, Any] = {}
+    restarted = False
     for axes, panel in zip(all_axes, panels, strict=True):
         for group, label in zip(panel.groups, panel.labels, strict=True):
             line = line_of(group)
             # A line with no label takes the last colour, black, where the legend gives the first to another.
             look = looks.index(label) if label else -bool(looks)
             entries[(label + " (unfinished)" * line.unfinished).strip()] = _plot(axes, line, look)
+            if line.restarts is not None and line.restarts.any():
+                restarted = True
+                axes.plot(line.x[line.restarts], line.y[line.restarts], color=COLOURS[look], **_RESTART)
         axes.grid(alpha=0.25)
 
     for alike in partition(zip(all_axes, panels, strict=True), lambda pair: pair[1].groups[0].data):
@@ -135,10 +207,13 @@ def _draw(line_of: Callable[[Group], Line], finish: Finish, panels: Sequence[Pan
         corners = [corner for axes, _ in alike for corner in axes.dataLim.get_points()]
         for axes, panel in alike:
             axes.update_datalim(corners)
+            axes.set_xmargin(0)  # so that an axis ends at the budget
             axes.autoscale()
             entries |= finish(axes, panel.groups)
     plotting.label_panels(all_axes, [panel.title for panel in panels])
     entries.pop("", None)
+    if restarted:
+        entries["restart"] = Line2D([], [], color="0.3", **_RESTART)
     if entries:
         plotting.figure_legend(figure, entries)
     return figure

@@ -1,13 +1,13 @@
 """Tables that compare the groups on one problem: their ranks, and the test of each pair."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 
-from ddenn.report.cells import Row, Table, p_value, run_count, table_of
+from ddenn.report.cells import Row, TextTable, p_value, run_count, table_of
 from ddenn.report.comparisons import MOST_GROUPS_FOR_PAIRS, Comparison, Testing, paper_cell
 from ddenn.report.groups import Group
 from ddenn.report.labels import OBJECTIVE, distinctions
-from ddenn.report.measures import BEST_VALUE, ERT, EVALUATIONS, values
+from ddenn.report.measures import BEST_VALUE, ERT, EVALUATIONS, Measure, values
 from ddenn.report.notes import slice_notes
 from ddenn.report.running_time import target
 from ddenn.report.statistics import (
@@ -15,10 +15,10 @@ from ddenn.report.statistics import (
     FEWEST_PAIRED_RUNS,
     FEWEST_RUNS,
     FEWEST_SUCCESSES,
+    INDEPENDENT_T,
     MANN_WHITNEY,
     PAIRED_T,
     SIGNED_RANK,
-    WELCH_T,
     Pair,
     smallest_p,
 )
@@ -37,14 +37,13 @@ def _method_title(group: Group) -> str:
     return "Circuit" if group.method == "circuit" else group.method.upper()
 
 
-def rank_tables(comparison: Comparison, full: bool) -> list[Table]:
+def rank_tables(comparison: Comparison, full: bool) -> list[TextTable]:
     """With `full`, the pairs are listed for more groups."""
+    if not comparison.tested:  # the summary says that there are too few runs
+        return []
     shared, rests = distinctions([group.name for group in comparison.groups])
     labels = dict(zip(comparison.groups, rests, strict=True))
     subject, tested = heading(comparison.groups[0], shared), comparison.tested
-    if not tested:
-        return [Table(f"{subject}: ranks", notes=[f"Too few runs to test: two groups need {FEWEST_RUNS} each."])]
-
     rows, cells = [], [cell for group in tested if (cell := paper_cell(group))]
     for index, group in enumerate(tested):
         row = {"group": labels[group], "runs": run_count(group)}
@@ -52,7 +51,8 @@ def rank_tables(comparison: Comparison, full: bool) -> list[Table]:
         if len(cells) == len(tested):  # among other rivals, the paper's ranks would mislead
             row |= {"paper E_T": f"{cells[index].train_rank:g}", "paper E_G": f"{cells[index].test_rank:g}"}
         rows.append(row)
-    ranks = table_of(f"{subject}: ranks (as in Table III of the 2014 paper)", rows, _rank_notes(comparison, labels))
+    title = f"{subject}: ranks" + " (as in Table III of the 2014 paper)" * (len(cells) == len(tested))
+    ranks = table_of(title, rows, _rank_notes(comparison, labels))
 
     if len(tested) > (MOST_GROUPS_FOR_PAIRS if full else _MOST_GROUPS_IN_BRIEF) and not comparison.testing.all_pairs:
         ranks.notes.append(f"--pairs lists the p-values and effect sizes of all {math.comb(len(tested), 2):,} pairs.")
@@ -60,9 +60,9 @@ def rank_tables(comparison: Comparison, full: bool) -> list[Table]:
     return [ranks, _pair_table(subject, comparison, [labels[group] for group in tested])]
 
 
-def notes_on_tests(pairs: Iterable[Pair], testing: Testing, with_ert: bool) -> list[str]:
-    """Says which tests gave these `pairs`, and why."""
-    used = {pair.test for pair in pairs}
+def notes_on_tests(of_measure: Mapping[Measure, Sequence[Pair]], testing: Testing) -> list[str]:
+    """Says which tests gave these pairs, and why."""
+    used = {pair.test for pairs in of_measure.values() for pair in pairs}
     correction = "with Holm's correction" if testing.holm else "with no correction for the number of tests"
     notes = [f"Tests are two-tailed, at p < {ALPHA}, {correction}."]
     if SIGNED_RANK in used:
@@ -72,25 +72,25 @@ def notes_on_tests(pairs: Iterable[Pair], testing: Testing, with_ert: bool) -> l
     if MANN_WHITNEY in used:
         which = "All runs" if testing.unpaired else f"Groups with under {FEWEST_PAIRED_RUNS} runs of one seed in common"
         notes.append(f"{which} are taken as independent ({MANN_WHITNEY} test).")
-    if with_ert:
-        few = (
+    if t_tests := " or ".join(test for test in (PAIRED_T, INDEPENDENT_T) if test in used):
+        notes.append(f"ERTs are compared by the {t_tests} test.")
+    if any(pair.test in (SIGNED_RANK, MANN_WHITNEY) for pair in of_measure.get(ERT, ())):
+        notes.append(
             f"Where a group solved under {FEWEST_SUCCESSES} runs, its runs' evaluations are tested, with failures last."
         )
-        t_tests = " or ".join(test for test in (PAIRED_T, WELCH_T) if test in used)
-        notes.append(f"The logarithms of ERTs are compared by the {t_tests} test. {few}" if t_tests else few)
     return notes
 
 
 def _rank_notes(comparison: Comparison, labels: dict[Group, str]) -> list[str]:
     tested, rankings = comparison.tested, comparison.rankings
-    pairs = [pair for ranking in rankings.values() for pair in ranking.pairs.values()]
+    pairs = {measure: list(ranking.pairs.values()) for measure, ranking in rankings.items()}
     by = "median" if BEST_VALUE in rankings else "mean"
     notes = [f"1 is best. Neighbours by {by}{' or ERT' * (ERT in rankings)} share a rank unless a test parts them."]
-    notes += notes_on_tests(pairs, comparison.testing, ERT in rankings)
+    notes += notes_on_tests(pairs, comparison.testing)
     if untested := [label for group, label in labels.items() if len(group.finished) < FEWEST_RUNS]:
         notes.append(f"Too few runs to test (under {FEWEST_RUNS}): {'; '.join(untested)}.")
     most_runs = sorted(len(group.finished) for group in tested)[-2:]
-    paired = all(pair.test != MANN_WHITNEY for pair in pairs)
+    paired = all(pair.test != MANN_WHITNEY for own in pairs.values() for pair in own)
     if comparison.testing.holm and smallest_p(*most_runs, paired=paired) * math.comb(len(tested), 2) >= ALPHA:
         notes.append("Too few runs for Holm's correction over this many pairs: a shared rank says nothing here.")
     if any(len(ranking.ranks) - len(set(ranking.ranks)) >= _LONG_CHAIN for ranking in rankings.values()):
@@ -118,7 +118,7 @@ def _cautions(comparison: Comparison) -> list[str]:
     return notes
 
 
-def _pair_table(subject: str, comparison: Comparison, labels: list[str]) -> Table:
+def _pair_table(subject: str, comparison: Comparison, labels: list[str]) -> TextTable:
     rows: dict[tuple[int, int], Row] = {}
     for measure, ranking in comparison.rankings.items():
         for (first, second), pair in ranking.pairs.items():

@@ -2,11 +2,15 @@
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
-from ddenn.report.cells import Table
+from ddenn.report.cells import TextTable
 
-_LINE_WIDTH = 120
+LINE_WIDTH = 100
+_GAP = "  "
+_MOST_FOR_TEXT = 60  # of a line that is too short for a table, so that the numbers have room beside their labels
 # An underscore between letters is never emphasis, and E_T reads better without a backslash.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _LATEX = str.maketrans(
@@ -18,26 +22,72 @@ _LATEX = str.maketrans(
 )
 
 
-def _padded(table: Table, escape: Callable[[str], str] = str) -> list[list[str]]:
+def _width(text: str) -> int:
+    """In a terminal's columns, of which a Japanese or Chinese letter takes two."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        1 + (unicodedata.east_asian_width(letter) in "WF") - bool(unicodedata.combining(letter)) for letter in text
+    )
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
+    """Lines of at most `width` columns. textwrap counts letters, so the wide ones are taken off its allowance."""
+    if _width(text) <= width:
+        return [text]
+    letters = max(width // 2, width - (_width(text) - len(text)), 1)
+    return textwrap.wrap(text, min(letters, width), subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(3, *map(_width, column)) for column in zip(*rows, strict=True)]
+
+
+def _aligned(row: Sequence[str], widths: Sequence[int], text_columns: int) -> list[str]:
+    spaces = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+    return [cell + spaces[at] if at < text_columns else spaces[at] + cell for at, cell in enumerate(row)]
+
+
+def _padded(table: TextTable, escape: Callable[[str], str]) -> list[list[str]]:
     """The header and the rows, with every column's cells of one width."""
     rows = [[escape(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    aligns = ["<" if index < table.text_columns else ">" for index in range(len(widths))]
-    return [[f"{cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True)] for row in rows]
+    widths = _widths(rows)
+    return [_aligned(row, widths, table.text_columns) for row in rows]
 
 
-def as_text(tables: Sequence[Table]) -> str:
+def _span(widths: Sequence[int]) -> int:
+    return sum(widths) + len(_GAP) * (len(widths) - 1)
+
+
+def _fitted(table: TextTable) -> list[str]:
+    """The lines of a table. In one that is too wide, long texts wrap, and the last columns move to a block below."""
+    widths, labels = _widths([table.header, *table.rows]), table.text_columns
+    while labels and _span(widths) > LINE_WIDTH and _span(widths[:labels]) > _MOST_FOR_TEXT:
+        widths[widths.index(max(widths[:labels]))] -= 1
+    repeated = list(range(max(labels, 1)))
+    blocks = [repeated.copy()]
+    for column in range(len(repeated), len(widths)):
+        widths[column] = min(widths[column], LINE_WIDTH - _span([*widths[: len(repeated)], 0]))
+        if _span([widths[at] for at in (*blocks[-1], column)]) > LINE_WIDTH:
+            blocks.append(repeated.copy())
+        blocks[-1].append(column)
+
+    lines = []
+    for block in blocks:
+        own = [widths[at] for at in block]
+        for row in (table.header, ["-" * width for width in widths], *table.rows):
+            pieces = zip_longest(*(_wrapped(row[at], widths[at]) for at in block), fillvalue="")
+            lines += [_GAP.join(_aligned(piece, own, labels)).rstrip() for piece in pieces]
+        lines.append("")
+    return lines
+
+
+def as_text(tables: Sequence[TextTable]) -> str:
     blocks = []
     for table in tables:
-        lines = [table.title, ""]
-        if table.rows:
-            header, *rows = _padded(table)
-            lines += ["  ".join(row) for row in (header, ["-" * len(cell) for cell in header], *rows)] + [""]
-        lines += [
-            textwrap.fill(note, _LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
-            for note in table.notes
-        ]
-        blocks.append("\n".join(lines))
+        lines = [*_wrapped(table.title, LINE_WIDTH, _GAP), "", *(_fitted(table) if table.rows else ())]
+        lines += [line for note in table.notes for line in _wrapped(note, LINE_WIDTH, _GAP)]
+        blocks.append("\n".join(lines).rstrip())
     return "\n\n\n".join(blocks) + "\n"
 
 
@@ -45,7 +95,7 @@ def _markdown(text: str) -> str:
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
 
 
-def as_markdown(tables: Sequence[Table]) -> str:
+def as_markdown(tables: Sequence[TextTable]) -> str:
     blocks = []
     for table in tables:
         blocks.append(f"### {_markdown(table.title)}")
@@ -62,7 +112,7 @@ def _latex(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", text.translate(_LATEX))  # two hyphens would become a dash
 
 
-def as_latex(tables: Sequence[Table]) -> str:
+def as_latex(tables: Sequence[TextTable]) -> str:
     """Floats for `\\input`, each shrunk to the line if it is wider."""
     rules = "".join(rf"\providecommand{{\{place}rule}}{{\hline}}" for place in ("top", "mid", "bottom"))
     blocks = [r"% Needs \usepackage{graphicx}, and \usepackage{booktabs} for the better rules." + "\n" + rules]

@@ -38,10 +38,6 @@ class Attempts(NamedTuple):
         low, high = np.percentile(np.concatenate(erts), [2.5, 97.5], method="nearest")
         return float(low), float(high)
 
-    def log_shares(self) -> np.ndarray:
-        """A value for each run. Their mean is log ERT, with the right standard error (the delta method)."""
-        return np.log(self.ert) + self.evaluations / self.evaluations.mean() - self.solved / self.solved.mean()
-
 
 def target(group: Group) -> float | None:
     """The error under which a run counts as solved."""

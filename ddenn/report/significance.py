@@ -64,11 +64,20 @@ def paired_t(first: np.ndarray, second: np.ndarray) -> Outcome:
     return _student(gains.mean(axis=1), gains.var(axis=1, ddof=1) / gains.shape[1], gains.shape[1] - 1)
 
 
-def welch_t(first: np.ndarray, second: np.ndarray) -> Outcome:
-    one, other = (sample.var(axis=1, ddof=1) / sample.shape[1] for sample in (first, second))
+def independent_t(first: np.ndarray, second: np.ndarray) -> Outcome:
+    """The larger of Student's and Welch's p.
+
+    Student's is too small where the smaller sample varies more, and Welch's where it happens to lack a rare failure.
+    """
+    runs, others = first.shape[1], second.shape[1]
+    lead, one, other = second.mean(axis=1) - first.mean(axis=1), first.var(axis=1, ddof=1), second.var(axis=1, ddof=1)
+    pooled = ((runs - 1) * one + (others - 1) * other) / (runs + others - 2)
+    student, _ = _student(lead, pooled * (1 / runs + 1 / others), runs + others - 2)
+    one, other = one / runs, other / others
     with np.errstate(invalid="ignore"):
-        freedom = (one + other) ** 2 / (one**2 / (first.shape[1] - 1) + other**2 / (second.shape[1] - 1))
-    return _student(second.mean(axis=1) - first.mean(axis=1), one + other, np.nan_to_num(freedom, nan=1))
+        freedom = (one + other) ** 2 / (one**2 / (runs - 1) + other**2 / (others - 1))
+    welch, _ = _student(lead, one + other, np.nan_to_num(freedom, nan=1))
+    return np.maximum(student, welch), lead
 
 
 def _student(lead: np.ndarray, variance: np.ndarray, freedom: np.ndarray | int) -> Outcome:

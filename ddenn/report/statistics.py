@@ -1,7 +1,7 @@
 """Picks the test that fits each pair of samples, and draws ranks from the tests."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
@@ -14,16 +14,13 @@ from ddenn.report.groups import partition
 ALPHA = 0.05
 # With fewer runs than these, no result can give p < ALPHA.
 FEWEST_RUNS, FEWEST_PAIRED_RUNS = 4, 6
-# With fewer successes, log ERT is too far from normal for a t test.
+# With fewer successes, an ERT is too uncertain for a t test.
 FEWEST_SUCCESSES = 5
+# ERTs within this share of each other tie. Otherwise the same runs, given up one generation sooner, would win.
+EQUAL_ERTS = 0.01
 
-MANN_WHITNEY, SIGNED_RANK, WELCH_T, PAIRED_T = "Mann-Whitney U", "Wilcoxon signed-rank", "Welch's t", "paired t"
-_TESTS: dict[str, Callable[[np.ndarray, np.ndarray], significance.Outcome]] = {
-    MANN_WHITNEY: significance.mann_whitney,
-    SIGNED_RANK: significance.signed_rank,
-    WELCH_T: significance.welch_t,
-    PAIRED_T: significance.paired_t,
-}
+MANN_WHITNEY, SIGNED_RANK = "Mann-Whitney U", "Wilcoxon signed-rank"
+INDEPENDENT_T, PAIRED_T = "two-sample t", "paired t"
 _VALUES_AT_ONCE = 10**6
 
 Places = tuple[int, int]
@@ -35,7 +32,7 @@ class Sample(NamedTuple):
     costs: np.ndarray  # one a run; a run that diverged or failed costs infinity
     score: float  # by which samples are sorted: a mean, a median or an ERT
     streams: Sequence[Hashable] = ()  # one a run; runs of two samples that are equal in this form a pair
-    log_shares: np.ndarray | None = None  # where the score is an ERT that a t test can judge
+    spent: np.ndarray | None = None  # where the score is an ERT, each run's evaluations, those of failures too
 
 
 class Pair(NamedTuple):
@@ -54,7 +51,6 @@ class Friedman(NamedTuple):
     mean_ranks: np.ndarray
     statistic: float
     p: float
-    critical_difference: float  # Nemenyi's: mean ranks further apart than this differ
 
 
 def compare(samples: Sequence[Sample], wanted: Sequence[Places], *, correct: bool = False) -> dict[Places, Pair]:
@@ -71,8 +67,7 @@ def compare(samples: Sequence[Sample], wanted: Sequence[Places], *, correct: boo
     def batch_of(places: Places) -> Hashable:
         first, second = samples[places[0]], samples[places[1]]
         both = streams[places[0]], streams[places[1]]
-        smooth = first.log_shares is not None and second.log_shares is not None
-        return both if both in pairable else None, len(first.costs), len(second.costs), smooth
+        return both if both in pairable else None, len(first.costs), len(second.costs)
 
     pairs: dict[Places, Pair] = {}
     for batch in partition(wanted, batch_of):
@@ -88,21 +83,38 @@ def compare(samples: Sequence[Sample], wanted: Sequence[Places], *, correct: boo
 
 
 def _test_alike(samples: Sequence[Sample], batch: Sequence[Places], *, paired: bool) -> list[Pair]:
+    """A paired test sees only the runs that both samples have."""
     sides = [[samples[places[side]] for places in batch] for side in (0, 1)]
-    values = costs = [np.array([sample.costs for sample in side]) for side in sides]
-    test = SIGNED_RANK if paired else MANN_WHITNEY
-    if all(side[0].log_shares is not None for side in sides):
-        values = [np.array([sample.log_shares for sample in side]) for side in sides]
-        test = PAIRED_T if paired else WELCH_T
+    kept: list[slice | list[int]] = [slice(None)] * 2
     if paired:
         first, second = ({stream: run for run, stream in enumerate(side[0].streams)} for side in sides)
-        shared = [stream for stream in first if stream in second]
-        values = [
-            rows[:, [runs[stream] for stream in shared]] for rows, runs in zip(values, (first, second), strict=True)
-        ]
-    p, lead = _TESTS[test](*values)
-    effect = significance.chance_to_win(*costs)
-    return list(map(Pair, p.tolist(), effect.tolist(), (lead > 0).tolist(), [test] * len(batch)))
+        kept = [[runs[stream] for stream in first if stream in second] for runs in (first, second)]
+    costs = [np.array([sample.costs for sample in side])[:, runs] for side, runs in zip(sides, kept, strict=True)]
+    p, lead = (significance.signed_rank if paired else significance.mann_whitney)(*costs)
+    tests = np.full(len(batch), SIGNED_RANK if paired else MANN_WHITNEY, object)
+    if sides[0][0].spent is not None:
+        spent = [np.array([sample.spent for sample in side])[:, runs] for side, runs in zip(sides, kept, strict=True)]
+        solved = list(map(np.isfinite, costs))
+        enough = np.minimum(*(side.sum(axis=1) for side in solved)) >= FEWEST_SUCCESSES
+        p[enough], lead[enough] = _test_erts(
+            [side[enough] for side in spent], [side[enough] for side in solved], paired
+        )
+        tests[enough] = PAIRED_T if paired else INDEPENDENT_T
+    return list(map(Pair, p.tolist(), significance.chance_to_win(*costs).tolist(), (lead > 0).tolist(), tests))
+
+
+def _test_erts(spent: list[np.ndarray], solved: list[np.ndarray], paired: bool) -> significance.Outcome:
+    """Charges each run its evaluations, and pays it the ERT of both samples together if it succeeded.
+
+    The mean balances of two samples are equal just if their ERTs are. Since the noise is thus judged as if they were
+    equal, a sample that has had no costly failure yet does not pass for a precise one.
+    """
+    totals, successes = (np.array([side.sum(axis=1) for side in sides]) for sides in (spent, solved))
+    common = (totals.sum(axis=0) / successes.sum(axis=0))[:, None]
+    balances = [evaluations / common - succeeded for evaluations, succeeded in zip(spent, solved, strict=True)]
+    p, lead = (significance.paired_t if paired else significance.independent_t)(*balances)
+    first, second = totals / successes
+    return np.where(np.isclose(first, second, rtol=EQUAL_ERTS), 1, p), lead
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -143,7 +155,7 @@ def rank(samples: Sequence[Sample], *, correct: bool = False, all_pairs: bool = 
 
 def friedman(scores: np.ndarray) -> Friedman:
     """Friedman's test on a row of scores for each problem. With two columns it is the sign test, and exact."""
-    problems, variants = scores.shape
+    variants = scores.shape[1]
     ranks = stats.rankdata(scores, axis=1)
     centred = ranks - (variants + 1) / 2
     # This form allows for ties. Where all tie, both sums are 0.
@@ -151,6 +163,15 @@ def friedman(scores: np.ndarray) -> Friedman:
     p = stats.chi2.sf(statistic, variants - 1)
     if variants == 2 and (decided := np.count_nonzero(centred[:, 0])):
         p = stats.binomtest(np.count_nonzero(centred[:, 0] > 0), decided).pvalue
+    return Friedman(ranks.mean(axis=0), float(statistic), float(p))
+
+
+def critical_difference(problems: int, variants: int) -> float:
+    """Nemenyi's: mean ranks that are further apart than this differ."""
     reach = stats.studentized_range.ppf(1 - ALPHA, variants, np.inf) / math.sqrt(2)
-    critical = reach * math.sqrt(variants * (variants + 1) / (6 * problems))
-    return Friedman(ranks.mean(axis=0), float(statistic), float(p), float(critical))
+    return reach * math.sqrt(variants * (variants + 1) / (6 * problems))
+
+
+def friedman_can_tell(problems: int, variants: int) -> bool:
+    """Whether Friedman's test would find a difference if the variants had the same order on every problem."""
+    return friedman(np.tile(np.arange(variants), (problems, 1))).p < ALPHA
