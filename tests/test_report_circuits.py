@@ -52,6 +52,13 @@ def test_the_answer_is_the_chosen_circuit(tmp_path, report):
     assert "The chosen circuit has 20 LUTs and a test accuracy of 80.0% (95% interval 76.1% to 83.6%)" in text
 
 
+def test_the_answer_warns_where_validation_and_test_disagree(tmp_path, report):
+    results = two_fronts()
+    results.facts |= {"classes": 2, "validation_rows": 400}
+    results.runs |= {"validation_accuracy": np.full(2, 0.6), "test_confusion": np.array([[[195, 21], [21, 195]]] * 2)}
+    assert "Warning: validation and test differ" in prose(report(*save(tmp_path, results)).out)
+
+
 def test_the_report_of_a_real_search_agrees_with_its_summary(ddenn, tmp_path):
     flags = "--target faulty --ignore serial --max-luts 12 --effort 0.02"
     summary = ddenn(f"circuit {ROOT / 'docs/parts.csv'} {flags} --out c.h5").succeeded().out

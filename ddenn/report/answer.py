@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ddenn.experiment.doubts import doubts_about
 from ddenn.report import measures
 from ddenn.report.cells import TextTable, counted, p_value
 from ddenn.report.circuits import circuit_answer, has_front
@@ -11,6 +12,7 @@ from ddenn.report.labels import OBJECTIVE, distinctions
 from ddenn.report.measures import Measure, quantiles, summarise, values
 from ddenn.report.rank_tables import heading
 from ddenn.report.statistics import FEWEST_RUNS, verdict
+from ddenn.store.results import Results
 
 _MOST_PROBLEMS = 12
 
@@ -79,4 +81,7 @@ def _context(group: Group) -> list[str]:
         sentences.append(f"Always naming the commonest class scores {majority:.1%}.")
     elif (constant := group.facts.get("baseline_error")) is not None:
         sentences.append(f"The best constant output has a training error of {constant:.4g}.")
+    if not group.pooled:  # whose seeds have validation rows of their own
+        results = Results(group.config, group.data_digest, group.planned_runs, {}, group.facts, {}, runs=group.runs)
+        sentences += [f"Warning: {doubt}." for doubt in doubts_about(results)]
     return sentences

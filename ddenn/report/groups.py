@@ -111,21 +111,30 @@ def is_result_like(path: Path) -> bool:
 
 
 def read_groups(paths: Sequence[Path], warn: Warn) -> list[Group]:
-    """The groups in `paths`, named and in reading order. A file that is not a result file is skipped with a warning."""
+    """The groups in `paths`, named and in reading order."""
+    files = read_files(paths, warn, _read_checked)
+    return groups_of(list(files.values()), warn, list(files))
+
+
+def read_files(paths: Sequence[Path], warn: Warn, read: Callable[[Path], Results]) -> dict[Path, Results]:
+    """What `read` gives of each file in `paths`. A file that is not a result file is skipped with a warning."""
     files = {}
     for path in _files_in(paths, warn):
         try:
-            files[path] = _read_checked(path)
+            config = (results := read(path)).config
+            if not isinstance(config, dict) or config.get("method") not in list(METHODS) or "problem" not in config:
+                raise InputError(f"{path} is not a ddenn result file: its config names no known method and problem")
+            files[path] = results
         except (InputError, OSError) as error:
             warn(f"skipped: {error}")
     if not files:
         raise InputError(f"found no ddenn result file in {', '.join(map(str, paths))}")
-    return groups_of(list(files.values()), warn, list(files))
+    return files
 
 
 def groups_of(results: Sequence[Results], warn: Warn, paths: Sequence[Path] = ()) -> list[Group]:
     """The groups that `results` form, named and in reading order. `paths` says where each was read."""
-    files = [replace(file, config=_settings(file)) for file in results]
+    files = [replace(file, config=settings_in(file.config)) for file in results]
     shards = {}
     for places in partition(range(len(files)), lambda at: (settings_key(files[at].config), files[at].data_digest)):
         own = [files[place] for place in places]
@@ -155,8 +164,8 @@ def common_columns(tables: Sequence[Columns]) -> Columns:
     return stack([{name: column for name, column in table.items() if name in shared} for table in filled])
 
 
-def _settings(file: Results) -> dict[str, Any]:
-    return {name: frozen(value) for name, value in with_defaults(file.config).items() if (name, value) != _ON_ROWS}
+def settings_in(config: dict[str, Any]) -> dict[str, Any]:
+    return {name: frozen(value) for name, value in with_defaults(config).items() if (name, value) != _ON_ROWS}
 
 
 def _files_in(paths: Sequence[Path], warn: Warn) -> list[Path]:
@@ -176,12 +185,9 @@ def _files_in(paths: Sequence[Path], warn: Warn) -> list[Path]:
 
 def _read_checked(path: Path) -> Results:
     results = read_results(path)
-    config = results.config
-    if not isinstance(config, dict) or config.get("method") not in list(METHODS) or "problem" not in config:
-        raise InputError(f"{path} is not a ddenn result file: its config names no known method and problem")
     for table, needed in _NEEDED_COLUMNS.items():
         columns = getattr(results, table)
-        errors = {"error"} if family_of(config) == OBJECTIVE else _NEEDED_ON_ROWS[table]
+        errors = {"error"} if results.config.get("kind", "rows") != "rows" else _NEEDED_ON_ROWS[table]
         if columns and (lacking := (needed | errors) - set(columns)):
             raise InputError(f"{path} is damaged: /{table} lacks {', '.join(sorted(lacking))}")
     return results
