@@ -155,7 +155,8 @@ def test_the_report_opens_with_the_answer(tmp_path, report):
     first, second = (results.runs["test_accuracy"].mean() for results in (best, worse))
     assert title == "Summary" and answer.startswith(
         f"DDE monk1: The best group is phi=0.5, with a test accuracy of {first:.1%} (the mean of 8 runs). "
-        f"Next is default, with {second:.1%}; the difference is more than chance (p = {2 / 2**8:.3g})."
+        "Always naming the commonest class scores 50.0%. "
+        f"The next group is default, with {second:.1%}; the difference is more than chance (p = {2 / 2**8:.3g})."
     )
     assert "CPSO mnist: The search reached a test accuracy of" in answer
 

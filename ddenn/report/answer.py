@@ -37,11 +37,11 @@ def _answer(rivals: list[Group], comparison: Comparison | None) -> str:
         result = [] if has_front(finished[0]) else [f"The search reached {_result(finished[0], measure)}."]
         return " ".join([f"{subject}:", *result, *_context(finished[0])])
     best, *others = sorted(finished, key=lambda group: comparison.samples[measure][group].score)
-    sentences = [f"{subject}: The best group is {labels[best]}, with {_result(best, measure)}."]
+    sentences = [f"{subject}: The best group is {labels[best]}, with {_result(best, measure)}.", *_context(best)]
     if others:
         outcome = _outcome(comparison, measure, best, others[0])
-        sentences.append(f"Next is {labels[others[0]]}, with {_figure(others[0], measure)}; {outcome}.")
-    return " ".join(sentences + _context(best))
+        sentences.append(f"The next group is {labels[others[0]]}, with {_figure(others[0], measure)}; {outcome}.")
+    return " ".join(sentences)
 
 
 def _main_measure(group: Group) -> Measure:

@@ -105,6 +105,7 @@ def _baselines(axes: Axes, groups: Sequence[Group]) -> dict[str, Any]:
 
 def _finish_profile(column: str, title: str, x_axis: str, axes: Axes, groups: Sequence[Group]) -> dict[str, Any]:
     axes.set(xlabel="iteration", ylabel=axis_title(title))
+    axes.set_xlim(left=-0.02 * axes.dataLim.x1 or None)  # or the axis would hide a steep first fall
     axes.xaxis.set_major_locator(plotting.few_ticks(axes, integer=True))
     if x_axis == "evaluations":
         evaluations_axis(axes)

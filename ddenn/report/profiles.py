@@ -88,7 +88,8 @@ def average_caption(groups: Sequence[Group], average: str) -> str:
     """The sentence that explains lines and bands. One run has no band."""
     if all(len(group.finished) + len(group.under_way) <= 1 for group in groups):
         return ""
-    return f" Lines are {average}s over runs; bands span percentiles {SPREAD[0]} to {SPREAD[1]}."
+    stopped = " A run that has stopped keeps its last value." * any(group.may_stop_early for group in groups)
+    return f" Lines are {average}s over runs; bands span percentiles {SPREAD[0]} to {SPREAD[1]}.{stopped}"
 
 
 def band_of(values: np.ndarray) -> np.ndarray | None:

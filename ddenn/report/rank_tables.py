@@ -66,9 +66,7 @@ def notes_on_tests(of_measure: Mapping[Measure, Sequence[Pair]], testing: Testin
     correction = "with Holm's correction" if testing.holm else "with no correction for the number of tests"
     notes = [f"Tests are two-tailed, at p < {ALPHA}, {correction}."]
     if SIGNED_RANK in used:
-        notes.append(
-            f"Groups with one seed share their random streams, so their runs are paired by number ({SIGNED_RANK} test)."
-        )
+        notes.append(f"Runs with the same seed and number are compared as pairs ({SIGNED_RANK} test).")
     if MANN_WHITNEY in used:
         which = "All runs" if testing.unpaired else f"Groups with under {FEWEST_PAIRED_RUNS} runs of one seed in common"
         notes.append(f"{which} are taken as independent ({MANN_WHITNEY} test).")
@@ -85,7 +83,8 @@ def _rank_notes(comparison: Comparison, labels: dict[Group, str]) -> list[str]:
     tested, rankings = comparison.tested, comparison.rankings
     pairs = {measure: list(ranking.pairs.values()) for measure, ranking in rankings.items()}
     by = "median" if BEST_VALUE in rankings else "mean"
-    notes = [f"1 is best. Neighbours by {by}{' or ERT' * (ERT in rankings)} share a rank unless a test parts them."]
+    by += " or ERT" * (ERT in rankings)
+    notes = [f"1 is best. Groups are sorted by {by}, and neighbours that do not differ share a rank."]
     notes += notes_on_tests(pairs, comparison.testing)
     if untested := [label for group, label in labels.items() if len(group.finished) < FEWEST_RUNS]:
         notes.append(f"Too few runs to test (under {FEWEST_RUNS}): {'; '.join(untested)}.")
