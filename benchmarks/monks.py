@@ -60,7 +60,7 @@ def backpropagation(data: Dataset, runs: int) -> Outcome:
     hidden, penalty = ADAM_WIDTHS[row], ADAM_PENALTIES[column]
     note = f"{penalty:g} and {hidden} hidden units, chosen in {time.process_time() - started:.1f} s"
     right = np.array([adam(hidden, penalty, run).fit(x, y).predict(data.test_x) == data.test_y for run in range(runs)])
-    unseen = ~(data.test_x[:, None] == data.train_x).all(axis=2).any(axis=1)
+    unseen = ~data.test_seen
     return Outcome(right.mean(axis=1), right[:, unseen].mean(axis=1), (time.process_time() - started) / runs, note)
 
 
