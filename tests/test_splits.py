@@ -119,6 +119,15 @@ def test_notices_say_what_makes_a_test_less_telling(tmp_path, speech):
     assert load(speech, groups="speaker", test=other).notices[0].endswith("for new groups: 's4'")
 
 
+@pytest.mark.parametrize("form", ["{}", "{}.5", "2024-03-{:02} 08:00"])
+def test_a_log_with_its_newest_row_first_gets_a_notice(tmp_path, form):
+    times = [form.format(day) for day in range(1, 31)]
+    for order, notices in ((times, 0), (times[::-1], 1)):
+        path = write(tmp_path / "t.csv", order, "xy" * 15)
+        found = load(path, time_order=True, ignore=("speaker", "voice")).notices
+        assert ["fall from row to row in 'Speaker'" in notice for notice in found] == [True] * notices
+
+
 @pytest.fixture
 def fold_rows(monkeypatch):
     """The inputs on both sides of each fold that DDE's cross-validation goes on to score."""

@@ -11,6 +11,7 @@ from ddenn.store.results import Results
 
 Lines = list[tuple[str, str]]
 _SHOWN_VARIABLES, _RECALLS_A_LINE = 12, 6
+_CPSO_MEASURES = {"train_error": "training error E_T", "test_error": "test error E_G", "diversity": "diversity D_S"}
 
 
 def summarise(results: Results, wanted: int, path: Path) -> str:
@@ -123,15 +124,25 @@ def _cpso_lines(results: Results, runs: Columns) -> Lines:
         return ", ".join(f"{rows} {spread(f'{rows}_{measure}', 100, '.2f', '%')}" for rows in ("train", "test"))
 
     paper, lines = cpso_cell(results.config, exact=False), []
-    for title, name in (("E_T", "train_error"), ("E_G", "test_error"), ("D_S", "diversity")):
+    for name, title in _CPSO_MEASURES.items():
         beside = "the paper: {:g} +- {:g}".format(*getattr(paper, name)) + _paper_caveat(results) if paper else ""
         lines.append((title, f"{spread(name):28}{beside}"))
-    lines.insert(2, ("constant output", f"{results.facts['baseline_error']:.6g}, as a baseline for E_T"))
+    lines.insert(
+        2,
+        (
+            "constant output",
+            f"{results.facts['baseline_error']:.6g}, the training error of a network that ignores its inputs",
+        ),
+    )
     if results.facts["classes"]:
         lines.append(("accuracy", percent("accuracy") + ", by the largest output"))
+    relu = results.config["activation"] == "relu"
+    saturation = (
+        ", the share of hidden outputs that are 0" if relu else ", where 1 is all hidden outputs at their limits"
+    )
     return [
         *lines,
         ("strict accuracy", percent("strict_accuracy") + ", with every output within 0.2 of its target"),
-        ("saturation", spread("saturation", form=".3f")),
+        ("saturation", spread("saturation", form=".3f") + saturation),
         ("iterations", str(results.config["iterations"])),
     ]

@@ -10,6 +10,9 @@ from ddenn.data.split import bands, part_in_words, set_aside, training_rows, val
 from ddenn.data.tables import listed, quoted
 from ddenn.errors import InputError
 
+_ROWS_SAMPLED = 200
+_FEWEST_TIMES = 10  # fewer different values may fall by chance
+
 
 def split_table(
     reader: CellReader, y: np.ndarray, classes: tuple[str, ...], groups: np.ndarray | None, seed: int
@@ -17,6 +20,8 @@ def split_table(
     """The training rows, the rows to score (None for those of --test), and where the latter come from."""
     options, numbers = reader.options, np.arange(len(y))
     rows = Rows(numbers, y if classes else bands(y), groups, numbers if options.time_order else None)
+    if options.time_order:
+        _mention_falling_columns(reader)
     held = None
     if options.test is None and options.holdout:
         rows, held = set_aside(rows, options.holdout, seed, "holdout")
@@ -37,6 +42,17 @@ def split_table(
             "row; each group is kept whole, and those that begin last are the test rows"
         )
     return train.x, held.x, origin
+
+
+def _mention_falling_columns(reader: CellReader) -> None:
+    """Logs are often exported with the newest row first. Text sorted by length first orders numbers and ISO dates."""
+    rows = reader.table.blocks[0]
+    falling = []
+    for name, column in zip(reader.table.header, rows[:: 1 + len(rows) // _ROWS_SAMPLED].T.tolist(), strict=True):
+        keys = [(len(cell), cell) for cell in column if cell[:1].isdigit()]
+        if len(set(keys)) >= _FEWEST_TIMES and keys == sorted(keys, reverse=True):
+            falling.append(quoted(name))
+    reader.mention(falling, "--time-order needs the oldest row first, and the values fall from row to row in {}")
 
 
 def _check_classes(reader: CellReader, classes: tuple[str, ...], train: Rows, test: Rows) -> None:
