@@ -1,17 +1,27 @@
 """What a user sees of a job: `ddenn status`, and the warnings of its first seconds."""
 
 import os
+import shutil
 import signal
+import time
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from launching import ENDLESS
 
 from ddenn import minimize
 from ddenn.cli.main import main
+from ddenn.columns import run_numbers
 from ddenn.config import Request
 from ddenn.experiment import estimate, forecast
 from ddenn.experiment.setup import load_setup
+from ddenn.store.lock import lock_path
+from ddenn.store.progress import read_progress
+from ddenn.store.results import TABLES, read_results, serialise
+
+SAMPLES = Path(__file__).parent / "samples"
 
 
 def said(job):
@@ -51,6 +61,50 @@ def test_shards_are_joined_and_an_objective_counts_too(ddenn, tmp_path, status):
     assert sum("stopped, 4 of 6 runs done" in line and "and 1 more" in line for line in lines) == 1
     assert sum("finished, 1 of 1 runs done" in line for line in lines) == 1
     assert "  missing: 1, 4" in lines and lines[-1] == "1 of 2 experiments and 5 of 7 runs done; 0 job(s) running"
+    assert sum(line.endswith("to continue it, run the job with --shard 1/3") for line in lines) == 1
+    assert "  500 evaluations done" in "\n".join(lines)
+
+
+def test_a_shard_that_has_all_the_runs_of_a_cell_is_named_though_it_has_no_file(tmp_path, status):
+    (tmp_path / "job.toml").write_text('method = "dde"\nproblem = "monk1"\nruns = 1\nsweep.iterations = [2, 3]')
+    assert main(["run", str(tmp_path / "job.toml"), "--out-dir", str(tmp_path), "--shard", "0/2", "--quiet"]) == 0
+    finished, absent = status(tmp_path)
+    assert "finished, 1 of 1" in finished and "has no file from --shard 1/2" in absent
+
+
+def test_a_search_shows_its_best_value_its_failures_and_its_oldest_evaluation(tmp_path, status):
+    results = read_results(SAMPLES / "release-0.2/dde-function-paused.h5", TABLES)
+    results.effort |= {"evaluations": 1200, "failures": 3, "best": 81.5, "objective": "gain"}
+    results.effort |= {"best_point": {"bias": 0.25, "corner": "fast"}, "oldest_started": time.time() - 600}
+    (tmp_path / "a.h5").write_bytes(serialise(results))
+    expected = ["  1,200 evaluations done, 3 failed", "  best gain: 81.5, at bias = 0.25, corner = 'fast'"]
+    assert status(tmp_path)[1:3] == expected and "oldest" not in "".join(status(tmp_path)[1:])
+    lock_path(tmp_path / "a.h5").touch()
+    assert status(tmp_path)[3] == "  the oldest evaluation under way began 10 minutes ago"
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("release-0.2/*.h5")), ids=lambda path: path.stem)
+def test_the_quick_reader_agrees_with_the_full_one(path):
+    quick, full = read_progress(path), read_results(path, TABLES)
+    assert not quick.versions  # which only the full reader gives
+    for name in ("config", "data_digest", "planned_runs", "facts", "effort"):
+        assert getattr(quick, name) == getattr(full, name)
+    for table in ("runs", "checkpoint", *["trace"] * bool(full.checkpoint)):
+        assert np.array_equal(run_numbers(getattr(quick, table)), run_numbers(getattr(full, table)))
+        assert all(np.array_equal(column, getattr(full, table)[name]) for name, column in getattr(quick, table).items())
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("data_digest", "0"), ("format", np.arange(2, 999)), ("config", ["{}"] * 99)]
+)
+def test_a_damaged_file_is_skipped(tmp_path, capsys, name, value):
+    for copy in ("good.h5", "bad.h5"):
+        shutil.copyfile(SAMPLES / "release-0.2/dde-monk.h5", tmp_path / copy)
+    with h5py.File(tmp_path / "bad.h5", "r+") as file:
+        file.attrs[name] = value
+    assert main(["status", str(tmp_path)]) == 0
+    out, err = capsys.readouterr()
+    assert "good.h5)" in out and "bad.h5 is damaged" in err
 
 
 @pytest.mark.parametrize(
