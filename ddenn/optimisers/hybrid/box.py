@@ -34,7 +34,7 @@ class Box:
         values = points * self.widths + self._origin
         if self.any_integer:
             values = np.where(self.integer, np.rint(values) + 0.0, values)
-        values = np.minimum(np.maximum(values, self._low), self._high)
+        values = np.fmin(np.fmax(values, self._low), self._high)  # even of NaN
         if self.size == len(self._constants):
             return values
         whole = np.tile(self._constants, (*points.shape[:-1], 1))

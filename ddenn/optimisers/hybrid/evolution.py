@@ -17,7 +17,7 @@ _NEW_CHOICE = 0.3  # the chance that a choice on which two donors differ is draw
 class Evolution(Part):
     """Each trial vector replaces its parent as soon as it is scored and found no worse. Only ranks of errors count."""
 
-    movable = True
+    claim, movable = 0.6, True
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -33,7 +33,7 @@ class Evolution(Part):
         self.members[:] = self.box.anywhere(self.rng, population)
         self._archived = self._turn = self._stale = 0  # `_turn` counts this population's points
         self._adaptation = SHADE(0.5, 0.5, (1, population))
-        self._under_way: dict[int, list[float]] = {}  # each trial's parent, F and CR
+        self._under_way: dict[int, np.ndarray] = {}  # each trial's parent, F and CR
         self._lessons: list[np.ndarray] = []  # F, CR and gain of the trials since the last adaptation
         self._axes: np.ndarray | None = None
 
@@ -45,15 +45,20 @@ class Evolution(Part):
         self._turn = len(taken)
         self.members[: self._turn], self.errors[: self._turn] = batch.points[taken], batch.errors[taken]
 
+    def nominee(self) -> np.ndarray:
+        return self.members[comparison.best(self.errors)]
+
     def ask(self, most: int) -> np.ndarray:
         unscored = self.population - self._turn
-        count = min(most, self.run.whole_rounds(1) if unscored > 0 and not self.restarts else self.population)
-        count = min(count, unscored if unscored > 0 else self.population)
+        count = min(most, unscored if unscored > 0 else self.population)
+        if self.run.reserved:  # short rounds give the race more heats
+            count = min(count, self.run.whole_rounds(_FEWEST) - self.run.reserved)
+        elif unscored > 0 and not self.restarts:  # the other parts should not wait for all the first members
+            count = min(count, self.run.parallel)
         parents = (self._turn + np.arange(count)) % self.population
         f, cr = (drawn[0] for drawn in self._adaptation.draw(lambda arrays: 1 - self.rng.random((arrays, 1, count))))
         trials = self.members[parents] if unscored > 0 else self._breed(parents, f[:, None], cr[:, None])
-        notes = np.column_stack([parents, f, cr]).tolist()
-        self._under_way.update(zip(range(self._given, self._given + count), notes, strict=True))
+        self._under_way[self._given] = np.array([parents, f, cr]).T
         self._given, self._turn = self._given + count, self._turn + count
         return trials
 
@@ -84,7 +89,7 @@ class Evolution(Part):
     def tell(self, first: int, batch: Batch) -> None:
         if first not in self._under_way:  # they were bred before a restart
             return
-        notes = np.array([self._under_way.pop(first + row) for row in range(len(batch.errors))])
+        notes = self._under_way.pop(first)[: len(batch.errors)]
         parents = notes[:, 0].astype(np.intp)
         before = self.errors[parents]
         better = comparison.beats(batch.errors, before) & (before < np.inf)
@@ -105,7 +110,7 @@ class Evolution(Part):
         self._lessons = []
         lowest, highest = float(self.errors.min()), float(self.errors.max())
         self._stale = 0 if gains.any() else self._stale + 1
-        if converged(lowest, highest, self.run.error) or self._stale > 20:
+        if converged(lowest, highest, self.run.error, 0.01) or self._stale > 20:
             self.restarts += 1
             self._begin(2 * self.population)
         elif 1 < self.box.size <= _MOST_ROTATED:
@@ -117,7 +122,7 @@ class Evolution(Part):
         return float(np.sqrt(np.einsum("ij,ij->i", centred, centred)).mean())
 
 
-def converged(lowest: float, highest: float, best: float) -> bool:
+def converged(lowest: float, highest: float, best: float, hopeless: float) -> bool:
     """Whether errors are all but equal, or differ by little beside their distance from the run's best."""
     behind = lowest - best if lowest < comparison.INFEASIBLE or best >= comparison.INFEASIBLE else lowest
-    return highest <= lowest + max(1e-12 * abs(lowest), 0.01 * behind if lowest < np.inf else 0)
+    return highest <= lowest + max(1e-12 * abs(lowest), hopeless * behind if lowest < np.inf else 0)

@@ -1,6 +1,6 @@
 """What a part of the hybrid search is, and what it may know. All points here are points of the `Box`."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.hybrid.box import Box
 from ddenn.streams import START, Draws
 
+_MOST_POINTS, _MOST_VALUES = 1024, 2**22  # in one round, unless `parallel` points are more
 URGENT = 30.0  # the claim of a part that expects to improve the best point within a few rounds
 
 
@@ -44,6 +45,9 @@ class Run:
         self.formulation, self.box = formulation, Box(formulation)
         self.parallel, self.asynchronous = settings.parallel, settings.asynchronous
         self.rng = draws.generator(0, START)
+        self.most_points = self.whole_rounds(min(_MOST_POINTS, _MOST_VALUES / formulation.space.size))  # in a round
+        self.reserved = 0  # places in each round that go to scoring the leaders again
+        self.repair: Callable[[np.ndarray], np.ndarray] | None = None  # may be set; it moves movable parts' points
         self.evaluations = 0  # told so far, with those of a warm start
         self.best: Batch | None = None  # one row, once an error below infinity has been told
         self.error = np.inf  # of `best`
@@ -72,9 +76,10 @@ class Part:
         raise NotImplementedError
 
     def tell(self, first: int, batch: Batch) -> None:
-        """Takes consecutive points of its own. `first` is the number of points that it gave before them.
+        """Takes the points of one `ask`, or the first of them at the end of the budget.
 
-        Batches may come in any order. `run.best` already takes them into account.
+        `first` is the number of points that it gave before them. Batches may come in any order.
+        `run.best` already takes them into account.
         """
 
     def warm_start(self, batch: Batch) -> None:
@@ -82,6 +87,10 @@ class Part:
 
     def see(self, batch: Batch) -> None:
         """Is shown every evaluation, whichever part asked for it, and those of a warm start."""
+
+    def nominee(self) -> np.ndarray | None:
+        """Under noise, the point that it takes to be its best on average."""
+        return None
 
     def diversity(self) -> float | None:
         """In the units of the space, if this part has a population. The trace takes the first part's that has one."""
