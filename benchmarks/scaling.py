@@ -1,158 +1,211 @@
-"""Model the efficiency on more cores than are at hand, and check the model on the two that are.
+"""Model the efficiency on more cores than are at hand, and say where the rest of the time goes.
 
-A job runs on real ranks that share the cores. Each rank logs its processor time outside MPI, and every message that
-it sends or waits for. The logs are then replayed as if each rank had a core of its own, so that a rank waits whenever
-a message from a neighbour or from its leader would not have come yet. Saving is part of rank 0's time.
+`virtual_ranks.py` has the model. Efficiency is the time on one rank, over the ranks times the time on that many. The
+time runs from the first run's start to the end of the last save.
 """
 
+import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict, deque
+from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
-# Assumed: seconds a message, with mpi4py's part in it, and bytes a second, as on 100-gigabit InfiniBand.
-LATENCY, BANDWIDTH = 5e-6, 1e10
+from mpi4py import MPI
+from virtual_ranks import KERNELS, LEADER, NEIGHBOUR, PYTHON, SENDING, TAIL, Machine, Rank
 
-# The method, the problem, the settings, and the values of --ranks-per-run to try on 16 ranks.
-JOBS: dict[str, tuple[str, str, dict[str, Any], list[int | None]]] = {
-    "DDE1, MONK-3, 1000 runs": ("dde", "monk3", {"runs": 1000}, [None, 1]),
-    "DDE2, MONK-3, 1000 runs": ("dde", "monk3", {"runs": 1000, "strategy": "dde2"}, [None, 1]),
-    "The paper's CPSO, 6000 images, 15 runs": (
+from ddenn import library
+from ddenn.cluster.mpi import MPICluster, MPIRankGroup
+from ddenn.cluster.signals import Signals
+from ddenn.engine.workers import serve
+
+
+class Job(NamedTuple):
+    title: str
+    method: str
+    problem: str
+    settings: dict[str, Any]
+    length: str  # the setting that --scale changes
+
+    def scaled(self, scale: float) -> "Job":
+        value = self.settings[self.length] * scale
+        return self._replace(settings=self.settings | {self.length: max(1, round(value))})
+
+    def run(self, cluster: MPICluster, folder: str, **changes: Any) -> None:
+        out = f"{folder}/result.h5"
+        library._search(self.method, self.problem, None, out=out, comm=cluster, **self.settings | changes)
+
+
+# Each takes at least two minutes on one rank.
+JOBS = {
+    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 8000}, "runs"),
+    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 8000, "strategy": "dde2"}, "runs"),
+    "paper": Job(
+        "The paper's CPSO, 15 runs on 6000 images",
         "cpso",
         "mnist",
-        {"runs": 15, "iterations": 100, "train_rows": 6000},
-        [None, 1],
+        {"runs": 15, "iterations": 500, "train_rows": 6000},
+        "iterations",
     ),
-    "Tuned CPSO, MNIST, 1 run": ("cpso", "mnist", {"preset": "tuned", "iterations": 300}, [None]),
+    "tuned": Job(
+        "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 5000}, "iterations"
+    ),
+    "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"evaluations": 1_200_000}, "evaluations"),
 }
 
-Event = tuple[float, str, int, int, int]  # the clock, "send" or "wait" or "end", the other rank, the tag, the bytes
+
+class TimedCluster(MPICluster):
+    """Calls `start` when the ranks form their groups, and `end` when rank 0 has saved the last run."""
+
+    def __init__(self, comm: Any, start: Callable[[], None], end: Callable[[], None]) -> None:
+        self._start, self._end, self._started = start, end, False
+        super().__init__(Signals(), comm)
+
+    def shared(self, value: Any) -> Any:
+        self.trainer = super().shared(value)
+        return self.trainer
+
+    def group(self, size: int, count: int) -> Any:
+        self.all_gather(None)
+        self._started, self.group_size = True, size
+        self._start()
+        return super().group(size, count)
+
+    def from_root(self, make: Callable[[], Any]) -> Any:
+        if self._started and not self.rank:
+            self._end()
+        return super().from_root(make)
 
 
-class Log:
-    """Hooks into this rank's messages."""
-
-    def __init__(self) -> None:
-        from ddenn.cluster.messages import Messenger
-        from ddenn.experiment import conduct
-
-        self.events: list[Event] = []
-        self.wall = self._in_mpi = self._start = 0.0
-        self._depth = 0
-        send, probe, search = Messenger.send_buffer, Messenger._probe, conduct._search
-        receive, receive_buffer = Messenger.receive, Messenger.receive_buffer
-
-        def logged_send(messenger: Any, buffer: Any, rank: int, tag: int) -> None:
-            self._note("send", rank, tag, memoryview(buffer).nbytes)
-            self._off_the_clock(send)(messenger, buffer, rank, tag)
-
-        def logged_probe(messenger: Any, tag: int) -> Any:
-            if message := self._off_the_clock(probe)(messenger, tag):
-                self._note("found", messenger._status.source, messenger._status.tag)
-            return message
-
-        def waiting(take: Callable[..., Any]) -> Callable[..., Any]:
-            def logged(messenger: Any, *arguments: Any) -> Any:
-                value = take(messenger, *arguments)
-                self._note("wait", messenger._status.source, messenger._status.tag)
-                return value
-
-            return logged
-
-        def logged_search(cluster: Any, *arguments: Any) -> None:
-            cluster.all_gather(None)
-            self.events, self._in_mpi, self._start, started = [], 0.0, time.thread_time(), time.perf_counter()
-            search(cluster, *arguments)
-            self._note("end")
-            self.wall, self.finished = time.perf_counter() - started, list(self.events)
-
-        Messenger.send_buffer, Messenger._probe, conduct._search = logged_send, logged_probe, logged_search
-        Messenger.receive, Messenger.receive_buffer = waiting(receive), waiting(receive_buffer)
-        Messenger.until = self._off_the_clock(Messenger.until)
-
-    def _note(self, kind: str, rank: int = 0, tag: int = 0, size: int = 0) -> None:
-        self.events.append((time.thread_time() - self._start - self._in_mpi, kind, rank, int(tag), size))
-
-    def _off_the_clock(self, call: Callable[..., Any]) -> Callable[..., Any]:
-        def timed(*arguments: Any) -> Any:
-            started, self._depth = time.thread_time(), self._depth + 1
-            result = call(*arguments)
-            self._depth -= 1
-            self._in_mpi += 0 if self._depth else time.thread_time() - started
-            return result
-
-        return timed
+class Outcome(NamedTuple):
+    seconds: float
+    spent: Counter[str]  # by all ranks together
+    alone: float  # rank 1's processor time when it is replayed alone, as a share of that when it took turns
 
 
-def replay(logs: list[list[Event]]) -> float:
-    """The seconds until the last rank ends. A message that a rank found without waiting holds up only its end."""
-    arrivals: dict[tuple[int, int, int], deque[float]] = defaultdict(deque)
-    left, now, clock, last_found = [deque(log) for log in logs], *([0.0] * len(logs) for _ in range(3))
-    while any(left):
-        before = sum(map(len, left))
-        for rank, events in enumerate(left):
-            while events:
-                at, kind, other, tag, size = events[0]
-                if kind in ("wait", "found") and not arrivals[other, rank, tag]:
-                    break
-                now[rank] += max(0, at - clock[rank])
-                clock[rank] = max(clock[rank], at)
-                if kind == "send":
-                    now[rank] += LATENCY + size / BANDWIDTH
-                    arrivals[rank, other, tag].append(now[rank])
-                elif kind == "wait":
-                    now[rank] = max(now[rank], arrivals[other, rank, tag].popleft())
-                elif kind == "found":
-                    last_found[rank] = max(last_found[rank], arrivals[other, rank, tag].popleft())
-                events.popleft()
-        if before == sum(map(len, left)):
-            raise SystemExit("a rank waits for a message that no log sends")
-    return max(*now, *last_found)
+def model(job: Job, ranks: int, replay: bool = False, **changes: Any) -> Outcome:
+    machine, clusters, started = Machine(ranks), {}, {}
+
+    def work(rank: Rank) -> None:
+        def start() -> None:
+            rank.charge(PYTHON)
+            rank.spent.clear()
+            rank.last_waits.clear()
+            started[rank.rank], rank.received = rank.now, [] if replay and rank.rank == 1 else None
+
+        def end() -> None:
+            rank.charge(PYTHON)
+            machine.stop()
+
+        clusters[rank.rank] = TimedCluster(rank, start, end)
+        job.run(clusters[rank.rank], folder, **changes)
+
+    with tempfile.TemporaryDirectory() as folder:
+        machine.run(work)
+    seconds, spent = machine.ranks[0].now - started[0], Counter[str]()
+    for rank in machine.ranks.values():
+        spent.update(rank.spent - rank.last_waits)
+    spent[TAIL] = ranks * seconds - spent.total()
+    shares_runs = replay and ranks > 1 and clusters[1].group_size > 1
+    return Outcome(seconds, spent, _alone(machine.ranks[1], clusters[1]) if shares_runs else float("nan"))
 
 
-def record(name: str, ranks_per_run: int | None, folder: str) -> None:
-    """Runs on every rank."""
-    from mpi4py import MPI
+def _alone(recorded: Rank, cluster: TimedCluster) -> float:
+    """Gives a rank the same messages again, with no other rank to push its data out of the caches."""
+    machine = Machine(recorded.size, present=[recorded.rank])
+    again = cluster._messenger.comm = machine.running
+    for message in recorded.received or ():
+        again.inbox[message.source, message.tag].append(message._replace(arrival=0))
+    group = MPIRankGroup(cluster._messenger, 0, cluster.group_size)
+    machine.run(lambda _: serve(group, cluster.trainer.worker(group), cluster.trainer))
+    return (again.spent[KERNELS] + again.spent[PYTHON]) / (recorded.spent[KERNELS] + recorded.spent[PYTHON])
 
-    from ddenn.library import _search
 
-    world, log, (method, problem, settings, _) = MPI.COMM_WORLD, Log(), JOBS[name]
-    # The ranks pace their rounds and saves by the clock, so it is slowed as much as they are.
-    crowding, real = max(1, world.size / len(os.sched_getaffinity(0))), time.perf_counter
-    time.perf_counter = time.monotonic = lambda: real() / crowding
-    for number, changes in enumerate(
-        [{"iterations": 1, "runs": min(world.size, settings.get("runs", 1))}, {}]
-    ):  # the first loads the kernels
-        _search(method, problem, None, out=f"{folder}/{number}.h5", ranks_per_run=ranks_per_run, **settings | changes)
-    logs = world.gather(log.finished)
+def warm_up(job: Job, run: Callable[..., Any]) -> None:
+    """Loads the kernels."""
+    short = {"circuit": {"evaluations": None, "max_luts": 25, "effort": 0.01, "iterations": 2, "train_rows": 6000}}
+    run(**{"runs": 1} | short.get(job.method, {"iterations": 2}))
+
+
+def time_real_ranks(name: str, scale: float, folder: str) -> None:
+    """Runs on every rank under mpirun."""
+    job, world, times = JOBS[name].scaled(scale), MPI.COMM_WORLD, []
+
+    def run(**changes: Any) -> None:
+        cluster = TimedCluster(world, *[lambda: times.append(time.perf_counter())] * 2)
+        job.run(cluster, folder, overwrite=True, ranks_per_run=world.size, **changes)
+
+    warm_up(job, run)
+    run()
     if world.rank == 0:
-        print(json.dumps({"wall": log.wall, "model": replay(logs)}))
+        print(times[-1] - times[-2])
 
 
-def measure(name: str, ranks: int, ranks_per_run: int | None = None) -> dict[str, float]:
+def measured(name: str, scale: float, ranks: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         command = [Path(sys.executable).with_name("mpirun"), "-n", str(ranks), sys.executable, __file__]
-        arguments = json.dumps([name, ranks_per_run, folder])
         one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        return json.loads(subprocess.check_output([*command, "--record", arguments], env=one_thread))
+        return float(subprocess.check_output([*command, "--real", json.dumps([name, scale, folder])], env=one_thread))
 
 
-def main(patterns: list[str]) -> None:
-    print("| Efficiency, % | 2 ranks, measured | 2, model | 16, model | 16 with `--ranks-per-run 1`, model |")
-    print("|---|" + "--:|" * 4)
-    for name, (*_, layouts) in JOBS.items():
-        if not patterns or any(pattern in name for pattern in patterns):
-            alone, pair = measure(name, 1), measure(name, 2, ranks_per_run=2)
-            shares = [alone[key] / (2 * pair[key]) for key in ("wall", "model")]
-            shares += [alone["model"] / (16 * measure(name, 16, layout)["model"]) for layout in layouts]
-            print(f"| {name} | {' | '.join(f'{100 * share:.0f}' for share in shares)} |", flush=True)
+def _row(*cells: Any) -> None:
+    print("| " + " | ".join(cell if isinstance(cell, str) else f"{cell:.0f}" for cell in cells) + " |", flush=True)
+
+
+def _header(*titles: str) -> None:
+    _row(*titles)
+    print("|---|" + "--:|" * (len(titles) - 1))
+
+
+def account(options: argparse.Namespace) -> None:
+    """Scoring is the kernels' time on one rank, and what they take beyond that is repeated work."""
+    others = PYTHON, SENDING, NEIGHBOUR, LEADER, TAIL
+    _header("% of all ranks' time", "Ranks", "Seconds", "Efficiency", "Scoring", "Repeated", *others, "Replayed alone")
+    for name in options.jobs:
+        job = JOBS[name].scaled(options.scale)
+        warm_up(job, lambda **changes: model(job, 2, ranks_per_run=2, **changes))  # noqa: B023
+        one = model(job, 1)
+        for ranks in (1, *options.ranks):
+            many = one if ranks == 1 else model(job, ranks, ranks == 16, ranks_per_run=options.ranks_per_run)
+            scoring = min(one.spent[KERNELS], many.spent[KERNELS])
+            parts = one.seconds, scoring, many.spent[KERNELS] - scoring, *(many.spent[other] for other in others)
+            shares = [100 * part / (ranks * many.seconds) for part in parts]
+            title = f"{job.title}, {job.settings[job.length]:,} {job.length}"
+            _row(title, ranks, f"{many.seconds:.2f}", *shares, 100 * many.alone if many.alone > 0 else "")
+
+
+def check(options: argparse.Namespace) -> None:
+    _header("Speed-up on two ranks that share every run", "Measured", "Model")
+    for name in options.jobs:
+        job = JOBS[name].scaled(options.scale)
+        warm_up(job, lambda **changes: model(job, 2, ranks_per_run=2, **changes))  # noqa: B023
+        real = measured(name, options.scale, 1) / measured(name, options.scale, 2)
+        modelled = model(job, 1).seconds / model(job, 2, ranks_per_run=2).seconds
+        _row(f"{job.title}, {job.settings[job.length]:,} {job.length}", f"{real:.2f}", f"{modelled:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
+    parser.add_argument("--scale", type=float, default=1, help="shortens the jobs to this share of their length")
+    parser.add_argument("--ranks", type=int, nargs="+", default=[16, 64, 256])
+    parser.add_argument("--ranks-per-run", type=int)
+    parser.add_argument("--check", action="store_true", help="set the model against two real ranks")
+    parser.add_argument("--real", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    with patch.object(library, "joined", lambda cluster, **_: nullcontext(cluster)):
+        if options.real:
+            time_real_ranks(*json.loads(options.real))
+        else:
+            (check if options.check else account)(options)
 
 
 if __name__ == "__main__":
-    record(*json.loads(sys.argv[2])) if sys.argv[1:2] == ["--record"] else main(sys.argv[1:])
+    main()
