@@ -123,6 +123,7 @@ def _alone(recorded: Rank, cluster: TimedCluster) -> float:
     again = cluster._messenger.comm = machine.running
     for message in recorded.received or ():
         again.inbox[message.source, message.tag].append(message._replace(arrival=0))
+    again.answers.extend(recorded.probed)
     group = MPIRankGroup(cluster._messenger, 0, cluster.group_size)
     machine.run(lambda _: serve(group, cluster.trainer.worker(group), cluster.trainer))
     return (again.spent[KERNELS] + again.spent[PYTHON]) / (recorded.spent[KERNELS] + recorded.spent[PYTHON])

@@ -54,6 +54,8 @@ class Rank:
         self.last_waits: Counter[str] = Counter()  # those since its last kernel
         self.inbox: dict[tuple[int, int], deque[Message]] = defaultdict(deque)  # by source and tag
         self.received: list[Message] | None = None  # a list, if they are to be kept
+        self.probed: list[bool] = []  # what each probe found, meanwhile
+        self.answers: deque[bool] = deque()  # for a replay: what its probes are to find
         self._awaited: tuple[int, int] | None = None
 
     def clock(self) -> float:
@@ -115,9 +117,11 @@ class Rank:
 
     def Iprobe(self, tag: int) -> bool:
         self.charge(PYTHON)
-        found = self._first_arrived(tag)
+        found = self.answers.popleft() if self.answers else self._first_arrived(tag) is not None
+        if self.received is not None:
+            self.probed.append(found)
         self.since = processor_time()
-        return found is not None
+        return found
 
     def _first(self, tag: int) -> Message | None:
         return min((queue[0] for (_, own), queue in self.inbox.items() if queue and own == tag), default=None)

@@ -25,7 +25,7 @@ class Tag(IntEnum):
     REPLY = 1
     RING = 2
     WITHIN_GROUP = 3
-    LEAST = 4
+    AMONG_ALL = 4
     BETWEEN_LEADERS = 5
     DATA = 6
     NOTICE = 7  # a Failure, or None to ask for a pause

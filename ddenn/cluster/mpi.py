@@ -57,6 +57,15 @@ class MPIRankGroup(RankGroup):
         self._messenger.flush(mark)
         return []
 
+    def all_to_all(self, messages: Sequence[Any]) -> list[Any]:
+        mark, heard = self._messenger.mark(), list(messages)
+        for step in range(1, self.size):
+            self._messenger.send(messages[(self.rank + step) % self.size], [self._ahead(step)], Tag.AMONG_ALL)
+        for step in range(1, self.size):
+            heard[self.rank - step] = self._messenger.receive(self._ahead(-step), Tag.AMONG_ALL)
+        self._messenger.flush(mark)
+        return heard
+
     def send(self, message: Any, rank: int) -> None:
         self._messenger.send(message, [self._first + rank], Tag.WITHIN_GROUP)
 
@@ -65,12 +74,15 @@ class MPIRankGroup(RankGroup):
         first = [self._messenger.receive(MPI.ANY_SOURCE, Tag.WITHIN_GROUP)] if wait else []
         return first + self._messenger.arrived(Tag.WITHIN_GROUP)
 
-    def exchange(self, outgoing: np.ndarray | None, room: np.ndarray) -> int:
-        mark = self._messenger.mark()
-        if outgoing is not None:
-            self._messenger.send_buffer(outgoing, self._ahead(1), Tag.RING)
-        rows = self._messenger.receive_buffer(room, self._ahead(-1), Tag.RING) // room[0].nbytes if len(room) else 0
-        self._messenger.flush(mark)
+    def send_to_next(self, rows: np.ndarray) -> None:
+        self._messenger.forget_sent()
+        self._messenger.send_buffer(rows, self._ahead(1), Tag.RING)
+
+    def receive_from_previous(self, room: np.ndarray, wait: bool) -> int:
+        row_bytes = room[0].nbytes
+        rows = self._messenger.receive_buffer(room, self._ahead(-1), Tag.RING) // row_bytes if wait else 0
+        while rows < len(room) and self._messenger.has_arrived(Tag.RING):
+            rows += self._messenger.receive_buffer(room[rows:], self._ahead(-1), Tag.RING) // row_bytes
         return rows
 
     def take_least(self, values: np.ndarray) -> None:
@@ -78,8 +90,8 @@ class MPIRankGroup(RankGroup):
         heard = np.empty_like(values)
         for step in range((self.size - 1).bit_length()):
             mark = self._messenger.mark()
-            self._messenger.send_buffer(values, self._ahead(2**step), Tag.LEAST)
-            self._messenger.receive_buffer(heard, self._ahead(-(2**step)), Tag.LEAST)
+            self._messenger.send_buffer(values, self._ahead(2**step), Tag.AMONG_ALL)
+            self._messenger.receive_buffer(heard, self._ahead(-(2**step)), Tag.AMONG_ALL)
             self._messenger.flush(mark)
             np.minimum(values, heard, out=values)
 

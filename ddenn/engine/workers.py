@@ -30,6 +30,10 @@ class RankGroup:
         """On the leader, the replies of all ranks in order."""
         return [reply]
 
+    def all_to_all(self, messages: Sequence[Any]) -> list[Any]:
+        """Gives each rank its one of `messages`. Returns what all ranks have given this one, in their order."""
+        return [messages[0]]
+
     def send(self, message: Any, rank: int) -> None:
         """Sends a message that `rank` takes with `receive`, without waiting for it to do so."""
         raise NotImplementedError("a group of one has nobody to send to")
@@ -38,11 +42,12 @@ class RankGroup:
         """The messages of `send` that have arrived. With `wait`, there is at least one."""
         return []
 
-    def exchange(self, outgoing: "np.ndarray | None", room: "np.ndarray") -> int:
-        """Passes `outgoing` rows to the next rank on the ring, and gives how many the rank before put in `room`.
+    def send_to_next(self, rows: "np.ndarray") -> None:
+        """Passes `rows` to the next rank on the ring without waiting, so they must never be changed."""
+        raise NotImplementedError("a group of one has no neighbours")
 
-        No message is sent for None, and none is awaited if there is no room.
-        """
+    def receive_from_previous(self, room: "np.ndarray", wait: bool) -> int:
+        """Puts in `room` the rows that have come from the rank before, and counts them. With `wait`, some have."""
         raise NotImplementedError("a group of one has no neighbours")
 
     def take_least(self, values: "np.ndarray") -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddenn.kernels import philox
-from ddenn.kernels.compile import inline, kernel, routine
+from ddenn.kernels.compile import inline, kernel
 from ddenn.kernels.philox import draw
 from ddenn.kernels.vectors import (
     aligned,
@@ -32,6 +32,7 @@ from ddenn.streams import BREED, START
 
 TRIALS_A_BATCH = 512  # enough to fill the scorer's lanes, few enough to stay in cache
 _PREFETCHED = 4096  # weights of an island fetched ahead, as donors are read in no order that a cache could follow
+_LINE = 64  # bytes of a cache line
 _SELF, _BEST = 0, 6  # 1 to 5 are the random members r1 to r5
 
 _COVERED = (
@@ -222,16 +223,24 @@ def _keep_changed(buffers: TrialBuffers, home: int, population: int, count: int)
     return kept
 
 
-@routine
+@inline
+def prefetch_island(islands: Islands, home: int) -> None:
+    population, width = islands.members.shape[2:]
+    for line in range(0, min(population * width, _PREFETCHED), _LINE // 2):
+        prefetch(islands.members, home * population * width + line)
+    for line in range(0, population, _LINE // 8):
+        prefetch(islands.cost, home * population + line)
+        prefetch(islands.wrong, home * population + line)
+
+
+@inline
 def breed_run(
     constants: DEConstants, islands: Islands, buffers: TrialBuffers, slot: int, generation: int, size: int, count: int
 ) -> int:
-    hosted, population, width = islands.members.shape[1:]
+    hosted, population = islands.members.shape[1:3]
     words = population * constants.donors + (population * size + 1) // 2
     for island in range(hosted):
-        first = (slot * hosted + island) * population * width
-        for line in range(first, first + min(population * width, _PREFETCHED), 32):
-            prefetch(islands.members, line)
+        prefetch_island(islands, slot * hosted + island)
         draw(buffers.words, words, constants.key, islands.runs[slot], generation, BREED + constants.stream + island)
         _pick_donors(constants, buffers, population, islands.best[slot, island])
         if constants.mutation == 0.5 and constants.terms[3] == constants.terms[4]:

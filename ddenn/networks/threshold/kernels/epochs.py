@@ -10,6 +10,7 @@ import numpy as np
 from ddenn.kernels.compile import inline
 
 ADDRESS, COST, WRONG = -3, -2, -1
+NEXT_RUN, POSTED = 0, 1
 
 
 class Migrants(NamedTuple):
@@ -47,13 +48,13 @@ class Epoch(NamedTuple):
     slots: np.ndarray
     coins: np.ndarray  # of the island before those hosted, and then of these
     steps: np.ndarray  # generations taken
-    surveyed: np.ndarray  # points that have been recorded
-    until: np.ndarray
+    recorded: np.ndarray  # points that have been recorded
     sent: np.ndarray  # generations whose migrant has been posted
     next_in: np.ndarray  # addresses
     next_out: np.ndarray
     in_hand: np.ndarray
     rows: np.ndarray  # where in the inbox each address is, or -1 before it has come
+    counters: np.ndarray  # the NEXT_RUN to take in hand, and the migrants POSTED in the outbox
     inbox: Migrants  # with two spare rows
     outbox: Migrants
 
@@ -65,13 +66,13 @@ def _room_for(migrants: int, width: int) -> Migrants:
 
 def epoch_for(plan: EpochPlan, width: int, whole_ring: bool) -> Epoch:
     slots, done, points, _, coins = plan
-    steps, surveyed, until, sent, next_in, next_out, in_hand = np.zeros((7, len(slots)), np.int64)
+    steps, recorded, sent, next_in, next_out, in_hand = np.zeros((6, len(slots)), np.int64)
     coming = leaving = 0
     if not whole_ring:
         migrants = np.bitwise_count(coins[:, [0, -1]]).sum(axis=2, dtype=np.int64)
         next_in[:], next_out[:] = (migrants.cumsum(axis=0) - migrants).T
         coming, leaving = migrants.sum(axis=0)
-    progress = steps, surveyed, until, sent, next_in, next_out, in_hand, np.full(coming, -1)
+    progress = steps, recorded, sent, next_in, next_out, in_hand, np.full(coming, -1), np.zeros(2, np.int64)
     rooms = _room_for(coming + 2, width), _room_for(leaving, width)
     return Epoch(done, int(points[-1]) - done, whole_ring, points, slots, coins, *progress, *rooms)
 

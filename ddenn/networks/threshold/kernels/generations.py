@@ -4,13 +4,7 @@ import numpy as np
 
 from ddenn.kernels.compile import inline, kernel
 from ddenn.kernels.philox import blocks, draw
-from ddenn.kernels.vectors import (
-    at,
-    fill,
-    lane_bits,
-    lane_numbers,
-    put,
-)
+from ddenn.kernels.vectors import at, fill, lane_bits, lane_numbers, put
 from ddenn.networks.threshold.kernels.breeding import (
     TRIALS_A_BATCH,
     DEConstants,
@@ -18,13 +12,15 @@ from ddenn.networks.threshold.kernels.breeding import (
     TrialBuffers,
     breed_run,
     copy_weights,
+    prefetch_island,
 )
-from ddenn.networks.threshold.kernels.epochs import ADDRESS, COST, WRONG, Epoch, Migrants, sends
-from ddenn.networks.threshold.kernels.surveys import Surveys, survey
+from ddenn.networks.threshold.kernels.epochs import ADDRESS, COST, NEXT_RUN, POSTED, WRONG, Epoch, Migrants, sends
+from ddenn.networks.threshold.kernels.statistics import IslandStatistics, record_statistics
 from ddenn.networks.threshold.scorer import Objective, Scratch, score
 from ddenn.streams import COINS, VICTIM
 
 NEVER = 2**31 - 1
+UNLIMITED = 2**62
 
 
 @inline
@@ -62,7 +58,7 @@ def _post(islands: Islands, slot: int, island: int, migrants: Migrants, migrant:
 
 
 @inline
-def _send(islands: Islands, epoch: Epoch, k: int, posted: int) -> int:
+def _send(islands: Islands, epoch: Epoch, k: int) -> None:
     """Posts the migrants that run k owes the next rank. Once stopped it owes them all, so that nobody waits in vain."""
     slot, last = epoch.slots[k], islands.members.shape[1] - 1
     owed = (
@@ -70,12 +66,12 @@ def _send(islands: Islands, epoch: Epoch, k: int, posted: int) -> int:
     )
     for step in range(epoch.sent[k], owed):
         if sends(epoch, k, last, step):
+            posted = epoch.counters[POSTED]
             _post(islands, slot, last, epoch.outbox, posted)
             epoch.outbox.reals[posted, ADDRESS] = epoch.next_out[k]
             epoch.next_out[k] += 1
-            posted += 1
+            epoch.counters[POSTED] += 1
     epoch.sent[k] = max(epoch.sent[k], owed)
-    return posted
 
 
 @inline
@@ -120,12 +116,12 @@ def _note_if_solved(constants: DEConstants, islands: Islands, slot: int, generat
 
 
 @inline
-def _survey_if_due(islands: Islands, epoch: Epoch, surveys: Surveys, k: int) -> None:
+def _record_if_due(islands: Islands, epoch: Epoch, statistics: IslandStatistics, k: int) -> None:
     """A run that has stopped stays as it is, so that is recorded for all the points that are left."""
-    slot, first, reached = epoch.slots[k], epoch.surveyed[k], epoch.done + epoch.steps[k]
+    slot, first, reached = epoch.slots[k], epoch.recorded[k], epoch.done + epoch.steps[k]
     if first < len(epoch.points) and (epoch.points[first] == reached or islands.stopped[slot] <= reached):
-        epoch.surveyed[k] = len(epoch.points) if islands.stopped[slot] <= reached else first + 1
-        survey(islands, slot, surveys, k, first, epoch.surveyed[k])
+        epoch.recorded[k] = len(epoch.points) if islands.stopped[slot] <= reached else first + 1
+        record_statistics(islands, slot, statistics, k, first, epoch.recorded[k])
 
 
 @kernel
@@ -136,39 +132,45 @@ def evolve(
     scratch: Scratch,
     buffers: TrialBuffers,
     epoch: Epoch,
-    surveys: Surveys,
-    reach: int,
-) -> int:
-    """Takes each run on until it needs a migrant that has not come, by `reach` generations at most.
+    statistics: IslandStatistics,
+    budget: int,
+) -> tuple[int, bool]:
+    """Takes the runs on in turn, each until it needs a migrant that has not come, by about `budget` generations in all.
 
-    Gives the number of migrants put in the outbox. A few runs are in hand at a time, so that they stay in cache.
+    A few runs are in hand at a time, so that they stay in cache and their trials fill the scorer's lanes. Gives the
+    number of migrants in the outbox, and whether any run might go on without another migrant.
     """
     hosted, population = islands.members.shape[1:3]
-    batch = max(1, TRIALS_A_BATCH // (hosted * population))
-    in_hand = waiting = posted = np.int64(0)  # a literal would make numba compile the callees twice
-    while in_hand or waiting < len(epoch.slots):
+    batch, runs = max(1, TRIALS_A_BATCH // (hosted * population)), len(epoch.slots)
+    in_hand = most_in_hand = visited = taken = np.int64(0)  # a literal would make numba compile the callees twice
+    going = True
+    while in_hand or (going and visited < runs):
+        # Once half the lanes are idle, it is better to fetch the migrants that have come meanwhile.
+        going = taken < budget and (budget == UNLIMITED or 2 * in_hand >= most_in_hand)
         count = kept = place = np.int64(0)
-        while place < in_hand or (kept < batch and waiting < len(epoch.slots)):
+        while place < in_hand or (going and kept < batch and visited < runs):
             if place < in_hand:
                 k, place = epoch.in_hand[place], place + 1
             else:
-                k, waiting = waiting, waiting + 1
-                epoch.until[k] = min(epoch.steps[k] + reach, epoch.length)
+                k, visited = epoch.counters[NEXT_RUN], visited + 1
+                epoch.counters[NEXT_RUN] = k + 1 if k + 1 < runs else 0
             if not epoch.whole_ring:
-                posted = _send(islands, epoch, k, posted)
+                _send(islands, epoch, k)
             slot, generation = epoch.slots[k], epoch.done + epoch.steps[k] + 1
-            _survey_if_due(islands, epoch, surveys, k)
-            due = epoch.steps[k] < epoch.until[k] and islands.stopped[slot] >= generation
+            _record_if_due(islands, epoch, statistics, k)
+            due = going and epoch.steps[k] < epoch.length and islands.stopped[slot] >= generation
             if due and _migrate(constants, islands, buffers.words, epoch, k):
+                if place == in_hand:  # a new run will be taken in hand next
+                    prefetch_island(islands, epoch.slots[epoch.counters[NEXT_RUN]] * hosted)
                 count = breed_run(constants, islands, buffers, slot, generation, goal.size, count)
                 epoch.in_hand[kept], kept = k, kept + 1
         score(goal, scratch, buffers.trials, count, buffers.wrong, buffers.cost)
         _select(islands, buffers, count)
-        in_hand = kept
+        in_hand, most_in_hand, taken = kept, max(most_in_hand, kept), taken + kept
         for k in epoch.in_hand[:in_hand]:
             epoch.steps[k] += 1
             _note_if_solved(constants, islands, epoch.slots[k], epoch.done + epoch.steps[k])
-    return int(posted)
+    return epoch.counters[POSTED], not going
 
 
 @kernel

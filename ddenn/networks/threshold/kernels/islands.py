@@ -4,25 +4,27 @@ A search has one or more objectives over consecutive stretches of the weights: o
 pairs`. Each has its own members on every island, and stops by itself.
 """
 
+import itertools
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ddenn.columns import Columns
 from ddenn.engine.workers import RankGroup
 from ddenn.kernels.vectors import aligned, padded
 from ddenn.networks.threshold.kernels.breeding import DEConstants, Islands, buffers_for, constants_for, populate
-from ddenn.networks.threshold.kernels.epochs import EpochPlan, epoch_for, note_arrivals, rows_due
-from ddenn.networks.threshold.kernels.generations import NEVER, evolve
-from ddenn.networks.threshold.kernels.surveys import Surveys, surveys_for
+from ddenn.networks.threshold.kernels.epochs import Epoch, EpochPlan, epoch_for, note_arrivals, rows_due
+from ddenn.networks.threshold.kernels.generations import NEVER, UNLIMITED, evolve
+from ddenn.networks.threshold.kernels.statistics import IslandStatistics, statistics_for
 from ddenn.networks.threshold.scorer import Objective, scores, scratch_for
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.settings import Start
 from ddenn.portions import portion
 
-_RUNS_A_GENERATION_AHEAD = 16
-_LOOKUPS_A_MESSAGE = 2**21  # take about as long as a few messages
+_LOOKUPS_A_MESSAGE = 3 * 2**20  # take about ten times as long as a message and a call of the kernel
 _EVEN_ENOUGH = 0.75  # the share of the time that ranks with whole outputs must be busy
 
 
@@ -45,6 +47,7 @@ class Observed(NamedTuple):
     cost: np.ndarray  # the lowest of all hosted islands, so with no axis for them
     wrong: np.ndarray
     spread: np.ndarray
+    weights: np.ndarray  # that have those costs, with the outputs side by side
 
 
 class IslandWorker:
@@ -58,7 +61,6 @@ class IslandWorker:
         self.buffers = buffers_for(self.count, settings.population, self.width)
         self.starts = np.cumsum([0, *(goal.size for goal in goals)]).tolist()  # of each objective's weights
         self._observed: list[Observed] = []
-        self._best: list[np.ndarray] = []  # for each of those, the weights that have its costs
 
     def share_of(self, rank: int) -> tuple[slice, slice]:
         """The objectives and the islands that a rank hosts."""
@@ -102,69 +104,75 @@ class IslandWorker:
     def evolve(self, plan: EpochPlan) -> np.ndarray:
         """Does an epoch, and keeps what the trace needs. Gives the generations at which each run's outputs stopped."""
         plan = plan._replace(coins=plan.coins.take(np.arange(self.hosted.start - 1, self.hosted.stop), axis=1))
-        may_stop = self.settings.stop_error > 0
-        epoch = self._epoch_to_exact_stops if may_stop and not self.whole_ring else self._epoch
-        surveys = [epoch(output, plan) for output in self.outputs]
-        if may_stop and self.whole_ring:
+        statistics = [self._epoch(output, plan) for output in self.outputs]
+        if self.settings.stop_error and self.whole_ring:
             self.group.take_least(self.stopped)
         stopped = self.stopped[:, plan.slots].T
         due = rows_due(plan, stopped.max(axis=1))
         if len(due[0]):
-            columns = ([getattr(own, name)[due] for own in surveys] for name in Observed._fields)
-            self._observed.append(Observed._make(np.stack(column, axis=1) for column in columns))
-            best = [own.weights[due][:, : output.goal.size] for own, output in zip(surveys, self.outputs, strict=True)]
-            self._best.append(np.concatenate(best, axis=1))
+            columns = ([getattr(own, name)[due] for own in statistics] for name in ("cost", "wrong", "spread"))
+            best = [own.weights[due][:, : out.goal.size] for own, out in zip(statistics, self.outputs, strict=True)]
+            self._observed.append(Observed._make([*(np.stack(column, axis=1) for column in columns), np.hstack(best)]))
         return stopped
 
-    def _epoch(self, output: _Output, plan: EpochPlan) -> Surveys:
-        """Breeds and trades migrants by turns. A message, even an empty one, goes out each turn until all are sent."""
-        (goal, constants, islands), runs = output, len(plan.slots)
+    def _epoch(self, output: _Output, plan: EpochPlan) -> IslandStatistics:
+        (goal, constants, islands), slots = output, plan.slots
         if not self.whole_ring:  # an output that stopped in an earlier epoch sends nothing
-            plan = plan._replace(coins=plan.coins * (islands.stopped[plan.slots] > plan.done)[:, None, None])
+            plan = plan._replace(coins=plan.coins * (islands.stopped[slots] > plan.done)[:, None, None])
         epoch = epoch_for(plan, self.width, self.whole_ring)
-        surveys = surveys_for(runs, len(plan.points), self.count, self.width)
-        breed = partial(evolve, constants, islands, goal, self.scratch, self.buffers, epoch, surveys)
-        # Runs get unevenly far before they wait, so ranks would idle unless the runs are many or the work is slight.
-        lookups = runs * self.count * self.settings.population * goal.lookups_a_member
-        reach = max(1, runs // _RUNS_A_GENERATION_AHEAD, _LOOKUPS_A_MESSAGE // max(1, lookups))
-        unsent, received = len(epoch.outbox.weights), 0
-        while unsent or received < len(epoch.rows):
-            posted = breed(reach)
-            outgoing = epoch.outbox.weights[:posted] if unsent else None
-            arrived = self.group.exchange(outgoing, epoch.inbox.weights[received : len(epoch.rows)])
-            note_arrivals(epoch, received, received + arrived)
-            unsent, received = unsent - posted, received + arrived
-        breed(epoch.length)
-        return surveys
-
-    def _epoch_to_exact_stops(self, output: _Output, plan: EpochPlan) -> Surveys:
-        """A run stops when any island solves it, but ranks compare notes only at the end of an epoch.
-
-        A run that overshot its stop is taken back and done again.
-        """
-        islands, slots = output.islands, plan.slots
+        statistics = statistics_for(len(slots), len(plan.points), self.count, self.width)
+        breed = partial(evolve, constants, islands, goal, self.scratch, self.buffers, epoch, statistics)
+        # So many generations, of all runs together, lie between two messages.
+        lookups = self.count * self.settings.population * goal.lookups_a_member
+        budget = max(len(slots), _LOOKUPS_A_MESSAGE // max(1, lookups))
+        if self.whole_ring or not self.settings.stop_error:
+            self._breed_and_trade(breed, epoch, budget)
+            return statistics
+        # A run stops when any island solves it, but ranks compare notes only at the end of an epoch. A run that went
+        # past its stop is taken back and done again, with the migrants that are still in the inbox.
         state = islands.members, islands.cost, islands.wrong, islands.best
-        before = [array[slots] for array in state]
-        surveys = self._epoch(output, plan)
+        before, first_addresses = [array.take(slots, axis=0) for array in state], epoch.next_in.copy()
+        self._breed_and_trade(breed, epoch, budget)
         self.group.take_least(islands.stopped)
-        stopped = islands.stopped[slots]
-        if len(overshot := np.flatnonzero((plan.done < stopped) & (stopped < plan.points[-1]))):
+        if len(past := np.flatnonzero(epoch.steps > np.maximum(islands.stopped[slots] - plan.done, 0))):
             for array, earlier in zip(state, before, strict=True):
-                array[slots[overshot]] = earlier[overshot]
-            again = self._epoch(output, plan._replace(slots=slots[overshot], coins=plan.coins[overshot]))
-            for array, exact in zip(surveys[:-1], again, strict=False):
-                array[overshot] = exact
-        return surveys
+                array[slots[past]] = earlier[past]
+            epoch.steps[past], epoch.recorded[past], epoch.next_in[past] = 0, 0, first_addresses[past]
+            breed(UNLIMITED)
+        return statistics
 
-    def observed(self) -> Observed:
-        """The rows that have fallen due since the last call."""
-        taken, self._observed = self._observed, []
-        return Observed._make(map(np.concatenate, zip(*taken, strict=True)))
+    def _breed_and_trade(self, breed: Callable[[int], tuple[int, bool]], epoch: Epoch, budget: int) -> None:
+        """Waits for the rank before this one only when every run needs a migrant from it."""
+        outbox, inbox, sent, received = epoch.outbox.weights, epoch.inbox.weights[: len(epoch.rows)], 0, 0
+        while sent < len(outbox) or received < len(inbox):
+            posted, busy = breed(budget)
+            if posted > sent:
+                self.group.send_to_next(outbox[sent:posted])
+                sent = posted
+            if received < len(inbox) and (arrived := self.group.receive_from_previous(inbox[received:], not busy)):
+                note_arrivals(epoch, received, received + arrived)
+                received += arrived
+        breed(UNLIMITED)
 
-    def best_members(self, rows: np.ndarray) -> np.ndarray:
-        """Of these rows of the last `observed`. The others are forgotten."""
-        best, self._best = np.concatenate(self._best), []
-        return best[rows]
+    def observed(self) -> Columns:
+        """Of the trace rows that have fallen due since the last call, this rank's share, from all ranks' islands."""
+        own, self._observed = Observed._make(map(np.concatenate, zip(*self._observed, strict=True))), []
+        shares = (portion(len(own.cost), rank, self.group.size) for rank in range(self.group.size))
+        heard = self.group.all_to_all([tuple(array[rows] for array in own) for rows in shares])
+        costs, wrongs, spreads, best = zip(*heard, strict=True)
+        if self.whole_ring:
+            wrong, spread, weights = (np.concatenate(arrays, axis=1) for arrays in (wrongs, spreads, best))
+        else:
+            wrong, spread = np.concatenate(wrongs, axis=2), np.concatenate(spreads, axis=2)
+            winners, offers, rows = np.argmin(costs, axis=0), np.array(best), np.arange(len(wrong))
+            stretches = enumerate(itertools.pairwise(self.starts))
+            weights = np.hstack([offers[winners[:, output], rows, start:stop] for output, (start, stop) in stretches])
+        counts = np.array([max(1, len(goal.lookups)) for goal in self.goals])
+        return {
+            "weights": weights,
+            "diversity": spread.mean(axis=(1, 2)),
+            "island_errors": (wrong / counts[:, None]).mean(axis=1).astype(np.float32),
+        }
 
     def members(self, slots: np.ndarray) -> np.ndarray:
         return np.concatenate([islands.members[slots, ..., : goal.size] for goal, _, islands in self.outputs], axis=3)

@@ -1,5 +1,6 @@
 """The leader's side of distributed differential evolution: it drives migration around the ring of islands."""
 
+import math
 import time
 
 import numpy as np
@@ -19,10 +20,11 @@ _LOOKUPS_A_GENERATION = 2**24  # on one rank: about 2 ms, far more than a messag
 _LOOKUPS_OF_FIRST_EPOCH = 2**27
 _WEIGHTS_IN_FLIGHT = 2**23  # of a group, whose leader holds them all at a checkpoint
 _COINS_AN_EPOCH = 2**23
-_SURVEYED_AN_EPOCH = 2**21  # numbers
+_RECORDED_AN_EPOCH = 2**21  # numbers
 _MOST_STRETCH = 8
 # Where ranks share a ring, an epoch in which a run stops is done twice, so it is kept to a share of the run so far.
 _SHORTEST_SHARED_EPOCH, _EPOCHS_SO_FAR = 16, 5
+_LOOKUPS_TO_END_AN_EPOCH = 2**24  # take about as long as the ranks do to finish one and begin the next
 
 
 def lookups_a_generation(settings: DDESettings, goals: list[Objective]) -> int:
@@ -37,7 +39,6 @@ class IslandSearch:
         self.worker = worker = workers.own
         self.settings, self.workers = worker.settings, workers
         self.sizes = [goal.size for goal in worker.goals]
-        self.rows = np.array([max(1, len(goal.lookups)) for goal in worker.goals])
         self.lookups = max(1, lookups_a_generation(self.settings, worker.goals) // workers.group.size)
         weights = self.settings.islands * self.settings.population * sum(self.sizes)
         self.capacity = max(1, min(_LOOKUPS_A_GENERATION // self.lookups, _WEIGHTS_IN_FLIGHT // weights))
@@ -56,6 +57,7 @@ class IslandSearch:
         self.stopped = saved["stopped"].copy() if saved else np.full((len(runs), len(self.sizes)), NEVER, np.int32)
         self.migrations = saved["migrations"].copy() if saved else np.zeros((len(runs), islands), np.uint32)
         self.trace_point = next_trace_point(self.generation, self.settings.iterations) if saved else 0
+        self.stop_rate = 0.0  # outputs that stopped in a generation of the last epoch
         # The generations of an epoch, which should take half a round at most.
         self.stride = max(1, _LOOKUPS_OF_FIRST_EPOCH // (self.lookups * len(runs)))
 
@@ -67,16 +69,16 @@ class IslandSearch:
         while len(self.slots) and time.perf_counter() < deadline:
             due.append(self._epoch(patience))
         rows = stack(due)
-        return rows | self._observe() if rows else {}
+        return rows | stack(self.workers.ask(IslandWorker.observed)) if rows else {}
 
     def _plan(self, patience: float) -> EpochPlan:
         """With no patience, an epoch ends at the next point of the trace."""
         settings, done, runs = self.settings, self.generation, len(self.slots)
         length = min(self.stride, max(1, _COINS_AN_EPOCH // (runs * settings.islands)))
         if settings.stop_error and not self.worker.whole_ring:
-            length = min(length, max(_SHORTEST_SHARED_EPOCH, done // _EPOCHS_SO_FAR))
+            length = min(length, max(_SHORTEST_SHARED_EPOCH, int(min(done / _EPOCHS_SO_FAR, self._cheapest_length()))))
         end, points = min(done + length, settings.iterations), [self.trace_point]
-        room = _SURVEYED_AN_EPOCH // (runs * (sum(self.sizes) + len(self.sizes) * settings.islands)) if patience else 1
+        room = _RECORDED_AN_EPOCH // (runs * (sum(self.sizes) + len(self.sizes) * settings.islands)) if patience else 1
         while points[-1] < end and len(points) < room:
             points.append(next_trace_point(points[-1], settings.iterations))
         traced = points[-1] <= end
@@ -86,6 +88,11 @@ class IslandSearch:
         if settings.islands > 1 and settings.migration != "none":
             toss(philox.key(settings.seed), self.runs[self.slots], done, points[-1] - done, float(settings.phi), coins)
         return EpochPlan(self.slots, done, np.array(points), traced, coins)
+
+    def _cheapest_length(self) -> float:
+        """Each stop wastes an epoch of one output. This length makes that waste equal to the cost of ending epochs."""
+        wasted = self.stop_rate * self.lookups / len(self.sizes)
+        return math.sqrt(len(self.sizes) * _LOOKUPS_TO_END_AN_EPOCH / wasted) if wasted else math.inf
 
     def _epoch(self, patience: float) -> Columns:
         """Gives what the leader knows of the trace rows that fall due."""
@@ -98,6 +105,7 @@ class IslandSearch:
         self.generation, ends = int(plan.points[-1]), np.minimum(stopped.max(axis=1), settings.iterations)
         self.slots = slots[ends > self.generation]
         if length := self.generation - plan.done:
+            self.stop_rate = np.count_nonzero(stopped != earlier) / length
             # Ranks that share a core take longer over an epoch, or its fixed costs would grow with their number.
             seconds = max(time.thread_time() - working, (time.perf_counter() - started) / _MOST_STRETCH)
             self.stride = max(1, min(int(ROUND_SECONDS / 2 * length / seconds), 4 * self.stride))
@@ -118,31 +126,6 @@ class IslandSearch:
             "evaluations": generations.sum(axis=1) * settings.islands * settings.population,
             "migrations": sent[due],
         }
-
-    def _observe(self) -> Columns:
-        """What the workers know of those rows."""
-        observed, axis = self.workers.ask(IslandWorker.observed), 1 if self.worker.whole_ring else 2
-        wrong = np.concatenate([own.wrong for own in observed], axis)
-        spread = np.concatenate([own.spread for own in observed], axis)
-        if self.worker.whole_ring:
-            weights = np.concatenate(self.workers.ask(IslandWorker.best_members, np.arange(len(wrong))), axis=1)
-        else:
-            weights = self._best_of_all_islands(np.argmin([own.cost for own in observed], axis=0))
-        return {
-            "weights": weights,
-            "diversity": spread.mean(axis=(1, 2)),
-            "island_errors": (wrong / self.rows[:, None]).mean(axis=1).astype(np.float32),
-        }
-
-    def _best_of_all_islands(self, winners: np.ndarray) -> np.ndarray:
-        """`winners` names a rank for each row and output, and only that rank sends its weights."""
-        won = [np.flatnonzero((winners == rank).any(axis=1)) for rank in range(self.workers.group.size)]
-        weights = np.empty((len(winners), sum(self.sizes)), np.int16)
-        for rank, best in enumerate(self.workers.ask_each(IslandWorker.best_members, [(rows,) for rows in won])):
-            if len(self.sizes) > 1:
-                best = np.where((winners[won[rank]] == rank).repeat(self.sizes, axis=1), best, weights[won[rank]])
-            weights[won[rank]] = best
-        return weights
 
     def save(self) -> Columns:
         members = self.workers.ask(IslandWorker.members, self.slots)

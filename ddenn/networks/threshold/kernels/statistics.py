@@ -9,7 +9,7 @@ from ddenn.kernels.vectors import aligned, convert, fill, load, store, total
 from ddenn.networks.threshold.kernels.breeding import Islands, copy_weights
 
 
-class Surveys(NamedTuple):
+class IslandStatistics(NamedTuple):
     """Of one output's hosted islands. The first two axes are run and point."""
 
     cost: np.ndarray  # the lowest of all these islands
@@ -19,10 +19,12 @@ class Surveys(NamedTuple):
     centre: np.ndarray  # room to work in, with no such axes
 
 
-def surveys_for(runs: int, points: int, islands: int, width: int) -> Surveys:
+def statistics_for(runs: int, points: int, islands: int, width: int) -> IslandStatistics:
     each = runs, points, islands
     weights = np.empty((runs, points, width), np.int16)
-    return Surveys(np.empty(each[:2]), weights, np.empty(each, np.int32), np.empty(each), aligned(width, np.float32))
+    return IslandStatistics(
+        np.empty(each[:2]), weights, np.empty(each, np.int32), np.empty(each), aligned(width, np.float32)
+    )
 
 
 @inline
@@ -46,7 +48,7 @@ def _spread(members: np.ndarray, first: int, centre: np.ndarray) -> float:
 
 
 @routine
-def survey(islands: Islands, slot: int, out: Surveys, k: int, first: int, stop: int) -> None:
+def record_statistics(islands: Islands, slot: int, out: IslandStatistics, k: int, first: int, stop: int) -> None:
     """Records the islands as they are now, for the points from `first` to `stop` of run k."""
     hosted, population, width = islands.members.shape[1:]
     lowest, leader = np.inf, 0
