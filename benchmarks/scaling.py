@@ -45,8 +45,8 @@ class Job(NamedTuple):
 
 # Each takes at least two minutes on one rank.
 JOBS = {
-    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 8000}, "runs"),
-    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 8000, "strategy": "dde2"}, "runs"),
+    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 5000}, "runs"),
+    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 10_000, "strategy": "dde2"}, "runs"),
     "paper": Job(
         "The paper's CPSO, 15 runs on 6000 images",
         "cpso",
@@ -55,7 +55,7 @@ JOBS = {
         "iterations",
     ),
     "tuned": Job(
-        "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 5000}, "iterations"
+        "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 16_000}, "iterations"
     ),
     "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"evaluations": 1_200_000}, "evaluations"),
 }

@@ -8,6 +8,7 @@ so it paces its rounds and saves as it would on a cluster. Only MPI's own calls 
 import math
 import sys
 import time
+import timeit
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -29,6 +30,7 @@ KERNELS, PYTHON, SENDING = "Kernels", "Packing and Python", "Sending"
 NEIGHBOUR, LEADER, TAIL = "Waiting for a neighbour", "Waiting for the leader", "Tail"
 
 processor_time = time.process_time
+_READING_THE_CLOCK = min(timeit.repeat(processor_time, timer=processor_time, number=1000)) / 1000  # is not ddenn's time
 
 
 class Message(NamedTuple):
@@ -64,7 +66,7 @@ class Rank:
     def charge(self, account: str) -> None:
         """Books the processor time since the last booking."""
         before, self.since = self.since, processor_time()
-        self._advance(account, self.since - before)
+        self._advance(account, max(0, self.since - before - _READING_THE_CLOCK))
 
     def _advance(self, account: str, seconds: float) -> None:
         self.now += seconds

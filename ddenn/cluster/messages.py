@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
 from mpi4py import MPI
 
 from ddenn.cluster.failures import FailedElsewhere, Failure
@@ -49,6 +50,12 @@ def poll(
         else:
             time.sleep(min(max(waited / 64, _SHORTEST_SLEEP * crowding), _LONGEST_SLEEP))
     return result
+
+
+def _pieces(array: np.ndarray) -> list[np.ndarray]:
+    """Of a contiguous array, each within the size of a message."""
+    flat, most = array.reshape(-1), BYTES_A_MESSAGE // array.itemsize
+    return [flat[start : start + most] for start in range(0, len(flat), most)]
 
 
 class Messenger:
@@ -93,7 +100,8 @@ class Messenger:
     def flush(self, since: int = 0) -> None:
         """Waits until the messages have gone that were sent after `mark` gave `since`."""
         requests = self._pending[since:]
-        self.until(lambda: MPI.Request.Testall(requests))
+        if not MPI.Request.Testall(requests):
+            self.until(lambda: MPI.Request.Testall(requests))
         self.forget_sent()
 
     def mark(self) -> int:
@@ -111,6 +119,16 @@ class Messenger:
         count = self._status.Get_count()
         message.Recv([room, MPI.BYTE])
         return count
+
+    def trade(self, array: np.ndarray, ranks: list[int], room: np.ndarray, source: int) -> None:
+        """Sends `array` to `ranks`, and fills `room` from `source`. Afterwards both may be changed."""
+        mark = self.mark()
+        for piece in _pieces(array):
+            for rank in ranks:
+                self.send_buffer(piece, rank, Tag.AMONG_ALL)
+        for piece in _pieces(room):
+            self.receive_buffer(piece, source, Tag.AMONG_ALL)
+        self.flush(mark)
 
     def has_arrived(self, tag: Tag) -> bool:
         return self.comm.Iprobe(tag=tag)

@@ -18,6 +18,7 @@ from ddenn.cluster.messages import BYTES_A_MESSAGE, Messenger, Tag
 from ddenn.cluster.ranks import Cluster, Value
 from ddenn.cluster.signals import Signals
 from ddenn.engine.workers import RankGroup
+from ddenn.portions import portion
 
 _SPIN_SECONDS = 0.05  # before the first sleep, where every rank has a core
 _SHARED_FROM_BYTES = 2**20
@@ -85,14 +86,27 @@ class MPIRankGroup(RankGroup):
             rows += self._messenger.receive_buffer(room[rows:], self._ahead(-1), Tag.RING) // row_bytes
         return rows
 
+    def share_rows(self, rows: np.ndarray) -> None:
+        # At each step, two neighbouring spans of ranks trade all that they have. The upper one may be shorter.
+        for span in (2**step for step in range((self.size - 1).bit_length())):
+            low = self.rank - self.rank % (2 * span)
+            middle, high = low + span, min(low + 2 * span, self.size)
+            if middle >= high:
+                continue
+            start, cut, stop = (portion(len(rows), rank, self.size).start for rank in (low, middle, high))
+            if self.rank < middle:
+                own, others, source = rows[start:cut], rows[cut:stop], middle + (self.rank - low) % (high - middle)
+                targets = range(self.rank + span, high, span)
+            else:
+                own, others, source = rows[cut:stop], rows[start:cut], self.rank - span
+                targets = range(source, middle, high - middle)
+            self._messenger.trade(own, [self._first + rank for rank in targets], others, self._first + source)
+
     def take_least(self, values: np.ndarray) -> None:
         # MPI's own reduction could not be given up when a rank fails. Each step doubles the ranks heard from.
         heard = np.empty_like(values)
         for step in range((self.size - 1).bit_length()):
-            mark = self._messenger.mark()
-            self._messenger.send_buffer(values, self._ahead(2**step), Tag.AMONG_ALL)
-            self._messenger.receive_buffer(heard, self._ahead(-(2**step)), Tag.AMONG_ALL)
-            self._messenger.flush(mark)
+            self._messenger.trade(values, [self._ahead(2**step)], heard, self._ahead(-(2**step)))
             np.minimum(values, heard, out=values)
 
     def pause_wanted(self) -> bool:

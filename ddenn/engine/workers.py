@@ -50,6 +50,9 @@ class RankGroup:
         """Puts in `room` the rows that have come from the rank before, and counts them. With `wait`, some have."""
         raise NotImplementedError("a group of one has no neighbours")
 
+    def share_rows(self, rows: "np.ndarray") -> None:
+        """Each rank has filled its `portion` of `rows`, and gets those of the others."""
+
     def take_least(self, values: "np.ndarray") -> None:
         """Makes each of `values` the least that any rank has."""
 

@@ -77,13 +77,13 @@ def similar_together(source: Source) -> np.ndarray:
 def _along_widest_direction(rises: np.ndarray) -> np.ndarray:
     """Sorts by a few steps of the power method, on small whole numbers, so that no BLAS rounds them."""
     sample = rises[:: -(-len(rises) // _ROWS_TO_AIM)].astype(np.float32)
-    counts = sample.sum(axis=0)
-    place = sample[:, np.abs(counts - len(sample) / 2).argmin()]
+    size, counts = len(sample), np.ones(len(sample), np.float32) @ sample
+    place = sample[:, np.abs(counts - size / 2).argmin()]
     for _ in range(3):
-        upper = (place * len(sample) > place.sum(dtype=float)).astype(np.float32)
-        direction = np.rint(16 * (upper @ sample - counts * upper.mean()) / len(sample) * 4)
+        upper = place * size > np.add.reduce(place, dtype=float)
+        direction = np.rint((upper @ sample - counts * np.float32(np.count_nonzero(upper) / size)) * 64 / size)
         place = sample @ direction
-    return np.argsort(rises @ direction, kind="stable")
+    return (place if size == len(rises) else rises @ direction).argsort(kind="stable")
 
 
 def room_for(source: Source, rows: int) -> Blocks:

@@ -27,7 +27,7 @@ from ddenn.networks.mlp.blocks import LANES, TILE, Blocks
 from ddenn.networks.mlp.network import MLP
 
 _KINDS = ("linear", "relu", "elliott", "sigmoid", "tanh")
-LINEAR, _RELU, _ELLIOTT, _SIGMOID, _TANH = range(5)
+LINEAR, RELU, _ELLIOTT, _SIGMOID, _TANH = range(5)
 _WIDE_VECTORS = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 _LOG2_E = math.log2(math.e)
 _POWER_SERIES = tuple(math.log(2) ** power / math.factorial(power) for power in range(6, -1, -1))
@@ -89,8 +89,9 @@ def enlist(net: Net, units: Units, slot: int, weights: np.ndarray, row: int) -> 
 def _power_of_two(exponent: Any) -> Any:
     exponent = minimum(maximum(exponent, -40), 40)  # past this a sigmoid is 0 or 1, and its square no denormal
     whole = round_even(exponent)
-    fraction, result = exponent - whole, fill(_POWER_SERIES[0], np.float32, LANES)
-    for coefficient in _POWER_SERIES[1:]:
+    fraction = exponent - whole
+    result = fma(fraction, _POWER_SERIES[0], _POWER_SERIES[1])
+    for coefficient in _POWER_SERIES[2:]:
         result = fma(result, fraction, coefficient)
     return view(view(result, np.int32) + (convert(whole, np.int32) << 23), np.float32)
 
@@ -173,14 +174,14 @@ def add_units(
 
 @inline
 def activate(kind: int, net: Any) -> Any:
-    return maximum(0, net) if kind == _RELU else _squash(kind, net)
+    return maximum(0, net) if kind == RELU else _squash(kind, net)
 
 
 @inline
 def _activate_five(kind: int, sums: Any) -> Any:
     if kind == LINEAR:
         return sums
-    if kind == _RELU:
+    if kind == RELU:
         return maximum(0, sums[0]), maximum(0, sums[1]), maximum(0, sums[2]), maximum(0, sums[3]), maximum(0, sums[4])
     a, b, c = _squash(kind, sums[0]), _squash(kind, sums[1]), _squash(kind, sums[2])
     return a, b, c, _squash(kind, sums[3]), _squash(kind, sums[4])

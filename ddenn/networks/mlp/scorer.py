@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddenn.kernels.compile import inline, kernel, routine
-from ddenn.kernels.vectors import aligned, at, convert, fill, fma, load, padded, store, total
+from ddenn.kernels.vectors import aligned, at, convert, fill, fma, load, padded, prefetch, store, total
 from ddenn.networks.mlp.blocks import LANES, TILE, Blocks
 from ddenn.networks.mlp.layers import (
     Net,
@@ -81,6 +81,17 @@ def differ(a: np.ndarray, b: np.ndarray, start: int, stop: int) -> bool:
     return found
 
 
+@inline
+def _prefetch_block(blocks: Blocks, block: int) -> None:
+    """Blocks may be picked in no order that a cache could follow."""
+    outputs = blocks.slopes.shape[1]
+    for index in range(at(blocks.starts, block), at(blocks.starts, block + 1)):
+        prefetch(blocks.values, index * LANES)
+    for index in range(block * outputs, (block + 1) * outputs):
+        prefetch(blocks.slopes, index * LANES)
+        prefetch(blocks.goals, index * LANES)
+
+
 @kernel
 def refresh(net: Net, blocks: Blocks, picks: np.ndarray, memo: Memo, weights: np.ndarray) -> float:
     """The error of `weights` on the blocks in `picks`. Only units that differ from the memo's are computed."""
@@ -94,6 +105,7 @@ def refresh(net: Net, blocks: Blocks, picks: np.ndarray, memo: Memo, weights: np
         return memo.error[0]
     error = fill(0, np.float64, LANES)
     for place, block in enumerate(picks):
+        _prefetch_block(blocks, picks[min(place + 1, len(picks) - 1)])
         hidden_layer(blocks, block, weights, memo.units, count, net.activation)
         first = min(place, len(memo.hidden) - 1) * net.hidden
         for slot in range(count):

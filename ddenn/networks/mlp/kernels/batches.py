@@ -1,5 +1,6 @@
 """The rows on which an iteration scores its particles."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +31,11 @@ class Sampling:
         most = min(self.pool_rows, settings.focus_rows or rows)
         self.batch_rows = most if most < rows else None  # the most that an iteration scores, unless that is all
         self.focusing = most < self.pool_rows
+        self.pool_size = padded(self.pool_rows, LANES) // LANES  # in blocks
 
     def pool_blocks(self, run: int, iteration: int) -> np.ndarray:
         """A focused batch is drawn from whole blocks, since those are ready to be scored."""
-        count, of = (padded(rows, LANES) // LANES for rows in (self.pool_rows, self.rows))
-        return one_from_each_stretch(count, of, self.settings.seed, run, iteration)
+        return _pool_blocks(self.pool_size, padded(self.rows, LANES) // LANES, self.settings.seed, run, iteration)
 
     def draw(self, run: int, iteration: int, losses: np.ndarray) -> Batch | None:
         """`losses` are those of the pool's rows, and only a focused batch needs them."""
@@ -48,10 +49,13 @@ class Sampling:
             rows, losses = rows[rows < self.rows], losses[rows < self.rows]
         return by_error(rows, losses, size, *when)
 
-    def is_traced(self, iteration: int) -> bool:
-        """Measuring takes every row, which is far more than an iteration on a batch does, so those are traced less."""
+    def next_traced(self, iteration: int) -> int:
+        """The first iteration from this one on that the trace records.
+
+        Measuring takes every row, which is far more than an iteration on a batch does, so those are traced less.
+        """
         per_tenfold = 2 if self.batch_rows else 10
-        return not iteration or iteration == next_trace_point(iteration - 1, self.settings.iterations, per_tenfold)
+        return iteration and next_trace_point(iteration - 1, self.settings.iterations, per_tenfold)
 
     def save(self, batch: Batch | None) -> dict[str, np.ndarray]:
         rows, shares = np.zeros(self.batch_rows or 0, np.int64), np.zeros(self.batch_rows or 0)
@@ -69,6 +73,9 @@ def one_from_each_stretch(count: int, of: int, seed: int, run: int, iteration: i
     draws, edges = philox.uniform(count + 1, seed, run, iteration, streams.BATCH), np.arange(count + 1) * of // count
     # Some stretches are a row longer, so they start anywhere, which gives every row the same chance.
     return (edges[:-1] + (draws[1:] * (edges[1:] - edges[:-1])).astype(np.int64) + int(draws[0] * of)) % of
+
+
+_pool_blocks = lru_cache(1)(one_from_each_stretch)  # asked for twice in an iteration
 
 
 def by_error(pool: np.ndarray, losses: np.ndarray, count: int, seed: int, run: int, iteration: int) -> Batch:

@@ -1,8 +1,9 @@
-"""`--move centre` on ranks. Each probes around its own hidden units, and the leader moves the context.
+"""`--move centre` on ranks. Each probes around its own hidden units, and moves their centres.
 
-An iteration is one message to each rank and one back.
+The leader only says how many iterations to take. In each, the ranks trade what they have found twice among themselves.
 """
 
+import math
 import time
 
 import numpy as np
@@ -10,16 +11,26 @@ import numpy as np
 from ddenn.columns import Columns, stack
 from ddenn.engine.loop import ROUND_SECONDS
 from ddenn.engine.workers import RankGroup, Workers
+from ddenn.kernels import philox
 from ddenn.kernels.philox import KernelDraws
 from ddenn.kernels.vectors import aligned
+from ddenn.networks.mlp.blocks import LANES
 from ddenn.networks.mlp.kernels.batches import Batch
-from ddenn.networks.mlp.kernels.probes import buffers_for, find_pulls
+from ddenn.networks.mlp.kernels.probes import (
+    buffers_for,
+    draw_offsets,
+    find_pulls,
+    layout_for,
+    probes_for,
+    record_blocks,
+)
 from ddenn.networks.mlp.kernels.training import RowsWorker, Training
 from ddenn.optimisers.pso.centres import pair_offsets, probe_diversity
-from ddenn.optimisers.pso.grouping import places_of
-from ddenn.optimisers.pso.ranges import first_particles, weight_ranges
+from ddenn.optimisers.pso.grouping import collect, places_of
+from ddenn.optimisers.pso.ranges import first_particles, radius_at, weight_ranges
 from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.optimisers.pso.swarm import coefficients
+from ddenn.portions import portion
 
 
 def applies(settings: CPSOSettings) -> bool:
@@ -28,31 +39,72 @@ def applies(settings: CPSOSettings) -> bool:
 
 
 class CentreWorker(RowsWorker):
+    """Every rank has the whole context, and draws the same batches. Only a centre's host has its velocity."""
+
     def __init__(self, settings: CPSOSettings, training: Training, group: RankGroup) -> None:
         super().__init__(settings, training, group)
         network, pairs = training.network, settings.particles // 2
         self.ranges = weight_ranges(settings, network.size, network.output_weights)
         self.places = places_of(network.unit_groups(), network.size)
-        own, width = self.places[self.hosted], self.places.shape[1]
+        self._own, width = self.places[self.hosted], self.places.shape[1]
         # Each unit's group begins as the last one does, which is the longest.
-        self._reach = np.append(self.ranges.radius, 0)[self.places[-1]]
-        self._offsets, self._pulls = aligned((pairs, width), np.float32), aligned(own.shape, np.float32)
-        self._buffers = buffers_for(self.net, len(self.scoring.picks), pairs, len(own), width)
+        self.reach = np.append(self.ranges.radius, 0)[self.places[-1]]
+        self._probes, self._buffers = probes_for(self.net, pairs, width), buffers_for(self.net, pairs, width)
+        self._layout, self._pulls = layout_for(self.net, pairs), aligned(self._own.shape, np.float32)
+        self._records = aligned((self.blocks_scored, self._layout.length), np.float32)
+        # A rank's news is a row with its centres, and then its share of the losses.
+        self._pooled = self.sampling.pool_size if self.sampling.focusing else 0
+        self._first_loss = width * math.ceil(settings.parts / group.size)
+        self._news = np.zeros((group.size, self._first_loss + LANES * math.ceil(self._pooled / group.size)), np.float32)
+        in_order = np.argsort(self.places.ravel())[: network.size]
+        self._weights_in_news = self._in_news(settings.parts, width, 0)[in_order]
+        self._losses_in_news = self._in_news(self._pooled, LANES, self._first_loss)
 
-    def offsets(self, run: int, iteration: int) -> np.ndarray:
-        return pair_offsets(self.settings, len(self._reach), KernelDraws(self.settings.seed, run), iteration)
+    def _in_news(self, count: int, width: int, start: int) -> np.ndarray:
+        """The flat places of `count` rows that are dealt to the ranks, if each puts its own from column `start` on."""
+        places, size = np.arange(self._news.size).reshape(self._news.shape)[:, start:], self.group.size
+        shares = (portion(count, rank, size) for rank in range(size))
+        return np.concatenate([places[rank, : width * (own.stop - own.start)] for rank, own in enumerate(shares)])
 
-    def take_turns(
-        self, run: int, iteration: int, context: np.ndarray, batch: Batch | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The pulls on the hosted subswarms, and this rank's share of the losses by which the next batch is drawn."""
+    def begin(self, context: np.ndarray, velocity: np.ndarray, batch: Batch | None) -> None:
         self.hold(context)
-        if iteration:
-            self.use(batch, run, iteration)
-            np.multiply(self.offsets(run, iteration), self._reach, out=self._offsets)
-            own = self.places[self.hosted], self.hosted.start
-            find_pulls(*self.scoring, self._buffers, self.context, self._offsets, *own, self._pulls)
-        return self._pulls, self.losses(None, run, iteration + 1) if self.sampling.focusing else np.zeros(0)
+        self._velocity, self.batch = np.append(velocity, np.float32(0))[self._own], batch
+
+    def velocities(self) -> np.ndarray:
+        return self._velocity
+
+    def iterate(self, run: int, iterations: range) -> None:
+        (inertia, _, c2), most = coefficients(self.settings), self.settings.max_velocity
+        own_news = self._news[self.group.rank]
+        for iteration in iterations:
+            if iteration:
+                self._find_pulls(run, iteration)
+                self._velocity = inertia * self._velocity + c2 * self._pulls
+                self._velocity = self._velocity.clip(-most, most) if most else self._velocity
+            centres = self.context.take(self._own)
+            own_news[: centres.size] = (centres + self._velocity).ravel()
+            if self._pooled:  # the next batch is drawn by the misses before the context moves, which saves a message
+                losses = self.losses(None, run, iteration + 1)
+                own_news[self._first_loss :][: len(losses)] = losses
+            self.group.share_rows(self._news)
+            self.hold(self._news.take(self._weights_in_news))
+            self.batch = self.sampling.draw(run, iteration + 1, self._news.take(self._losses_in_news))
+
+    def _find_pulls(self, run: int, iteration: int) -> None:
+        """Each rank takes some of the rows through the context and the offsets, and then all through its own units."""
+        when = radius_at(self.settings, iteration), philox.key(self.settings.seed), run, iteration
+        draw_offsets(self.net, self._probes, self.reach, *when)
+        records = self._records[: math.ceil(len(self.batch.rows) / LANES)] if self.batch else self._records
+        own = portion(len(records), self.group.rank, self.group.size)
+        if own.start < own.stop:
+            blocks, first = self.training.blocks, own.start
+            if self.batch:
+                rows = slice(own.start * LANES, own.stop * LANES)
+                blocks, first = self.packed(Batch(self.batch.rows[rows], self.batch.shares[rows])), 0
+            record_blocks(self.net, blocks, first, self.context, self._probes, self._layout, records[own])
+        self.group.share_rows(records)
+        hosted = self._own, self.hosted.start, self._pulls
+        find_pulls(self.net, self._layout, records, self.context, self._probes, self._buffers, *hosted)
 
 
 class CentreSearch:
@@ -62,18 +114,19 @@ class CentreSearch:
     def __init__(self, workers: Workers[CentreWorker]) -> None:
         self.workers, self.worker, self.settings = workers, workers.own, workers.own.settings
         self.run, self.iteration = 0, self.settings.iterations + 1
-        self._slots = np.argsort(self.worker.places.ravel())[: self.worker.training.network.size]
+        self._size = self.worker.training.network.size
+        self._stride = 1  # the iterations of one command, which should take half a round at most
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         self.run, starts = int(runs[0]), self.worker.training.starts
         if saved:
-            self.iteration, self.batch = int(saved["iteration"][0]), self.worker.sampling.restore(saved, 0)
-            self.context, self.velocity = saved["context"][0].copy(), saved["velocity"][0].copy()
+            self.iteration, batch = int(saved["iteration"][0]), self.worker.sampling.restore(saved, 0)
+            self.workers.tell(CentreWorker.begin, saved["context"][0], saved["velocity"][0], batch)
             return
         if not len(starts):
             starts = first_particles(self.worker.ranges, 1, KernelDraws(self.settings.seed, self.run))[0]
-        self.iteration, self.batch = 0, None
-        self.context, self.velocity = starts[0].astype(np.float32), np.zeros(starts.shape[1], np.float32)
+        self.iteration = 0
+        self.workers.tell(CentreWorker.begin, starts[0].astype(np.float32), np.zeros(self._size, np.float32), None)
 
     def iterations(self) -> np.ndarray:
         return np.array([self.iteration] if self.iteration <= self.settings.iterations else [], np.int64)
@@ -82,34 +135,35 @@ class CentreSearch:
         started = time.perf_counter()
         observed: list[Columns] = []
         while len(self.iterations()) and time.perf_counter() - started < (patience if observed else ROUND_SECONDS):
-            self._iterate()
-            if self.worker.sampling.is_traced(self.iteration):
-                observed.append(self._observe())
-            self.iteration += 1
+            traced, before = self.worker.sampling.next_traced(self.iteration), time.perf_counter()
+            iterations = range(self.iteration, min(self.iteration + self._stride, traced + 1))
+            self.workers.tell(CentreWorker.iterate, self.run, iterations)
+            affordable = ROUND_SECONDS / 2 * len(iterations) / (time.perf_counter() - before)
+            self.iteration, self._stride = iterations.stop, max(1, min(int(affordable), 4 * self._stride))
+            if iterations[-1] == traced:
+                observed.append(self._observe(traced))
         return stack(observed)
 
-    def _iterate(self) -> None:
-        replies = self.workers.ask(CentreWorker.take_turns, self.run, self.iteration, self.context, self.batch)
-        pulls, losses = map(np.concatenate, zip(*replies, strict=True))
-        # The next batch is drawn by the misses of the context before it moves, which saves a second message.
-        self.batch = self.worker.sampling.draw(self.run, self.iteration + 1, losses)
-        if self.iteration:
-            (inertia, _, c2), most = coefficients(self.settings), self.settings.max_velocity or np.inf
-            self.velocity = (inertia * self.velocity + c2 * pulls.ravel()[self._slots]).clip(-most, most)
-            self.context = self.context + self.velocity
-
-    def _observe(self) -> Columns:
-        offsets = self.worker.offsets(self.run, self.iteration)
+    def _observe(self, iteration: int) -> Columns:
+        draws = KernelDraws(self.settings.seed, self.run)
+        offsets = pair_offsets(self.settings, len(self.worker.reach), draws, iteration)
         row = {
             "run": self.run,
-            "iteration": self.iteration,
-            "evaluations": self.settings.evaluations_after(self.iteration),
-            "finished": self.iteration == self.settings.iterations,
-            "weights": self.context,
+            "iteration": iteration,
+            "evaluations": self.settings.evaluations_after(iteration),
+            "finished": iteration == self.settings.iterations,
+            "weights": self.worker.context[: self._size],
             "diversity": probe_diversity(offsets, self.worker.places, self.worker.ranges),
         }
         return {name: np.array([value]) for name, value in row.items()}
 
     def save(self) -> Columns:
-        row = {"run": self.run, "iteration": self.iteration, "context": self.context, "velocity": self.velocity}
-        return {name: np.array([value]) for name, value in (row | self.worker.sampling.save(self.batch)).items()}
+        dealt = np.concatenate(self.workers.ask(CentreWorker.velocities))
+        row = {
+            "run": self.run,
+            "iteration": self.iteration,
+            "context": self.worker.context[: self._size],
+            "velocity": collect(self.worker.places, dealt[:, None], self._size)[0],
+            **self.worker.sampling.save(self.worker.batch),
+        }
+        return {name: np.array([value]) for name, value in row.items()}

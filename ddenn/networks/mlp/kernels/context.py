@@ -145,7 +145,7 @@ class ContextSearch:
 
     def _end_iteration(self, run: _Run) -> list[Columns]:
         settings, done = self.settings, run.iteration
-        observed = [self._observe(run)] if self.sampling.is_traced(done) else []
+        observed = [self._observe(run)] if done == self.sampling.next_traced(done) else []
         run.iteration, run.turn = done + 1, 0
         if done == settings.iterations:
             self.flight.remove(run)

@@ -10,7 +10,7 @@ from ddenn.networks.mlp.kernels import turns
 from ddenn.networks.mlp.kernels.batches import Batch
 from ddenn.networks.mlp.kernels.grouping import Parts, parts_for
 from ddenn.networks.mlp.kernels.particles import Moment, Swarms, constants_for
-from ddenn.networks.mlp.kernels.training import RowsWorker, Training
+from ddenn.networks.mlp.kernels.training import RowsWorker, Scoring, Training
 from ddenn.networks.mlp.scorer import forget, memo_for
 from ddenn.optimisers.pso.settings import CPSOSettings
 
@@ -28,6 +28,9 @@ class SwarmWorker(RowsWorker):
     def __init__(self, settings: CPSOSettings, training: Training, group: RankGroup) -> None:
         super().__init__(settings, training, group)
         self.constants = constants_for(settings)
+        blocks = self.blocks_scored
+        self.scoring = Scoring(self.net, training.blocks, np.arange(blocks), memo_for(self.net, blocks))
+        self._packed_for = -1, -1
         self.first_parts = parts = parts_for(settings, training.network, 0, 0)
         width, most_units = parts.places.shape[1], int(np.diff(parts.spans[:, :2]).max())
         most_units = self.net.hidden if settings.grouping == "random" else most_units
@@ -57,6 +60,12 @@ class SwarmWorker(RowsWorker):
     def _held(self) -> np.ndarray:
         return self.context[: self.training.network.size].copy()
 
+    def _use(self, batch: Batch, run: int, iteration: int) -> None:
+        if self._packed_for != (run, iteration):
+            self._packed_for, blocks = (run, iteration), self.packed(batch)
+            self.scoring = self.scoring._replace(blocks=blocks, picks=np.arange(len(blocks.shares)))
+            forget(self.scoring.memo)
+
     def _recall_memo(self, run: int) -> None:
         """With a memo for each run in flight, a turn computes only the units that changed since that run's last."""
         place = list(self.runs).index(run) % max(1, _MOST_MEMO_BYTES // self.scoring.memo.hidden.nbytes)
@@ -69,7 +78,7 @@ class SwarmWorker(RowsWorker):
         if request is None:
             return None
         if request.batch:
-            self.use(request.batch, request.moment.run, request.moment.iteration)
+            self._use(request.batch, request.moment.run, request.moment.iteration)
         else:
             self._recall_memo(request.moment.run)
         (parts, swarms), errors = self.runs[request.moment.run], np.zeros(len(self.proposals))

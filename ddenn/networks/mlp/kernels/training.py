@@ -45,9 +45,7 @@ class RowsWorker:
         self.context = weight_vectors(self.net)
         rows = self.sampling.batch_rows
         self.room = room_for(training.source, rows) if rows and training.source else None
-        blocks = padded(rows or len(training.order), LANES) // LANES
-        self.scoring = Scoring(self.net, training.blocks, np.arange(blocks), memo_for(self.net, blocks))
-        self._packed_for = -1, -1
+        self.blocks_scored = padded(rows or len(training.order), LANES) // LANES  # in an iteration, at most
         if self.sampling.focusing:
             self._pool = memo_for(self.net, len(training.blocks.shares), keep_hidden=False)
 
@@ -65,10 +63,7 @@ class RowsWorker:
         refresh(self.net, self.training.blocks, picks, self._pool, self.hold(context))
         return self._pool.losses[: len(picks)].ravel()
 
-    def use(self, batch: Batch | None, run: int, iteration: int) -> None:
-        if batch and self._packed_for != (run, iteration):
-            assert self.training.source
-            self._packed_for = run, iteration
-            blocks = pack(self.training.source, self.training.order[batch.rows], batch.shares, self.room)
-            self.scoring = self.scoring._replace(blocks=blocks, picks=np.arange(len(blocks.shares)))
-            forget(self.scoring.memo)
+    def packed(self, batch: Batch) -> Blocks:
+        """These stay as they are until the next call."""
+        assert self.training.source
+        return pack(self.training.source, self.training.order[batch.rows], batch.shares, self.room)

@@ -146,7 +146,7 @@ def evolve(
     going = True
     while in_hand or (going and visited < runs):
         # Once half the lanes are idle, it is better to fetch the migrants that have come meanwhile.
-        going = taken < budget and (budget == UNLIMITED or 2 * in_hand >= most_in_hand)
+        going = bool(taken < budget and (budget == UNLIMITED or 2 * in_hand >= most_in_hand))
         count = kept = place = np.int64(0)
         while place < in_hand or (going and kept < batch and visited < runs):
             if place < in_hand:
