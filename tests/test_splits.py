@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from sklearn import config_context
+from sklearn.model_selection import GroupKFold, cross_val_score
 
 import ddenn
 from ddenn.data.options import DataOptions
@@ -70,7 +72,7 @@ def test_test_and_validation_rows_are_other_groups_and_the_column_is_no_input(sp
     voices = [set(x[:, 1]) for x in (test.test_x, validation.test_x, validation.train_x)]
     assert list(map(len, voices)) == [2, 2, 6] and len(set.union(*voices)) == 10
     assert [column.name for column in test.encoder.columns] == ["row", "voice"]
-    assert test.test_origin == "held out: whole groups by 'speaker', about 20% of speech.csv"
+    assert test.test_origin == "held out: some whole 'speaker' groups of speech.csv"
     assert test.train.groups.tolist() == np.repeat(np.arange(8), 12).tolist()
 
 
@@ -99,7 +101,7 @@ def test_the_digest_covers_who_is_grouped_with_whom_but_not_their_names(tmp_path
     [
         ("aabb", "xyxy", {"groups": "speakr"}, "did you mean 'Speaker'"),
         ("aabb", "xyxy", {"groups": "word"}, "--groups names the target"),
-        ("aaaa", "xyxy", {"groups": "speaker"}, "two groups or more"),
+        ("aaaa", "xyxy", {"groups": "speaker"}, "only one is left to split"),
         ("aabb", "xxyy", {"groups": "speaker"}, "no group to hold out"),
         (["a", "", "b", "b"], "xyxy", {"groups": "speaker"}, "line 3 has no value in 'Speaker'"),
         ("abcde", "xxxxy", {"time_order": True}, "may be in order of class"),
@@ -146,9 +148,12 @@ def test_cross_validation_keeps_groups_whole_in_a_sample_of_the_rows(speech, fol
     assert fold_rows and all(not set(train[:, 1]) & set(held[:, 1]) for train, held in fold_rows)
 
 
+@pytest.mark.filterwarnings("ignore:the model does not beat")
 def test_estimators_take_groups_and_time_order(fold_rows):
     x, y = np.arange(60)[:, None] // 6, np.arange(60) % 2
-    ddenn.PiSigmaClassifier(**QUICK).fit(x, y, groups=[f"s{row // 6}" for row in range(60)])
+    with config_context(enable_metadata_routing=True):
+        speakers = {"groups": [f"s{row // 6}" for row in range(60)]}
+        cross_val_score(ddenn.PiSigmaClassifier(**QUICK), x, y, cv=GroupKFold(2), params=speakers)
     assert fold_rows and all(not set(train.flat) & set(held.flat) for train, held in fold_rows)
     fold_rows.clear()
     ddenn.PiSigmaClassifier(time_order=True, sample_rows=40, **QUICK).fit(x, y)

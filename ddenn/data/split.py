@@ -81,7 +81,8 @@ def _places_in_line(rows: Rows, seed: int, purpose: str) -> np.ndarray:
     count = group.max() + 1
     if count < 2:
         raise InputError(
-            "a split by --groups needs two groups or more, and the rows that are left to split are all of one group"
+            "--groups needs more groups: the test rows, --validation and a choice made in training (of a penalty or "
+            "a circuit) each set some aside, and only one is left to split"
             if rows.groups is not None
             else "a split by --time-order needs two rows or more"
         )
@@ -140,7 +141,7 @@ def validation_origin(options: DataOptions) -> str:
 
 
 def part_in_words(options: DataOptions, share: float) -> str:
-    """Which rows `hold_out` takes, as in "the last 20%"."""
+    """Which rows `hold_out` takes, as in "the last 20%". Groups may be far from `share`, so it is left out."""
     if options.groups is None:
         return f"{'the last' if options.time_order else 'a stratified'} {100 * share:g}%"
-    return f"{'the last' if options.time_order else 'whole'} groups by {options.groups!r}, about {100 * share:g}%"
+    return f"{'the last' if options.time_order else 'some'} whole {options.groups!r} groups"

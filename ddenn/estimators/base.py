@@ -31,6 +31,8 @@ _CALIBRATION_ROWS = 5000
 class Classifier(ClassifierMixin, BaseEstimator):
     """A subclass gets its parameters from `with_parameters`, and writes `_input_form` and `_train`."""
 
+    # Where scikit-learn routes a splitter's groups, `fit` gets them too. Without this line, that would be an error.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _defaults: ClassVar[dict[str, Any]]
     network_: Any
     weights_: np.ndarray
