@@ -15,7 +15,7 @@ from ddenn.networks.threshold.kernels.breeding import TERMS
 from ddenn.networks.threshold.trainer import DDETrainer
 from ddenn.optimisers.de.adaptation import ADAPTATIONS
 from ddenn.optimisers.de.archive import Archive
-from ddenn.optimisers.de.boundaries import BOUNDARIES, Strays
+from ddenn.optimisers.de.boundaries import BOUNDARIES, OutOfBounds
 from ddenn.optimisers.de.migration import TOPOLOGIES, migrate
 from ddenn.optimisers.de.mutations import MUTATIONS
 from ddenn.optimisers.settings import Start
@@ -139,8 +139,8 @@ def test_any_options_stay_in_bounds_keep_the_best_and_can_be_restored(chosen):
 )
 def test_each_rule_at_a_bound(rule, expected):
     each = np.ones(3)
-    strays = Strays(np.array([13.0, -3, 23]), 0 * each, 10 * each, each < 0, 6 * each, lambda: np.arange(1, 4))
-    assert BOUNDARIES[rule](strays).tolist() == expected
+    components = OutOfBounds(np.array([13.0, -3, 23]), 0 * each, 10 * each, each < 0, 6 * each, lambda: np.arange(1, 4))
+    assert BOUNDARIES[rule](components).tolist() == expected
 
 
 def origins_after_migration(generation=1, **chosen):

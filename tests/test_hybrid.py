@@ -89,8 +89,8 @@ def test_six_printed_digits_do_not_stop_the_descent():
 
 @schedules
 def test_an_optimum_on_the_bounds_is_met_exactly(schedule):
-    """Three variables press against their bounds, where the others' best values are known in closed form."""
-    high = OPTIMUM + [-1, -1, -1, 9, 9, 9]
+    """Three bounds cut the free optimum off, and bounded least squares gives the exact answer."""
+    high = OPTIMUM + np.repeat([-1, 9], 3)
     hessian = ROTATION * np.logspace(0, 4, SIZE) @ ROTATION.T
     root = np.linalg.cholesky(hessian).T
     exact = lsq_linear(root, root @ OPTIMUM, (-5, high), method="bvls").x

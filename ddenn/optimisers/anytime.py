@@ -20,7 +20,10 @@ class AnytimeSearch(Protocol):
 
     best: np.ndarray  # the run's result so far
     error: float  # its single error, which under noise is a mean; infinite until a finite error has been told
-    restarts: int  # how often a search has been begun anew, for the trace
+
+    @property
+    def restarts(self) -> int:
+        """How often a search has been begun anew, for the trace."""
 
     def warm_start(self, points: np.ndarray, scores: Scores) -> None:
         """Takes evaluations that were made earlier. It is called before the first ask, or never."""

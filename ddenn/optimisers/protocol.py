@@ -27,8 +27,8 @@ class Space(NamedTuple):
         return len(self.low)
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
-        """The allowed points that are nearest to `points`. Halves round to even."""
-        return np.where(self.integer, np.rint(points), points).clip(self.low, self.high)
+        """The allowed points that are nearest to `points`. Halves round to even, and zero is never -0.0."""
+        return np.where(self.integer, np.rint(points), points).clip(self.low, self.high) + 0.0
 
 
 class Optimiser(Protocol):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Strays(NamedTuple):
+class OutOfBounds(NamedTuple):
     """The components that are out of bounds, with an entry for each in every array."""
 
     value: np.ndarray
@@ -17,30 +17,30 @@ class Strays(NamedTuple):
     anywhere: Callable[[], np.ndarray]  # draws values evenly from within the bounds
 
 
-def wrap(s: Strays) -> np.ndarray:
+def wrap(out: OutOfBounds) -> np.ndarray:
     """The paper's sign(u) (|u| mod 32), measured from the middle of the range."""
-    middle = np.where(s.integer, np.ceil((s.low + s.high) / 2), (s.low + s.high) / 2)
-    return middle + np.fmod(s.value - middle, np.where(middle > s.low, middle - s.low, 1))
+    middle = np.where(out.integer, np.ceil((out.low + out.high) / 2), (out.low + out.high) / 2)
+    return middle + np.fmod(out.value - middle, np.where(middle > out.low, middle - out.low, 1))
 
 
-def clip(s: Strays) -> np.ndarray:
-    return s.value.clip(s.low, s.high)
+def clip(out: OutOfBounds) -> np.ndarray:
+    return out.value.clip(out.low, out.high)
 
 
-def reflect(s: Strays) -> np.ndarray:
-    width = np.where(s.high > s.low, s.high - s.low, 1)
-    return s.low + width - np.abs(np.mod(s.value - s.low, 2 * width) - width)
+def reflect(out: OutOfBounds) -> np.ndarray:
+    width = np.where(out.high > out.low, out.high - out.low, 1)
+    return out.low + width - np.abs(np.mod(out.value - out.low, 2 * width) - width)
 
 
-def redraw(s: Strays) -> np.ndarray:
-    return s.anywhere()
+def redraw(out: OutOfBounds) -> np.ndarray:
+    return out.anywhere()
 
 
-def midpoint(s: Strays) -> np.ndarray:
+def midpoint(out: OutOfBounds) -> np.ndarray:
     """Halfway from the parent to the bound, as in SHADE. An integer rounds towards the bound, to reach it."""
-    bound = clip(s)
-    left = (s.parent - bound) / 2
-    return bound + np.where(s.integer, np.trunc(left), left)
+    bound = clip(out)
+    left = (out.parent - bound) / 2
+    return bound + np.where(out.integer, np.trunc(left), left)
 
 
 BOUNDARIES = {rule.__name__: rule for rule in (wrap, clip, reflect, redraw, midpoint)}

@@ -1,24 +1,29 @@
 """Differential evolution on islands (Epitropakis, Plagianakos and Vrahatis 2006, section 3), in plain numpy."""
 
+import inspect
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ddenn.errors import InputError
+from ddenn.optimisers import comparison
 from ddenn.optimisers.de.adaptation import ADAPTATIONS
 from ddenn.optimisers.de.archive import Archive
-from ddenn.optimisers.de.boundaries import BOUNDARIES, Strays
-from ddenn.optimisers.de.crossover import along_principal_axes, binomial
+from ddenn.optimisers.de.boundaries import BOUNDARIES, OutOfBounds
 from ddenn.optimisers.de.migration import migrate
 from ddenn.optimisers.de.mutations import MUTATIONS, Parents, distinct_others
-from ddenn.optimisers.de.own_strategy import own_trials
 from ddenn.optimisers.de.settings import DDESettings
-from ddenn.optimisers.de.sizes import collapsed, population_at
 from ddenn.optimisers.protocol import Space
-from ddenn.streams import ADAPT, BREED, REDRAW, START, Draws, NumpyDraws, fractions
+from ddenn.streams import ADAPT, BREED, CUSTOM, REDRAW, START, Draws, NumpyDraws, fractions
+from ddenn.user_code import UserFunction, failure_of
 
 # Streams for the draws of the options, each with room for every island's number.
 _PBEST, _ARCHIVE_IN, _ARCHIVE_OUT, _CROSSOVER = (ADAPT + (purpose << 24) for purpose in range(1, 5))
+_NODES = 16  # the paper's cluster
+_ALL_BUT_EQUAL = 1e-12  # of the errors' size: a few thousand times the rounding of a float
+_HOPELESS = 0.01
 
 
 class DifferentialEvolution:
@@ -85,13 +90,13 @@ class DifferentialEvolution:
         trials = self.ask().reshape(self.members.shape)
         if np.shape(errors) != (count := self.errors.size,):
             raise ValueError(f"expected an error for each of {count} candidates, not the shape {np.shape(errors)}")
-        errors = np.where(np.isfinite(errors), errors, np.inf).reshape(self.errors.shape)
+        errors = comparison.as_errors(errors).reshape(self.errors.shape)
         if self.iteration and (self.archive or self.adaptation.state):
             self._learn(errors)
-        wins = errors <= self.errors
+        wins = comparison.accepts(errors, self.errors)
         self.members[wins], self.errors[wins] = trials[wins], errors[wins]
-        leader = np.unravel_index(self.errors.argmin(), errors.shape)
-        if self.errors[leader] <= self.error:
+        leader = np.unravel_index(comparison.best(self.errors), errors.shape)
+        if comparison.accepts(self.errors[leader], self.error):
             self.best, self.error = self.members[leader].copy(), float(self.errors[leader])
         self._trials, self._told = None, True
         self.iteration, self.evaluations = self.iteration + 1, self.evaluations + errors.size
@@ -99,11 +104,11 @@ class DifferentialEvolution:
     def _between_generations(self) -> None:
         self._told = False
         self.migrations += migrate(self.members, self.errors, self.settings, self.draws, self.iteration - 1)
-        if (population := population_at(self.settings, self.iteration, self.evaluations)) < self.errors.shape[1]:
-            kept = self.errors.argsort(axis=1, kind="stable")[:, :population]
+        if (population := _population_at(self.settings, self.iteration, self.evaluations)) < self.errors.shape[1]:
+            kept = comparison.ranking(self.errors)[:, :population]
             self.members, self.errors = self.members[self._islands, kept], self.errors[self._islands, kept]
             self.adaptation.keep(kept)
-        if self.settings.restart and (islands := collapsed(self.errors, self.error)).any():
+        if self.settings.restart and (islands := _collapsed(self.errors, self.error)).any():
             self.members[islands], self.errors[islands] = self._anywhere(START, population)[islands], np.inf
             self.adaptation.forget(islands)
             if self.archive:
@@ -113,7 +118,7 @@ class DifferentialEvolution:
         """Mutation and crossover."""
         settings, own = self.settings, self.members
         if settings.strategy not in MUTATIONS:
-            return own_trials(settings.strategy, own, self.errors, self.draws, self.iteration)
+            return _own_trials(settings.strategy, own, self.errors, self.draws, self.iteration)
         (islands, population, size), (formula, donors) = own.shape, MUTATIONS[settings.strategy]
         words = self.draws.words(donors * population + (population * size + 1) // 2, self.iteration, BREED, islands)
         picks = distinct_others(words[:, : donors * population].reshape(islands, donors, population))
@@ -121,7 +126,9 @@ class DifferentialEvolution:
         if self.archive:
             others[-1] = self.archive.mix_into(others[-1], self._fractions(_ARCHIVE_OUT, 1)[0])
         f, cr = np.asarray(self._f)[..., None], np.asarray(self._cr)[..., None]
-        mutants = formula(Parents(own, self._members(self.errors.argmin(axis=1)[:, None]), others, f, self._pbest))
+        mutants = formula(
+            Parents(own, self._members(comparison.best(self.errors, axis=1)[:, None]), others, f, self._pbest)
+        )
 
         chances = words[:, donors * population :].view(np.uint16)[:, : population * size].reshape(own.shape)
         taken = (chances >> 1) < np.rint(cr * 2**15).astype(np.uint16)
@@ -129,9 +136,9 @@ class DifferentialEvolution:
             forced, rotated = self._fractions(_CROSSOVER, 2)[..., None]
             taken |= (forced * size).astype(np.intp) == np.arange(size)
             if settings.rotation:
-                turned = along_principal_axes(own, mutants, taken, np.maximum(self.space.high - self.space.low, 1e-300))
-                return np.where(rotated < settings.rotation, turned, binomial(own, mutants, taken))
-        return binomial(own, mutants, taken)
+                turned = _along_principal_axes(own, mutants, taken, self.space)
+                return np.where(rotated < settings.rotation, turned, np.where(taken, mutants, own))
+        return np.where(taken, mutants, own)
 
     def _confine(self, trials: np.ndarray) -> np.ndarray:
         """Rounds the integers, and brings what has left its bounds back within them."""
@@ -140,13 +147,13 @@ class DifferentialEvolution:
         outside = np.flatnonzero((trials < self.space.low) | (trials > self.space.high))
         if len(outside):
             bounds = Space._make(array[outside % self.space.size] for array in self.space)
-            strays = Strays(
+            components = OutOfBounds(
                 trials.take(outside),
                 *bounds,
                 self.members.take(outside),
                 lambda: self._anywhere(REDRAW, trials.shape[1]).take(outside),
             )
-            trials.put(outside, bounds.nearest(BOUNDARIES[self.settings.boundary](strays)))
+            trials.put(outside, bounds.nearest(BOUNDARIES[self.settings.boundary](components)))
         return trials
 
     def _learn(self, errors: np.ndarray) -> None:
@@ -164,7 +171,7 @@ class DifferentialEvolution:
     def _pbest(self) -> np.ndarray:
         few = max(2, round(self.settings.pbest * self.errors.shape[1]))
         places = (self._fractions(_PBEST, 1)[0] * few).astype(np.intp)
-        return self._members(self.errors.argsort(axis=1, kind="stable")[self._islands, places])
+        return self._members(comparison.ranking(self.errors)[self._islands, places])
 
     def _fractions(self, stream: int, count: int) -> np.ndarray:
         """`count` arrays with a random fraction for each member."""
@@ -177,7 +184,7 @@ class DifferentialEvolution:
         (low, high, integer), islands = self.space, self.settings.islands
         words = self.draws.words(population * len(low), self.iteration, stream, islands)
         offsets = words.reshape(islands, population, -1) * 2.0**-32 * (high - low + integer)
-        return np.minimum(low + np.where(integer, np.floor(offsets), offsets), high)
+        return np.minimum(low + np.where(integer, np.floor(offsets), offsets), high) + 0.0
 
     def observe(self) -> dict[str, Any]:
         spread = np.linalg.norm(self.members - self.members.mean(axis=1, keepdims=True), axis=2).mean()
@@ -206,3 +213,58 @@ class DifferentialEvolution:
     def _option_arrays(self) -> dict[str, np.ndarray]:
         archive = {"archive": self.archive.points, "archive_count": self.archive.count} if self.archive else {}
         return self.adaptation.state | archive
+
+
+def _population_at(settings: DDESettings, iteration: int, evaluations: int) -> int:
+    """It falls evenly with the evaluations spent, or with the generations if there is no budget of evaluations."""
+    first, last = settings.population, settings.final_population
+    if last is None:
+        return first
+    spent = max(iteration / settings.iterations, evaluations / (settings.evaluations or math.inf))
+    # If both ends are multiples of 16, so is every size between, and 2, 4, 8 or 16 ranks share a generation evenly.
+    step = math.gcd(first, last, _NODES)
+    return first - step * round(min(spent, 1) * (first - last) / step)
+
+
+def _collapsed(errors: np.ndarray, best: float) -> np.ndarray:
+    """Which islands have errors that are all but equal, or that differ by little beside their distance from `best`."""
+    lowest = errors.min(axis=1)
+    behind = lowest - best if best < math.inf else 0
+    return errors.max(axis=1) <= lowest + np.maximum(_ALL_BUT_EQUAL * np.abs(lowest), _HOPELESS * behind)
+
+
+def _along_principal_axes(own: np.ndarray, mutants: np.ndarray, taken: np.ndarray, space: Space) -> np.ndarray:
+    """Crossover in the eigenvectors of the members' covariance, which suits coupled variables (Guo and Yang 2015).
+
+    Variables are measured in the widths of their ranges, so that their units do not matter.
+    """
+    widths = np.maximum(space.high - space.low, 1e-300)
+    # The mean of equal values may differ from them in its last digit, which is no spread of a fixed variable.
+    centred = np.where(space.high > space.low, own - own.mean(axis=1, keepdims=True), 0) / widths
+    axes = np.linalg.eigh(centred.swapaxes(1, 2) @ centred).eigenvectors
+    steps = ((mutants - own) / widths) @ axes
+    return own + ((steps * taken) @ axes.swapaxes(1, 2)) * widths
+
+
+def _own_trials(strategy: str, members: np.ndarray, errors: np.ndarray, draws: Draws, generation: int) -> np.ndarray:
+    """Calls `strategy(candidate, population, rng)` for each member. As in SciPy, row 0 is the island's best."""
+    assert isinstance(strategy, UserFunction)
+    function, trials = strategy.load(), np.empty_like(members)
+    try:  # SciPy passes `rng` by name, but a third parameter of any name will do
+        by_name = bool(inspect.signature(function).bind(0, members, rng=None))
+    except (TypeError, ValueError):
+        by_name = False
+    for island, best in enumerate(comparison.best(errors, axis=1)):
+        order = np.arange(members.shape[1])
+        order[[0, best]] = best, 0
+        rng = draws.generator(generation, CUSTOM + island)
+        for candidate, member in enumerate(order):
+            try:
+                given = candidate, members[island, order]
+                trial = np.asarray(function(*given, rng=rng) if by_name else function(*given, rng), np.float64)
+            except Exception as error:
+                raise failure_of(error, "the strategy", f"for candidate {candidate} of island {island}") from error
+            if trial.shape != members.shape[2:] or not np.isfinite(trial).all():
+                raise InputError(f"the strategy must give {members.shape[2]} finite numbers, but gave {trial!r}")
+            trials[island, member] = trial
+    return trials

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ddenn.optimisers import comparison
 from ddenn.streams import COINS, VICTIM, Draws
 
 if TYPE_CHECKING:
@@ -38,15 +39,17 @@ def migrate(
     coins, choices = draws.words(2 * islands, generation, COINS).reshape(2, islands).tolist()
     arrivals: dict[int, list[tuple[float, np.ndarray]]] = {}
     for island in [island for island, coin in enumerate(coins) if coin < int(settings.phi * 2**32)]:
-        leaving = errors[island].argsort(kind="stable")[: settings.migrants]
+        leaving = comparison.ranking(errors[island])[: settings.migrants]
         migrants = [(errors[island, member], members[island, member].copy()) for member in leaving]
         for receiver in TOPOLOGIES[settings.migration](island, islands, choices[island] / 2**32):
             arrivals.setdefault(receiver, []).extend(migrants)
             sent[island] += len(migrants)
     for island, migrants in arrivals.items():
         places = list(range(population))
-        del places[errors[island].argmin()]
-        taken = sorted(migrants, key=lambda migrant: migrant[0])[: len(places)]
+        del places[comparison.best(errors[island])]
+        taken = [
+            migrants[place] for place in comparison.ranking(np.array([error for error, _ in migrants]))[: len(places)]
+        ]
         for migrant, word in zip(taken, draws.words(len(taken), generation, VICTIM + island)[0].tolist(), strict=True):
             victim = places.pop(word * len(places) >> 32)
             errors[island, victim], members[island, victim] = migrant

@@ -18,7 +18,8 @@ class Box:
         space = formulation.space
         self.free = np.flatnonzero(space.high > space.low)
         self.size = len(self.free)
-        self._low, self._high, self.integer = (array[self.free] for array in space)
+        self._low, self._high = space.low[self.free] + 0.0, space.high[self.free] + 0.0  # never -0.0
+        self.integer = space.integer[self.free]
         self.unordered = formulation.unordered[self.free] if len(formulation.unordered) else np.zeros(self.size, bool)
         self.widths = self._high - self._low  # in the units of the space
         self._origin, self._constants = np.clip(0.0, self._low, self._high), space.low + 0.0

@@ -8,6 +8,7 @@ from ddenn.optimisers.comparison import Formulation
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.hybrid import additive, covariance, descent
 from ddenn.optimisers.hybrid.additive import Additive
+from ddenn.optimisers.hybrid.box import Box
 from ddenn.optimisers.hybrid.covariance import Covariance
 from ddenn.optimisers.hybrid.descent import Descent
 from ddenn.optimisers.hybrid.evolution import Evolution
@@ -39,8 +40,9 @@ def hybrid_search(
     settings: DDESettings,
     draws: Draws,
     parts: Callable[[Run], Sequence[Part]] = default_parts,
+    box: Box | None = None,
 ) -> Portfolio:
-    run = Run(formulation, settings, draws)
+    run = Run(formulation, settings, draws, box)
     if formulation.noisy and not settings.asynchronous:
         run.reserved = RUNNERS
         run.most_points = max(run.most_points, run.whole_rounds(2 * RUNNERS))

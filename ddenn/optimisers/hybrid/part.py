@@ -1,6 +1,6 @@
 """What a part of the hybrid search is, and what it may know. All points here are points of the `Box`."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,13 +41,12 @@ class Batch(NamedTuple):
 class Run:
     """What all parts of one run share. Only the portfolio changes it."""
 
-    def __init__(self, formulation: Formulation, settings: DDESettings, draws: Draws) -> None:
-        self.formulation, self.box = formulation, Box(formulation)
+    def __init__(self, formulation: Formulation, settings: DDESettings, draws: Draws, box: Box | None = None) -> None:
+        self.formulation, self.box = formulation, box or Box(formulation)
         self.parallel, self.asynchronous = settings.parallel, settings.asynchronous
         self.rng = draws.generator(0, START)
         self.most_points = self.whole_rounds(min(_MOST_POINTS, _MOST_VALUES / formulation.space.size))  # in a round
         self.reserved = 0  # places in each round that go to scoring the leaders again
-        self.repair: Callable[[np.ndarray], np.ndarray] | None = None  # may be set; it moves movable parts' points
         self.evaluations = 0  # told so far, with those of a warm start
         self.best: Batch | None = None  # one row, once an error below infinity has been told
         self.error = np.inf  # of `best`

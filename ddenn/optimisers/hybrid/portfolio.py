@@ -7,12 +7,16 @@ import numpy as np
 
 from ddenn.optimisers import comparison
 from ddenn.optimisers.comparison import Scores
+from ddenn.optimisers.hybrid.box import Box
 from ddenn.optimisers.hybrid.part import URGENT, Batch, Part, Run
-from ddenn.optimisers.hybrid.stragglers import Stragglers
 from ddenn.optimisers.hybrid.visited import Visited
 
 _REWARD = 3.0  # multiplies the claim of the part that last improved the best point
 _ALL_BUT_EQUAL = 1e-11  # of an error's size; a smaller improvement earns no reward
+_MOST_COPIES = 4
+_FREE_TRIES = 32  # copies that may be tried before any has paid
+_TRIES_A_WIN = 12  # further tries earned by a copy that ends before its original
+_TRIES_A_POINT = 0.02  # further tries earned by each original, in case run times change their nature
 
 
 class Asked(NamedTuple):
@@ -20,6 +24,41 @@ class Asked(NamedTuple):
     first: int  # how many points the part gave before these
     points: np.ndarray  # in the problem's own space
     is_copy: bool = False
+
+
+class _Stragglers:
+    """Without rounds, a part that needs all of its points waits for the slowest. A second try often ends sooner.
+
+    This offers copies of awaited points, with a real variable moved in its last digits. Where run times
+    depend on the point and not on chance, copies never win, and so almost none are offered.
+    """
+
+    def __init__(self, box: Box) -> None:
+        self._box, self._real = box, np.flatnonzero(~box.integer)
+        self._awaited: dict[tuple[int, int], tuple[int, np.ndarray]] = {}  # by part and number: copies, and the point
+        self._tries = float(_FREE_TRIES)
+
+    def expect(self, part: int, number: int, point: np.ndarray) -> None:
+        self._awaited[part, number] = 0, point
+        self._tries = min(self._tries + _TRIES_A_POINT, 4 * _FREE_TRIES)
+
+    def copy_for(self, part: int) -> tuple[int, np.ndarray] | None:
+        """The number of the part's point that has the fewest copies, and one more copy of it."""
+        awaited = [(copies, number) for (owner, number), (copies, _) in self._awaited.items() if owner == part]
+        if not awaited or not len(self._real) or self._tries < 1 or min(awaited)[0] >= _MOST_COPIES:
+            return None
+        (copies, number), box, variable = min(awaited), self._box, self._real[0]
+        point, place = self._awaited[part, number][1].copy(), box.free[variable]
+        in_lower_half = box.from_space(point)[0, variable] < box.low[variable] + 0.5
+        point[0, place] = np.nextafter(point[0, place], np.inf if in_lower_half else -np.inf)
+        self._awaited[part, number], self._tries = (copies + 1, point), self._tries - 1
+        return number, point
+
+    def arrived(self, part: int, number: int, is_copy: bool) -> bool:
+        """Whether this is the first result for the point."""
+        first = self._awaited.pop((part, number), None) is not None
+        self._tries += _TRIES_A_WIN * (first and is_copy)
+        return first
 
 
 class Portfolio:
@@ -33,11 +72,12 @@ class Portfolio:
         self.best, self.error = run.box.to_space(run.box.low + 0.5), np.inf
         self.given = [0] * len(parts)  # points, by each part
         self._ahead = [0.0] * len(parts)  # evaluations that each has had beyond its share
-        self._rewarded = -1
+        # Under noise a new best may be luck, and with several objectives it is only one end of the front.
+        self._rewarded, self._reward = -1, 1 if run.formulation.noisy or run.formulation.objectives > 1 else _REWARD
         self._visited = None if run.formulation.noisy else Visited(run.box, run.rng)
         self._round: list[Asked] = []
         self._under_way: dict[int, Asked] = {}
-        self._tickets, self._stragglers = 0, Stragglers(run.box)
+        self._tickets, self._stragglers = 0, _Stragglers(run.box)
 
     @property
     def restarts(self) -> int:
@@ -90,7 +130,9 @@ class Portfolio:
 
     def _next(self, most: int) -> Asked:
         """Points from the part that is least ahead of its share, among those that have any."""
-        claims = [part.claim * (_REWARD if number == self._rewarded else 1) for number, part in enumerate(self.parts)]
+        claims = [
+            part.claim * (self._reward if number == self._rewarded else 1) for number, part in enumerate(self.parts)
+        ]
         waits = sorted((self._ahead[number] / claim, -claim, number) for number, claim in enumerate(claims) if claim)
         for wait, _, number in waits:
             if asked := self._ask_part(number, most):
@@ -105,7 +147,7 @@ class Portfolio:
         if (proposed := part.ask(most)) is None:
             copy = self._stragglers.copy_for(number) if part.claim >= URGENT else None
             return Asked(number, *copy, is_copy=True) if copy else None
-        points = self.run.box.to_space(self.run.repair(proposed) if self.run.repair and part.movable else proposed)
+        points = self.run.box.to_space(proposed)
         if self._visited and part.movable:
             self._visited.renew(points)
         elif self._visited:
@@ -136,11 +178,11 @@ class Portfolio:
             start = stop
 
     def _note(self, points: np.ndarray, batch: Batch) -> int:
-        """Keeps the best point. Gives its row if it is clearly better than the last, and not by luck; otherwise -1."""
+        """Keeps the best point. Gives its row if it is clearly better than the last, and otherwise -1."""
         row = int(comparison.best(batch.errors))
         error, before = float(batch.errors[row]), self.run.error
         if not comparison.beats(error, before):
             return -1
         self.best, self.run.best = points[row].copy(), batch.rows([row])
         self.error = self.run.error = error
-        return row if before - error > _ALL_BUT_EQUAL * abs(error) and not self.run.formulation.noisy else -1
+        return row if before - error > _ALL_BUT_EQUAL * abs(error) else -1

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ddenn.optimisers import comparison
 from ddenn.optimisers.protocol import Space
 
 Asking = Generator[np.ndarray, np.ndarray, None]  # yields candidates, and is sent their errors
@@ -41,9 +42,9 @@ class AskTell:
         asked, told = self.ask(), np.asarray(errors, float)
         if told.shape != (len(asked),):
             raise ValueError(f"expected an error for each of {len(asked)} candidates, not the shape {told.shape}")
-        told = np.where(np.isfinite(told), told, np.inf)
-        if told.min() < self.error:
-            self.best, self.error = asked[told.argmin()].copy(), float(told.min())
+        told = comparison.as_errors(told)
+        if comparison.beats(told.min(), self.error):
+            self.best, self.error = asked[comparison.best(told)].copy(), float(told.min())
         self._told[self._told_count : self._told_count + len(told)] = told
         self._told_count += len(told)
         assert self._asking

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ddenn import streams
+from ddenn.optimisers import comparison
 from ddenn.optimisers.protocol import Space
 from ddenn.optimisers.pso.ask_tell import Asking, AskTell
 from ddenn.optimisers.pso.grouping import groups_for, places_of
@@ -57,7 +58,7 @@ class CentredPSO(AskTell):
     def _iterate(self) -> Asking:
         settings, size = self.settings, self.space.size
         if self.iteration == 0:
-            self.context = self._starts[(yield self._starts).argmin()].astype(float)
+            self.context = self._starts[comparison.best((yield self._starts))].astype(float)
             return
         if settings.grouping == "random":
             self.places = places_of(groups_for(settings, size, self.draws, self.iteration), size)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ddenn import streams
 from ddenn.errors import InputError
+from ddenn.optimisers import comparison
 from ddenn.optimisers.protocol import Space
 from ddenn.optimisers.pso import swarm
 from ddenn.optimisers.pso.ask_tell import Asking, AskTell
@@ -106,7 +107,7 @@ class CooperativePSO(AskTell):
             self.context, self.bests = (points.clip(self._low, self._high) for points in (self.context, self.bests))
         if self.iteration == 0:
             errors = yield self._starts
-            leading = self._starts[np.argsort(errors, kind="stable")[: settings.particles]]
+            leading = self._starts[comparison.ranking(errors)[: settings.particles]]
             self.positions[: len(leading)] = self.bests[: len(leading)] = leading
             self.context, self.context_error = leading[0].copy(), errors.min()
         elif settings.rescore or settings.errors_go_stale:
@@ -128,7 +129,7 @@ class CooperativePSO(AskTell):
         by_record = self.iteration > 0 and settings.trusts_records
         if by_record:
             lowest = recorded.min(axis=1)
-            remembered = self.bests[recorded.argmin(axis=1)[owners], variables]
+            remembered = self.bests[comparison.best(recorded, axis=1)[owners], variables]
             global_best = np.where(lowest[owners] < np.inf, remembered, global_best)
         to_beat = lowest
 
@@ -142,19 +143,19 @@ class CooperativePSO(AskTell):
                 self._move(turn, global_best, step)
             points = (self.bests if step < 0 else self.positions)[:, variables]
             errors = yield from self._score(turn, points)
-            better = errors < recorded
+            better = comparison.beats(errors, recorded)
             recorded[better] = errors[better]
             self.bests[:, variables] = np.where(better[owners].T, points, self.bests[:, variables])
-            leaders = points[errors.argmin(axis=1)[owners], np.arange(len(variables))]
-            global_best = np.where((errors.min(axis=1) < lowest)[owners], leaders, global_best)
+            leaders = points[comparison.best(errors, axis=1)[owners], np.arange(len(variables))]
+            global_best = np.where(comparison.beats(errors.min(axis=1), lowest)[owners], leaders, global_best)
             lowest = np.minimum(lowest, errors.min(axis=1))
 
         if by_record and settings.context_may_worsen:
             self.context[variables] = global_best
         else:
-            yield from self._offer(turn, global_best, lowest, lowest < to_beat)
+            yield from self._offer(turn, global_best, lowest, comparison.beats(lowest, to_beat))
         if settings.renew_after is not None:
-            self._renew_idle(turn, improved=lowest + _NOTICEABLE * np.abs(lowest) < to_beat)
+            self._renew_idle(turn, improved=comparison.beats(lowest + _NOTICEABLE * np.abs(lowest), to_beat))
 
     def _score(self, turn: _Turn, points: np.ndarray) -> Generator[np.ndarray, np.ndarray, np.ndarray]:
         """The error of each particle of each subswarm in the context vector."""
@@ -165,12 +166,12 @@ class CooperativePSO(AskTell):
     def _offer(self, turn: _Turn, global_best: np.ndarray, errors: np.ndarray, found_now: np.ndarray) -> Asking:
         """The context takes each global best that makes it no worse. Slices that each help can hurt together."""
         unchanged = True
-        for subswarm in np.argsort(errors, kind="stable")[: np.count_nonzero(errors < np.inf)]:
+        for subswarm in comparison.ranking(errors)[: np.count_nonzero(errors < np.inf)]:
             own, offered = turn.owners == subswarm, self.context.copy()
             offered[turn.variables[own]] = global_best[own]
             if not np.array_equal(offered, self.context):
                 error = errors[subswarm] if found_now[subswarm] and unchanged else (yield offered[None])[0]
-                if error <= self.context_error and error < np.inf:
+                if comparison.accepts(error, self.context_error) and error < np.inf:
                     self.context, self.context_error, unchanged = offered, error, False
 
     def _fractions(self, turn: _Turn, rows: int, stream: int) -> tuple[np.ndarray, np.ndarray]:
@@ -186,7 +187,7 @@ class CooperativePSO(AskTell):
         r1, r2, anywhere = first[:count], second[:count], low + second[count:] * (high - low)
         guide = global_best
         if self._neighbours.size:
-            best_neighbour = self.best_errors[turn.subswarms, self._neighbours].argmin(axis=2)
+            best_neighbour = comparison.best(self.best_errors[turn.subswarms, self._neighbours], axis=2)
             guide = self.bests[self._neighbours[np.arange(count), best_neighbour][turn.owners].T, variables]
 
         inertia, c1, c2 = swarm.coefficients(settings)

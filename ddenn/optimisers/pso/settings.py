@@ -151,10 +151,10 @@ class CPSOSettings:
         if self.final_bound is not None and self.bound is None:
             raise InputError("--final-bound needs a --bound to start from")
         if self.bound is not None and self.init_range is not None and self.init_range > self.bound:
-            raise InputError(f"--init-range {self.init_range:g} reaches past --bound {self.bound:g}")
+            raise InputError(f"--init-range {self.init_range} reaches past --bound {self.bound}")
         if self.constriction and self.cognitive + self.social <= 4:
             raise InputError(
-                f"--constriction needs --cognitive plus --social above 4, not {self.cognitive + self.social:g}"
+                f"--constriction needs --cognitive plus --social above 4, not {self.cognitive + self.social}"
             )
         if self.move == "centre" and (self.radius is None or self.steps > 1 or self.particles % 2):
             raise InputError("--move centre needs a --radius, --steps 1 and an even number of --particles")
