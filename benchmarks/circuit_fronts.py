@@ -19,6 +19,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_sp
 from ddenn import CircuitClassifier
 from ddenn.circuits.ports import Port
 from ddenn.circuits.search.trees import CRITERIA, grow
+from ddenn.circuits.settings import CircuitSettings
 from ddenn.circuits.size import has_yosys
 from ddenn.data.rows import Rows
 
@@ -48,10 +49,10 @@ def tree(train: Rows, test: Rows) -> Front:
     ports, weights = tuple(Port("", 4, exact=True) for _ in train.x.T), np.ones(train.y.max() + 1)
     found: dict[int, list] = {budget: [] for budget in BUDGETS}
     for criterion in CRITERIA:
-        whole = grow(ports, train, weights, criterion, 2 * max(BUDGETS))
+        whole = grow(ports, train, weights, criterion, 2 * max(BUDGETS), CircuitSettings())
         right = np.zeros(len(whole.splits) + 1)
         for fit, held in StratifiedKFold(5, shuffle=True, random_state=0).split(*train):
-            fold = grow(ports, Rows(train.x[fit], train.y[fit]), weights, criterion, len(right))
+            fold = grow(ports, Rows(train.x[fit], train.y[fit]), weights, criterion, len(right), CircuitSettings())
             own = [np.sum(labels == train.y[held]) for labels in fold.predictions(train.x[held])][: len(right)]
             right += np.pad(own, (0, len(right) - len(own)), "edge")
         for budget, most in zip(BUDGETS, whole.most_leaves([1.2 * budget for budget in BUDGETS]), strict=True):

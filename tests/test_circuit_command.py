@@ -1,13 +1,19 @@
 """`ddenn circuit` and `ddenn rules`, as users run them."""
 
+import os
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 from launching import assert_equal_tables, tables
 
 from ddenn import load_model
-from ddenn.circuits.size import count_luts
+from ddenn.circuits.logic import logic_of
+from ddenn.circuits.size import count_luts, verilog_of
 from ddenn.cli.main import main
 from ddenn.errors import InputError
+from ddenn.store.results import read_results
 
 TRAIN = "circuit pumps.csv --target state --max-luts 12 --effort 0.1 --iterations 10 --quiet"
 
@@ -60,6 +66,8 @@ def test_ranks_do_not_change_the_result(ddenn, capsys, tmp_path):
         ("--class-weight balanced --false-alarms 0.1", "leave out --class-weight"),
         ("--target make --false-alarms 0.1", "needs two classes, and there are 3"),
         ("--positive worn", "--positive names the class for --false-alarms"),
+        ("--lut-inputs 5", "--lut-inputs must be 4 or 6"),
+        ("--form lookups", "--form lookups needs --lut-inputs 6"),
         ("--evaluations 100", "--evaluations 100 is too few"),
     ],
 )
@@ -68,3 +76,47 @@ def test_bad_input_gets_one_message_and_no_file(flags, cause, capsys, tmp_path):
     assert len(errors) == 1
     assert cause in errors[0]
     assert not (tmp_path / "x.h5").exists()
+
+
+def test_six_input_luts_are_the_budget_and_the_summary_names_the_counter_and_the_columns(capsys):
+    summary = command(f"{TRAIN} --max-luts 6 --lut-inputs 6 --max-inputs 2 --out six.h5", capsys).out
+    circuit = load_model("six.h5").network
+    assert 0 < count_luts(verilog_of(logic_of(circuit)), lut_inputs=6) == circuit.luts <= 6
+    assert subprocess.check_output(["yosys", "-V"], text=True).startswith(f"Yosys {circuit.yosys} ")
+    assert f"6 inputs, counted by yosys {circuit.yosys}; synth_xilinx makes {circuit.xilinx_luts} of" in summary
+    assert 0 < circuit.xilinx_luts <= 6
+    assert f"2 of 3 columns: {', '.join(circuit.ports[place].name for place in circuit.columns_read)}" in summary
+
+
+def wrap_yosys(monkeypatch, folder, script):
+    """Puts a shell script before the real yosys on the path."""
+    (folder / "yosys").write_text(f'#!/bin/sh\n{script}\nexec {shutil.which("yosys")} "$@"\n')
+    (folder / "yosys").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.parametrize(
+    ("signalling", "flags", "saved"),
+    [
+        ("kill -INT $PPID $$", "--no-tree", True),  # as a terminal or SLURM does it
+        ("kill -USR1 $PPID; exec sleep 600", "--no-tree", True),  # the count would take long
+        ("kill -USR1 $PPID $$", "", False),  # while the trees are counted, before the search
+    ],
+)
+def test_a_signal_while_yosys_counts_is_a_pause(signalling, flags, saved, capsys, monkeypatch, tmp_path):
+    line = f"{TRAIN} --max-luts 6 {flags}"
+    wrap_yosys(monkeypatch, tmp_path, f"if mkdir {tmp_path}/once 2>/dev/null; then {signalling}; fi")
+    assert "error" not in command(f"{line} --out paused.h5", capsys, 75).err
+    if saved:
+        assert read_results(tmp_path / "paused.h5", ("checkpoint",)).checkpoint["iteration"].tolist() == [9]
+        command(f"{line} --out paused.h5", capsys)
+        command(f"{line} --out whole.h5", capsys)
+        assert_equal_tables(tables(tmp_path / "paused.h5"), tables(tmp_path / "whole.h5"))
+
+
+def test_a_yosys_without_json_counts_and_one_that_fails_is_named(monkeypatch, tmp_path):
+    verilog = "module model_net(input [6:0] x, output y); assign y = ^x; endmodule"
+    wrap_yosys(monkeypatch, tmp_path, 'case "$*" in *-json*|*broken*) echo "ERROR: no such thing" >&2; exit 1;; esac')
+    assert count_luts(verilog) == 2
+    with pytest.raises(InputError, match=r"yosys could not count .* no such thing"):
+        count_luts(verilog, "broken")

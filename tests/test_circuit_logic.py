@@ -2,11 +2,13 @@
 
 import itertools
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from samples.circuits import PORTS, random_circuit, random_rows
 
+from ddenn.circuits import arithmetic
 from ddenn.circuits.logic import Logic, logic_of
 from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, PairAtLeast
 from ddenn.circuits.ports import Port
@@ -26,25 +28,32 @@ def simulate(logic, fields, folder):
     return [int(line, 16) for line in subprocess.check_output(["vvp", "all"], cwd=folder, text=True).split()]
 
 
-@pytest.mark.parametrize("voting", [False, True])
+@pytest.mark.parametrize(("voting", "lut_inputs"), [(False, 4), (False, 6), (True, 4), (True, 6)])
 @pytest.mark.parametrize(("classes", "rules"), [(2, 0), (2, 9), (3, 2), (3, 12), (7, 50), (26, 30)])
-def test_the_gates_compute_what_predict_does(voting, classes, rules, tmp_path):
+def test_the_gates_compute_what_predict_does(voting, lut_inputs, classes, rules, tmp_path):
     circuit, x = random_circuit(voting, classes, rules, seed=classes + rules), random_rows(300, seed=1)
+    circuit = replace(circuit, lut_inputs=lut_inputs)
+    assert max(logic_of(circuit).gates.widths(logic_of(circuit).label), default=0) <= lut_inputs
     expected = circuit.predict(NO_WEIGHTS, x)
     assert len(set(expected)) > 1 or rules < 3
     assert simulate(logic_of(circuit), circuit.fields(x), tmp_path) == expected.tolist()
 
 
-def test_every_threshold_of_a_wide_signed_port_is_right_for_every_code(tmp_path):
+both_luts = pytest.mark.parametrize("lut_inputs", [4, 6])
+
+
+@both_luts
+def test_every_threshold_of_a_wide_signed_port_is_right_for_every_code(lut_inputs, tmp_path):
     port = Port("a", 9, signed=True)
-    logic, codes = Logic([port], 2), np.arange(port.low, port.high + 1)
+    logic, codes = Logic([port], 2, lut_inputs), np.arange(port.low, port.high + 1)
     logic.label = [logic.unit(AtLeast(0, int(code))) for code in codes]
     expected = [2 ** (place + 1) - 1 for place in range(len(codes))]
     assert simulate(logic, port.fields(codes.astype(float))[:, None], tmp_path) == expected
 
 
-def test_every_pair_unit_is_right_for_every_pair_of_levels(tmp_path):
-    logic, rows = Logic([Port("a", 4), Port("b", 4)], 2), list(itertools.product(range(16), repeat=2))
+@both_luts
+def test_every_pair_unit_is_right_for_every_pair_of_levels(lut_inputs, tmp_path):
+    logic, rows = Logic([Port("a", 4), Port("b", 4)], 2, lut_inputs), list(itertools.product(range(16), repeat=2))
     forms = list(itertools.product(range(3), (-1, 1), range(3), range(-15, 31)))
     logic.label = [logic.unit(PairAtLeast(0, drop, sign, 1, other, least)) for drop, sign, other, least in forms]
     expected = [
@@ -52,6 +61,17 @@ def test_every_pair_unit_is_right_for_every_pair_of_levels(tmp_path):
         for a, b in rows
     ]
     assert simulate(logic, rows, tmp_path) == expected
+
+
+@both_luts
+def test_votes_are_counted_rightly_and_wider_luts_halve_the_cost(lut_inputs, tmp_path):
+    logic, counts = Logic([Port("", 1)] * 70, 2, lut_inputs), [*range(15), 31, 70]
+    rows = np.random.default_rng(0).random((71, 70)) < np.linspace(0, 1, 71)[:, None]
+    totals = [arithmetic.count(logic.gates, logic.gates.bus(0, count), count % 6) for count in counts]
+    logic.label = [signal for total in totals for signal in [*total, *[0] * (8 - len(total))]]
+    expected = [int.from_bytes(bytes(int(row[:n].sum()) + n % 6 for n in counts), "little") for row in rows]
+    assert simulate(logic, rows, tmp_path) == expected
+    assert logic.gates.count(totals[-1]) <= 70 * {4: 2, 6: 1.05}[lut_inputs]
 
 
 def test_a_circuit_comes_back_from_its_description():

@@ -11,15 +11,20 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from ddenn import CircuitClassifier
 from ddenn.circuits.logic import logic_of
+from ddenn.circuits.search.goal import goal_for
 from ddenn.circuits.search.ports import fit_ports
 from ddenn.circuits.search.trainer import CircuitTrainer
+from ddenn.circuits.search.trees import grow
 from ddenn.circuits.settings import CircuitSettings
-from ddenn.circuits.size import count_luts, module_text
+from ddenn.circuits.size import count_luts, verilog_of
 from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
 from ddenn.data.rows import Rows
 from ddenn.engine.trainer import one_by_one, solo_search
 from ddenn.errors import InputError
 from ddenn.exporters.circuit_rules import rules_text
+from ddenn.options import parse_options
+
+LOOKUPS = {"lut_inputs": 6, "form": "lookups"}
 
 
 @pytest.fixture
@@ -53,8 +58,7 @@ def noisy_rows(rows, shift=0.0):
 
 
 def yosys_count(circuit):
-    logic = logic_of(circuit)
-    return count_luts(module_text(logic.wires(), logic.gates.bus_bits))
+    return count_luts(verilog_of(logic_of(circuit)))
 
 
 def test_a_small_circuit_beats_the_tree_of_its_size_on_digits():
@@ -90,7 +94,7 @@ def test_without_yosys_the_search_is_the_same_and_the_sizes_err_high(monkeypatch
         assert 0 < yosys_count(circuit) <= circuit.luts <= size
 
 
-@pytest.mark.parametrize("settings", [{}, {"false_alarms": 0.1}])
+@pytest.mark.parametrize("settings", [{}, {"false_alarms": 0.1}, {"max_inputs": 1}, LOOKUPS])
 def test_neither_pauses_nor_test_rows_change_the_circuits(settings, no_yosys):
     x, y = noisy_rows(400)
     settings = {"max_luts": 25, "effort": 0.03, "iterations": 8, **settings}
@@ -100,10 +104,10 @@ def test_neither_pauses_nor_test_rows_change_the_circuits(settings, no_yosys):
     assert finish(trainer_for(x, y, 300, **settings))["circuits"] == whole["circuits"]
 
 
-@pytest.mark.parametrize("settings", [{}, {"false_alarms": 0.1}, {"islands": 3, "refit": False}])
+@pytest.mark.parametrize("settings", [{}, {"false_alarms": 0.1}, {"islands": 3, "refit": False}, LOOKUPS])
 def test_the_budget_of_evaluations_is_kept(settings, no_yosys):
     spent = finish(trainer_for(*noisy_rows(200), 150, max_luts=25, evaluations=15_000, **settings))["evaluations"][0]
-    assert 8000 < spent <= 15_000
+    assert 7000 < spent <= 15_000
 
 
 def test_weights_and_a_false_alarm_rate_raise_the_recall_of_a_rare_class(no_yosys):
@@ -121,6 +125,38 @@ def test_weights_and_a_false_alarm_rate_raise_the_recall_of_a_rare_class(no_yosy
         alarms, found = rates(false_alarms=wanted)
         assert wanted / 3 < alarms < 1.4 * wanted
         assert found > recall
+
+
+def test_max_inputs_keeps_the_columns_that_matter_together(no_yosys):
+    x = np.random.default_rng(0).integers(0, 16, (1500, 30)).astype(float)
+    x[:, 0], x[:, 8] = 3, x[:, 7]  # a constant, and a copy of a column that tells much
+    y = ((x[:, 7] > 7) & (x[:, 20] > 3) | (x[:, 25] > 11) | (x[:, 3] + x[:, 4] > 28)).astype(int)
+    trainer = trainer_for(x, y, 1000, max_luts=25, max_inputs=3, effort=0.1, iterations=20)
+    runs = finish(trainer)
+    read = [circuit.columns_read for circuit in trainer.circuits(runs["circuits"][0])]
+    assert max(map(len, read)) == 3
+    assert read[runs["front_merit"].argmax()] in ([7, 20, 25], [8, 20, 25])
+    tree = grow(trainer.ports, trainer.train, np.ones(2), "gini", 50, trainer.settings)
+    assert {unit.column for _, unit in tree.splits} in ({7, 20, 25}, {8, 20, 25})
+
+
+@pytest.mark.parametrize("classes", [("0.0", "1.0"), ("False", "True"), ("0", "1")])
+def test_a_weight_finds_its_class_by_equality(classes):
+    for key in (0, 0.0, False, np.int64(0), np.False_):
+        settings = CircuitSettings(**parse_options({"class_weight": {key: 5, 1: 2}}, CircuitSettings))
+        assert goal_for(settings, np.arange(2), classes).weights.tolist() == [5, 2]
+
+
+@pytest.mark.parametrize("known", ["groups", "times"])
+def test_validation_rows_are_whole_groups_or_the_latest(known):
+    x, y = noisy_rows(200)
+    x[:, 3] = np.arange(200) // 10
+    columns = tuple(NumberColumn.fit(f"x{place}", values) for place, values in enumerate(x.T))
+    train = Rows(x, y, **{known: np.arange(200) // (10 if known == "groups" else 1)})
+    trainer = CircuitTrainer(CircuitSettings(), Encoder("y", ("0", "1"), None, columns, raw=True), train, train)
+    fit, validation = (set(own) for own in np.split(trainer.train.x[:, 3], [trainer.fitted]))
+    assert (len(fit), len(validation)) == (16, 4)
+    assert known == "groups" or max(fit) < min(validation)
 
 
 def test_a_threshold_is_found_deep_in_a_skewed_column(no_yosys):

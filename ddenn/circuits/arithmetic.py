@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import zip_longest
 
-from ddenn.circuits.gates import FALSE, LUT_INPUTS, TRUE, Gates, table_of
+from ddenn.circuits.gates import FALSE, TRUE, Gates, table_of
 
 Number = list[int]
 
@@ -18,6 +18,10 @@ def _sum_reaches(weights: tuple[int, ...], threshold: int) -> int:
     return table_of(lambda *bits: sum(w * b for w, b in zip(weights, bits, strict=True)) >= threshold, len(weights))
 
 
+def _weights(number: Number) -> tuple[int, ...]:
+    return tuple(2**bit for bit in range(len(number)))
+
+
 def constant(value: int, bits: int) -> Number:
     return [value >> bit & 1 for bit in range(bits)]
 
@@ -27,14 +31,14 @@ def at_least(gates: Gates, number: Number, threshold: int) -> int:
         return TRUE if threshold <= 0 else FALSE
     while threshold % 2 == 0:
         number, threshold = number[1:], threshold // 2
-    if len(number) <= LUT_INPUTS:
-        return gates.gate(_sum_reaches((1, 2, 4, 8)[: len(number)], threshold), *number)
-    if len(number) - threshold.bit_length() >= LUT_INPUTS:
+    if len(number) <= gates.lut_inputs:
+        return gates.gate(_sum_reaches(_weights(number), threshold), *number)
+    if len(number) - threshold.bit_length() >= gates.lut_inputs:
         # The small thresholds of a skewed column share the gates that find a high bit set.
-        high = gates.any(number[-LUT_INPUTS:])
-        return at_least(gates, [*number[:-LUT_INPUTS], high], threshold)
-    low = at_least(gates, number[:LUT_INPUTS], threshold % 2**LUT_INPUTS)
-    return at_least(gates, [low, *number[LUT_INPUTS:]], threshold >> LUT_INPUTS << 1 | 1)
+        high = gates.any(number[-gates.lut_inputs :])
+        return at_least(gates, [*number[: -gates.lut_inputs], high], threshold)
+    low = at_least(gates, number[: gates.lut_inputs], threshold % 2**gates.lut_inputs)
+    return at_least(gates, [low, *number[gates.lut_inputs :]], threshold >> gates.lut_inputs << 1 | 1)
 
 
 def equals(gates: Gates, number: Number, value: int) -> int:
@@ -45,16 +49,17 @@ def sum_at_least(gates: Gates, a: Number, b: Number, threshold: int) -> int:
     """Whether a + b >= threshold. The top bits decide, with up to two such tests of the lower bits as carries."""
     if not 0 < threshold <= 2 ** len(a) + 2 ** len(b) - 2:
         return TRUE if threshold <= 0 else FALSE
-    if len(a) + len(b) <= LUT_INPUTS:
-        return gates.gate(_sum_reaches((1, 2, 4, 8)[: len(a)] + (1, 2, 4, 8)[: len(b)], threshold), *a, *b)
+    if len(a) + len(b) <= gates.lut_inputs:
+        return gates.gate(_sum_reaches(_weights(a) + _weights(b), threshold), *a, *b)
     low = max(len(a), len(b)) - 1
-    if len(a[low - 1 :] + b[low - 1 :]) < LUT_INPUTS and low > 2 and (threshold + 1) % 2 ** (low - 1) < 2:
-        low -= 1  # there is one carry, so the last gate has room for three bits
+    if low > 2:
+        most_carries = 1 if (threshold + 1) % 2 ** (low - 1) < 2 else 2
+        low -= len(a[low - 1 :] + b[low - 1 :]) + most_carries <= gates.lut_inputs  # the last gate takes more bits
     whole, part = divmod(threshold, 2**low)
     carries = [sum_at_least(gates, a[:low], b[:low], part + step) for step in (0, 2**low)]
     carries = [carry for carry in carries if carry != FALSE]
     certain, carries = carries.count(TRUE), [carry for carry in carries if carry != TRUE]
-    weights = (1, 2)[: len(a[low:])] + (1, 2)[: len(b[low:])] + (1,) * len(carries)
+    weights = _weights(a[low:]) + _weights(b[low:]) + (1,) * len(carries)
     return gates.gate(_sum_reaches(weights, whole + 1 - certain), *a[low:], *b[low:], *carries)
 
 
@@ -78,6 +83,8 @@ def larger(gates: Gates, a: Number, b: Number) -> Number:
 
 def count(gates: Gates, signals: Sequence[int], plus: int = 0) -> Number:
     """How many of `signals` are 1, and `plus` more, by full adders that each turn three bits into two."""
+    if gates.lut_inputs > 4:
+        return _count_by_sixes(gates, signals, plus)
     total, column = [], list(signals)
     for place in range((len(signals) + plus).bit_length()):
         column, carries = column + [TRUE] * (plus >> place & 1), []
@@ -88,3 +95,28 @@ def count(gates: Gates, signals: Sequence[int], plus: int = 0) -> Number:
         total.append(column[0] if column else FALSE)
         column = carries
     return total
+
+
+@cache
+def _bit_of_sum(weights: tuple[int, ...], bit: int) -> int:
+    return table_of(lambda *bits: sum(w * b for w, b in zip(weights, bits, strict=True)) >> bit & 1, len(weights))
+
+
+def _count_by_sixes(gates: Gates, signals: Sequence[int], plus: int) -> Number:
+    """Three LUTs turn up to six bits into the three bits of their sum, so a vote takes about one LUT and not two.
+
+    Where a place has fewer than six bits left, bits of the next place join them, while the sum stays below 8.
+    """
+    places = (len(signals) + plus).bit_length()
+    columns = [[TRUE] * (plus >> place & 1) for place in range(places + 2)]
+    columns[0] += signals
+    for place in range(places):
+        while len(columns[place]) > 1:
+            ones = columns[place][: gates.lut_inputs]
+            twos = columns[place + 1][: min(gates.lut_inputs - len(ones), (7 - len(ones)) // 2)]
+            twos *= len(ones) > 3 or len(twos) > 1  # one such bit alone would cost a LUT and save none
+            del columns[place][: len(ones)], columns[place + 1][: len(twos)]
+            weights = (1,) * len(ones) + (2,) * len(twos)
+            for bit in range(sum(weights).bit_length()):
+                columns[place + bit].append(gates.gate(_bit_of_sum(weights, bit), *ones, *twos))
+    return [column[0] if column else FALSE for column in columns[:places]]

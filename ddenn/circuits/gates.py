@@ -1,22 +1,24 @@
-"""Builds logic from gates of at most four inputs, each of which fits one look-up table (LUT).
+"""Builds logic from gates of at most four or six inputs, each of which fits one look-up table (LUT).
 
-yosys's `synth -lut 4` maps logic as it is written and hardly restructures it. So the structure is chosen here, and the
+yosys's `synth -lut` maps logic as it is written and hardly restructures it. So the structure is chosen here, and the
 number of gates is a close estimate of its count.
 
-A *signal* is twice the number of a gate or an input bit, plus 1 if it is inverted. A gate's *table* has 16 bits, one
+A *signal* is twice the number of a gate or an input bit, plus 1 if it is inverted. A gate's *table* has 64 bits, one
 for each combination of its inputs, of which the first counts 1.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache, reduce
+from operator import and_
 from typing import NamedTuple
 
 from ddenn.circuits.wires import Wire
 
-LUT_INPUTS = 4
+MOST_INPUTS = 6
 FALSE, TRUE = 0, 1
-_ONES = 0xFFFF
-_INPUT_TABLES = 0xAAAA, 0xCCCC, 0xF0F0, 0xFF00
+ONES = 2**64 - 1
+_SEARCHED_INPUTS = 4  # the shortest formula of a wider gate would take too long to find
+_REMEMBERED = 2**16  # tables and formulas
 
 
 class _Gate(NamedTuple):
@@ -25,45 +27,57 @@ class _Gate(NamedTuple):
 
 
 def table_of(function: Callable[..., object], inputs: int) -> int:
-    return sum(bool(function(*(row >> i & 1 for i in range(inputs)))) << row for row in range(16))
+    rows = range(2**inputs)
+    return widened(sum(bool(function(*(row >> i & 1 for i in range(inputs)))) << row for row in rows), inputs)
 
 
-_ALL = [table_of(lambda *bits: all(bits), inputs) for inputs in range(LUT_INPUTS + 1)]
+def widened(table: int, inputs: int) -> int:
+    """The 64-bit table of one that has only 2**inputs bits."""
+    return table * (ONES // (2**2**inputs - 1))
+
+
+INPUT_TABLES = [table_of(lambda *bits: bits[-1], place + 1) for place in range(MOST_INPUTS)]
+_ALL = [table_of(lambda *bits: all(bits), inputs) for inputs in range(MOST_INPUTS + 1)]
 _CHOICE = table_of(lambda condition, yes, no: yes if condition else no, 3)
 
 
-def _halves(table: int, place: int) -> tuple[int, int]:
+def halves(table: int, place: int) -> tuple[int, int]:
     """The tables that remain when one input is 0, and when it is 1."""
-    low, high = table & ~_INPUT_TABLES[place], table & _INPUT_TABLES[place]
+    low, high = table & ~INPUT_TABLES[place], table & INPUT_TABLES[place]
     return low | low << 2**place, high | high >> 2**place
 
 
-@cache
+@lru_cache(_REMEMBERED)
 def _composed(table: int, inputs: tuple[int, ...]) -> int:
     """The table of a gate whose inputs have the tables `inputs`."""
     if not inputs:
-        return _ONES * (table & 1)
-    low, high = (_composed(half, inputs[:-1]) for half in _halves(table, len(inputs) - 1))
+        return ONES * (table & 1)
+    low, high = (_composed(half, inputs[:-1]) for half in halves(table, len(inputs) - 1))
     return inputs[-1] & high | ~inputs[-1] & low
 
 
-@cache
+def _splits_simply(low: int, high: int) -> bool:
+    """Whether one of the halves says all, so that the input is joined to it by AND, OR or XOR."""
+    return low in (0, ONES) or high in (0, ONES) or low ^ high == ONES
+
+
+@lru_cache(_REMEMBERED)
 def _formula(table: int) -> str:
-    """A short Verilog expression, with {0} to {3} for the inputs, from the best order of splitting on them."""
-    if table in (0, _ONES):
+    """A short Verilog expression, with {0} to {5} for the inputs, from the best order of splitting on them."""
+    if table in (0, ONES):
         return f"1'b{table & 1}"
-    formulas = []
-    for place in range(LUT_INPUTS):
-        (low, high), name = _halves(table, place), f"{{{place}}}"
-        if {low, high} == {0, _ONES}:
+    formulas, places = [], [place for place in range(MOST_INPUTS) if len(set(halves(table, place))) == 2]
+    if len(places) > _SEARCHED_INPUTS:
+        places = [max(places, key=lambda place: _splits_simply(*halves(table, place)))]
+    for place in places:
+        (low, high), name = halves(table, place), f"{{{place}}}"
+        if {low, high} == {0, ONES}:
             return name if high else f"~{name}"
-        if low == high:
-            continue
         if not low or not high:
             formulas.append(f"({'~' * (not high)}{name} & {_formula(low | high)})")
-        elif _ONES in (low, high):
-            formulas.append(f"({'~' * (low == _ONES)}{name} | {_formula(low & high)})")
-        elif low ^ high == _ONES:
+        elif ONES in (low, high):
+            formulas.append(f"({'~' * (low == ONES)}{name} | {_formula(low & high)})")
+        elif low ^ high == ONES:
             formulas.append(f"({name} ^ {_formula(low)})")
         else:
             formulas.append(f"({name} ? {_formula(high)} : {_formula(low)})")
@@ -73,8 +87,8 @@ def _formula(table: int) -> str:
 class Gates:
     """Constants are folded, and a gate that exists already is not made again."""
 
-    def __init__(self, bus_bits: int) -> None:
-        self.bus_bits = bus_bits
+    def __init__(self, bus_bits: int, lut_inputs: int = 4) -> None:
+        self.bus_bits, self.lut_inputs = bus_bits, lut_inputs
         self._gates: dict[int, _Gate] = {}
         self._numbers: dict[_Gate, int] = {}
         self._names: dict[int, str] = {}
@@ -85,15 +99,15 @@ class Gates:
 
     def gate(self, table: int, *signals: int) -> int:
         inputs = sorted({signal >> 1 for signal in signals} - {0})
-        tables = dict(zip([0, *inputs], [0, *_INPUT_TABLES], strict=False))
-        table = _composed(table, tuple(tables[signal >> 1] ^ _ONES * (signal & 1) for signal in signals))
-        needed = [len(set(_halves(table, place))) == 2 for place in range(len(inputs))]
+        tables = dict(zip([0, *inputs], [0, *INPUT_TABLES], strict=False))
+        table = _composed(table, tuple(tables[signal >> 1] ^ ONES * (signal & 1) for signal in signals))
+        needed = [len(set(halves(table, place))) == 2 for place in range(len(inputs))]
         if not all(needed):
             return self.gate(table, *(2 * number * need for number, need in zip(inputs, needed, strict=True)))
         inverted = table & 1
         if len(inputs) < 2:
             return 2 * sum(inputs) + inverted
-        gate = _Gate(tuple(inputs), table ^ _ONES * inverted)
+        gate = _Gate(tuple(inputs), table ^ ONES * inverted)
         number = self._numbers.setdefault(gate, 1 + self.bus_bits + len(self._numbers))
         self._gates[number] = gate
         return 2 * number + inverted
@@ -108,11 +122,21 @@ class Gates:
         last = self._last_inputs(signals)
         return self.gate(_ALL[len(last)], *last)
 
+    def whole(self, products: Sequence[Sequence[int]]) -> int | None:
+        """An OR of ANDs as one gate, or None if it has too many inputs for that."""
+        inputs = sorted({signal >> 1 for product in products for signal in product})
+        if len(inputs) > self.lut_inputs:
+            return None
+        tables, table = dict(zip(inputs, INPUT_TABLES, strict=False)), 0
+        for product in products:
+            table |= reduce(and_, (tables[signal >> 1] ^ ONES * (signal & 1) for signal in product), ONES)
+        return self.gate(table, *(2 * number for number in inputs))
+
     def _last_inputs(self, signals: Sequence[int]) -> list[int]:
         """Of an AND's last gate. That is the one with spare inputs, so that it can merge with what reads it."""
         waiting = [signal for signal in dict.fromkeys(signals) if signal != TRUE]
-        while len(waiting) > LUT_INPUTS:
-            waiting = [*waiting[LUT_INPUTS:], self.gate(_ALL[LUT_INPUTS], *waiting[:LUT_INPUTS])]
+        while len(waiting) > self.lut_inputs:
+            waiting = [*waiting[self.lut_inputs :], self.gate(_ALL[self.lut_inputs], *waiting[: self.lut_inputs])]
         return waiting
 
     def any(self, signals: Sequence[int]) -> int:
@@ -122,14 +146,14 @@ class Gates:
         """An OR of ANDs. The ANDs are packed into LUTs, largest first, and spare inputs take other LUTs' outputs."""
         luts: list[list[list[int]]] = []
         for product in sorted(map(self._last_inputs, products), key=len, reverse=True):
-            roomy = [lut for lut in luts if sum(map(len, lut)) + len(product) <= LUT_INPUTS]
+            roomy = [lut for lut in luts if sum(map(len, lut)) + len(product) <= self.lut_inputs]
             if roomy:
                 roomy[0].append(product)
             else:
                 luts.append([product])
         outputs: list[int] = []
         for lut in sorted(luts, key=lambda lut: sum(map(len, lut)), reverse=True):
-            spare = LUT_INPUTS - sum(map(len, lut))
+            spare = self.lut_inputs - sum(map(len, lut))
             outputs = [*outputs[spare:], self.any([*map(self.all, lut), *outputs[:spare]])]
         return self.any(outputs)
 
@@ -169,7 +193,7 @@ class Gates:
         kept = {signal >> 1 for signal in outputs}
         for number in sorted(gates.keys() - kept, key=lambda number: (len(gates[number].inputs), number)):
             gate = gates[number]
-            if all(len({*gates[reader].inputs, *gate.inputs}) - 1 <= LUT_INPUTS for reader in readers[number]):
+            if all(len({*gates[reader].inputs, *gate.inputs}) - 1 <= self.lut_inputs for reader in readers[number]):
                 for reader in readers[number]:
                     gates[reader] = _merged(gates[reader], number, gate)
                 for source in gates.pop(number).inputs:
@@ -179,6 +203,6 @@ class Gates:
 
 def _merged(reader: _Gate, number: int, gate: _Gate) -> _Gate:
     inputs = tuple(sorted({*reader.inputs, *gate.inputs} - {number}))
-    tables = dict(zip(inputs, _INPUT_TABLES, strict=False))
+    tables = dict(zip(inputs, INPUT_TABLES, strict=False))
     tables[number] = _composed(gate.table, tuple(tables[source] for source in gate.inputs))
     return _Gate(inputs, _composed(reader.table, tuple(tables[source] for source in reader.inputs)))

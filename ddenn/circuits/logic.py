@@ -14,11 +14,12 @@ from ddenn.circuits.wires import Wire
 class Logic:
     """Gates that read the ports. Whoever builds on it sets `label`."""
 
-    def __init__(self, ports: Sequence[Port], classes: int) -> None:
+    def __init__(self, ports: Sequence[Port], classes: int, lut_inputs: int = 4) -> None:
         self.ports, self.label_bits = ports, (classes - 1).bit_length()
         self._starts = [0, *accumulate(port.width for port in ports)]
         self._levels: dict[int, Number] = {}
-        self.gates = Gates(self._starts[-1])
+        self.gates = Gates(self._starts[-1], lut_inputs)
+        self.fired: list[int] = []  # the signal of each rule
         self.label: Number = []
 
     def count(self) -> int:
@@ -69,15 +70,16 @@ def _bit_of_difference(gates: Gates, number: Number, less: int, bit: int) -> int
 
 
 def logic_of(circuit: Circuit) -> Logic:
-    logic = Logic(circuit.ports, circuit.classes)
+    logic = Logic(circuit.ports, circuit.classes, circuit.lut_inputs)
     gates = logic.gates
     units = {unit: logic.unit(unit) for unit in circuit.units}
     gates.name("unit")
-    fired = []
     for number, rule in enumerate(circuit.rules, 1):
-        fired.append(gates.any_of_all([[units[unit] ^ negated for unit, negated in p] for p in rule.products]))
+        products = [[units[unit] ^ negated for unit, negated in product] for product in rule.products]
+        whole = gates.whole(products) if circuit.lut_inputs > 4 else None
+        logic.fired.append(gates.any_of_all(products) if whole is None else whole)
         gates.name(f"rule{number}")
-    logic.label = (_most_votes if circuit.voting else _first_match)(logic, circuit, fired)
+    logic.label = (_most_votes if circuit.voting else _first_match)(logic, circuit, logic.fired)
     gates.name("choice")
     return logic
 

@@ -7,7 +7,8 @@ Otherwise each rule that holds adds its vote to its class's score, and the first
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from ddenn.circuits.ports import Port
 
 NO_WEIGHTS = np.zeros(0)
-_SIZE_FIELDS = "luts", "counted", "lut_inputs", "yosys"  # older files have only the first two
+_SIZE_FIELDS = "luts", "counted", "lut_inputs", "yosys", "xilinx_luts"  # older files have only the first two
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,11 @@ class PairAtLeast:
 
 
 Unit = AtLeast | Equals | Missing | PairAtLeast
+UnitOutputs = Callable[[Unit], np.ndarray]
 _UNITS: dict[str, Any] = {kind.__name__: kind for kind in (AtLeast, Equals, Missing, PairAtLeast)}
 
 
-def unit_outputs(ports: Sequence[Port], x: np.ndarray) -> Callable[[Unit], np.ndarray]:
+def unit_outputs(ports: Sequence[Port], x: np.ndarray) -> UnitOutputs:
     """A function that says for which rows of a raw encoder's inputs a unit holds."""
     codes = [port.codes(values) for port, values in zip(ports, np.ascontiguousarray(x.T), strict=True)]
     level = cache(lambda column, drop: (ports[column].levels(codes[column]) >> drop).astype(np.int8))
@@ -100,6 +102,7 @@ class Circuit:
     counted: bool = False  # whether yosys counted `luts`; if not, it is an estimate that errs high
     lut_inputs: int = 4  # of the LUTs that it is built from and counted in
     yosys: str = ""  # the version that counted `luts`, where that is known
+    xilinx_luts: int | None = None  # by `synth_xilinx`, which counts only the best circuit of six-input LUTs
 
     size = 1  # callers size their blocks of rows by it
 
@@ -131,17 +134,21 @@ class Circuit:
         """From a raw encoder's inputs, each port's bits as an unsigned number. The first port is lowest on the bus."""
         return np.stack([port.fields(values) for port, values in zip(self.ports, x.T, strict=True)], axis=1)
 
-    def fire(self, x: np.ndarray) -> np.ndarray:
-        """Whether each rule (first axis) holds for each row of a raw encoder's inputs."""
-        holds, fired = unit_outputs(self.ports, x), np.zeros((len(self.rules), len(x)), bool)
+    def fire(self, x: np.ndarray, holds: UnitOutputs | None = None) -> np.ndarray:
+        """Whether each rule (first axis) holds for each row of a raw encoder's inputs.
+
+        Circuits with the same ports may share the work on the units, by way of `holds` from `unit_outputs`.
+        """
+        holds, fired = holds or unit_outputs(self.ports, x), np.zeros((len(self.rules), -(-len(x) // 8)), np.uint8)
+        bits = cache(lambda factor: np.packbits(holds(factor.unit) != factor.negated))
         for rule, rows in zip(self.rules, fired, strict=True):
             for product in rule.products:
-                rows |= np.logical_and.reduce([holds(unit) != negated for unit, negated in product])
-        return fired
+                rows |= reduce(and_, map(bits, product), 255)
+        return np.unpackbits(fired, axis=1, count=len(x)).view(bool)
 
-    def scores(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def scores(self, weights: np.ndarray, x: np.ndarray, holds: UnitOutputs | None = None) -> np.ndarray:
         """The votes for each row and class. A list gives 1 to the class that it names, and 0 to the others."""
-        fired = self.fire(x)
+        fired = self.fire(x, holds)
         if self.voting:
             scores = np.repeat(np.array(self.start, float)[:, None], len(x), axis=1)
             for rule, rows in zip(self.rules, fired, strict=True):

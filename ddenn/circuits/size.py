@@ -1,16 +1,27 @@
 """A circuit's Verilog, and its size in LUTs: counted by yosys where that is installed, and else estimated."""
 
 import math
-import re
+import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ddenn.circuits.logic import Logic
 from ddenn.circuits.wires import Wire
-from ddenn.errors import InputError
+from ddenn.errors import InputError, Paused
+
+# By the inputs of a LUT, the most LUTs that yosys is taken to make of one gate. benchmarks/circuit_margin.py checks it.
+MARGINS = {4: 1.3, 6: 1.5}
+_SPARE_LUTS = 2
+_TRIES = 3
+_POLL_SECONDS = 0.2
+
+
+def never() -> bool:
+    return False
 
 
 def module_text(wires: Sequence[Wire], bus_bits: int, top: str = "model_net") -> str:
@@ -25,31 +36,73 @@ def module_text(wires: Sequence[Wire], bus_bits: int, top: str = "model_net") ->
     return "".join(f"{line}\n" for line in lines)
 
 
+def verilog_of(logic: Logic) -> str:
+    return module_text(logic.wires(), logic.gates.bus_bits)
+
+
 def has_yosys() -> bool:
     return shutil.which("yosys") is not None
 
 
-def count_luts(verilog: str, top: str = "model_net", lut_inputs: int = 4) -> int | None:
-    """The `$lut` cells after `synth -flatten -lut N`, or None if yosys is not installed."""
-    if not has_yosys():
-        return None
-    with tempfile.TemporaryDirectory(prefix="ddenn-") as folder:
-        Path(folder, f"{top}.v").write_text(verilog, encoding="utf-8")
-        script = f"synth -flatten -top {top} -lut {lut_inputs}; tee -q -o size.json stat -json"
-        done = subprocess.run(["yosys", "-q", "-p", script, f"{top}.v"], cwd=folder, capture_output=True, text=True)
-        if done.returncode:
-            raise InputError(f"yosys could not count a circuit's LUTs: {done.stderr.strip() or done.returncode}")
-        report = Path(folder, "size.json").read_text(encoding="utf-8")
-    # Some versions of yosys write JSON with a stray comma.
-    return max(map(int, re.findall(r'"\$lut":\s*(\d+)', report)), default=0)
+def _yosys(arguments: Sequence[str], folder: str, pause_wanted: Callable[[], bool]) -> str:
+    """What yosys prints. Raises Paused as soon as a pause is wanted.
+
+    A terminal or SLURM sends its signal to yosys too, perhaps before it reaches us. So a failure is tried again.
+    """
+    for _ in range(_TRIES):
+        with subprocess.Popen(
+            ["yosys", *arguments],
+            cwd=folder,
+            env=os.environ | {"TMPDIR": folder},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process:
+            try:
+                while process.returncode is None:
+                    with suppress(subprocess.TimeoutExpired):
+                        printed, complaint = process.communicate(timeout=_POLL_SECONDS)
+                    if pause_wanted():
+                        raise Paused
+            finally:
+                process.kill()
+        if not process.returncode:
+            return printed
+    raise InputError(f"yosys could not count a circuit's LUTs: {complaint.strip() or process.returncode}")
+
+
+def yosys_version() -> str:
+    """Such as 0.23, from a line that begins "Yosys 0.23"."""
+    return "".join(_yosys(["-V"], tempfile.gettempdir(), never).split()[1:2])
+
+
+def _cells(verilog: str, synthesis: str, kinds: str, pause_wanted: Callable[[], bool]) -> int:
+    # `select -count` says the same in every version of yosys, and `stat` does not.
+    with tempfile.TemporaryDirectory(prefix="ddenn-", ignore_cleanup_errors=True) as folder:
+        Path(folder, "net.v").write_text(verilog, encoding="utf-8")
+        _yosys(["-q", "-p", f"{synthesis}; tee -q -o count.txt select -count {kinds}", "net.v"], folder, pause_wanted)
+        return int(Path(folder, "count.txt").read_text(encoding="utf-8").split()[0])
+
+
+def count_luts(
+    verilog: str, top: str = "model_net", lut_inputs: int = 4, pause_wanted: Callable[[], bool] = never
+) -> int | None:
+    """The `$lut` cells after `synth -flatten -lut 4` or `-lut 6`, or None if yosys is not installed."""
+    synthesis = f"synth -flatten -top {top} -lut {lut_inputs}"
+    return _cells(verilog, synthesis, "t:$lut", pause_wanted) if has_yosys() else None
+
+
+def count_xilinx_luts(logic: Logic, pause_wanted: Callable[[], bool] = never) -> int:
+    """The LUTs after `synth_xilinx`, with its inverters, each of which takes one."""
+    return _cells(verilog_of(logic), "synth_xilinx -flatten -top model_net", "t:LUT* t:INV", pause_wanted)
 
 
 def high_estimate(gates: int, lut_inputs: int = 4) -> int:
-    """yosys maps for speed first, and may use more LUTs than there are gates. docs/circuits.md has the margin."""
-    return gates if gates < 2 else math.ceil(1.2 * gates) + 2
+    """yosys maps for speed first, and may use more LUTs than there are gates."""
+    return gates if gates < 2 else math.ceil(MARGINS[lut_inputs] * gates) + _SPARE_LUTS
 
 
-def size_of(logic: Logic, count: bool) -> int:
-    """yosys's count if `count`, or else the estimate."""
-    counted = count_luts(module_text(logic.wires(), logic.gates.bus_bits)) if count else None
-    return high_estimate(logic.count()) if counted is None else counted
+def size_of(logic: Logic, pause_wanted: Callable[[], bool] = never) -> int:
+    """yosys's count, or without yosys the estimate."""
+    counted = count_luts(verilog_of(logic), lut_inputs=logic.gates.lut_inputs, pause_wanted=pause_wanted)
+    return high_estimate(logic.count(), logic.gates.lut_inputs) if counted is None else counted

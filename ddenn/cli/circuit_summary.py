@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 
-from ddenn.circuits.stored import best_first
+from ddenn.circuits.network import Circuit
+from ddenn.circuits.settings import ROUND_SIZES
+from ddenn.circuits.stored import best_first, circuits_of
 from ddenn.columns import Columns
 from ddenn.store.results import Results
 
-_WIDTHS = 6, 14, 8
+_WIDTHS = 6, 14, 8, 16
+_NAMED_COLUMNS = 12
 
 
 def _cells(values: Iterable[str]) -> str:
-    return "".join(value.rjust(width) for value, width in zip(values, (*_WIDTHS, 16), strict=False))
+    return "".join(value.rjust(width) for value, width in zip(values, _WIDTHS, strict=False))
 
 
 def _percent(share: float) -> str:
@@ -24,8 +27,10 @@ def circuit_lines(results: Results, runs: Columns) -> list[tuple[str, str]]:
     alarms, tree = config["false_alarms"] is not None, facts.get("tree_front")
     names = ["merit", "test_recall", "test_false_alarms"] if alarms else ["merit", "test_accuracy"]
     heads = ["LUTs", "validation %", "test %", *["false alarms %"] * alarms]
-    lines = [("circuits", _cells(heads) + "   decision tree: LUTs  test %" * bool(tree))]
+    lines = [("budget in LUTs", _cells(heads) + "   decision tree: LUTs  test %" * bool(tree))]
     for size in facts["sizes"]:
+        if size not in (*ROUND_SIZES, config["max_luts"]):
+            continue  # it only leaves room for a pipeline
         best = best_first(front["merit"], front["luts"], size)[0]
         text = _cells([f"{front['luts'][best]:,}", *(_percent(front[name][best]) for name in names)])
         if tree:
@@ -34,13 +39,29 @@ def circuit_lines(results: Results, runs: Columns) -> list[tuple[str, str]]:
         lines.append((f"  within {size:,}", text))
     if alarms:
         found = results.model["encoder"]["classes"][facts["positive"]]
-        goal = f"recall of {found!r}, with at most {100 * config['false_alarms']:g}% false alarms on validation rows"
-    else:
-        goal = "accuracy" + ", weighted by class on the validation rows" * bool(config["class_weight"])
-    counted = "counted by yosys" if runs["luts_counted"].all() else "estimates that err high; install yosys for counts"
+        rate = f"{100 * config['false_alarms']:g}%"
+        lines.append(("the % are", f"recall of {found!r}, with at most {rate} false alarms on validation rows"))
+    elif config["class_weight"]:
+        lines.append(("the % are", "accuracy, which on the validation rows is weighted by class"))
+    chosen = circuits_of(results, runs)[best_first(front["merit"], front["luts"])[0]][0]
     return [
         *lines,
-        ("figures", goal),
         ("chosen on", f"{facts['validation_rows']:,} validation rows, taken from the training rows"),
-        ("sizes", counted),
+        ("sizes", _counting(chosen)),
+        ("the last one reads", _columns(chosen)),
     ]
+
+
+def _counting(circuit: Circuit) -> str:
+    kind = f"LUTs of {circuit.lut_inputs} inputs"
+    if not circuit.counted:
+        return f"{kind}, by an estimate that errs high; install yosys for counts"
+    xilinx = "" if circuit.xilinx_luts is None else f"; synth_xilinx makes {circuit.xilinx_luts:,} of the last one"
+    return f"{kind}, counted by yosys {circuit.yosys}".rstrip() + xilinx
+
+
+def _columns(circuit: Circuit) -> str:
+    read = [circuit.ports[place].name for place in circuit.columns_read]
+    shown = [name if name.isprintable() else ascii(name) for name in read[:_NAMED_COLUMNS]]
+    more = f" and {len(read) - len(shown):,} more, which `ddenn rules` names" * (len(read) > len(shown))
+    return f"{len(read):,} of {circuit.inputs:,} columns" + f": {', '.join(shown)}{more}" * bool(read)

@@ -1,5 +1,6 @@
 """The classifier that searches for small circuits."""
 
+import warnings
 from typing import Any
 
 from ddenn.circuits.network import NO_WEIGHTS
@@ -54,6 +55,8 @@ class CircuitClassifier(Classifier):
         runs = checked("runs", given.pop("runs", 1), RUNS)
         self.settings_ = CircuitSettings(**parse_options(given, CircuitSettings))
         trainer = CircuitTrainer(self.settings_, self.encoder_, train, train.take(slice(0)))
+        for notice in trainer.notices:
+            warnings.warn(notice, stacklevel=3)
         found = [
             (merit, circuit.luts, Model(circuit, NO_WEIGHTS, self.encoder_, int(observed["run"][0])))
             for observed in solo_queue(trainer, runs)

@@ -8,19 +8,15 @@ import math
 
 import numpy as np
 
-from ddenn.circuits.kernels.bits import lowest_bit
-from ddenn.circuits.kernels.row_sets import clear, copy, first_rows, narrow, remove, unite
-from ddenn.circuits.kernels.state import FACTORS, IN, NONE, Aim, Context, Genome, Table
+from ddenn.circuits.kernels.row_sets import clear, copy, first_rows, lowest_bit, narrow, remove, unite
+from ddenn.circuits.kernels.state import FACTORS, IN, NONE, Context, Genome, Objective, Table
 from ddenn.kernels.compile import inline, kernel, routine
 from ddenn.kernels.vectors import at, put
 
-# In LUTs. Each further input of an AND or an OR takes a third of one, and a little is wasted.
-FACTOR_PRICE, PRODUCT_PRICE = 0.35, 0.15
-
 
 @inline
-def words_of(aim: Aim) -> int:
-    return (aim.rows + 63) >> 6
+def words_of(objective: Objective) -> int:
+    return (objective.rows + 63) >> 6
 
 
 @routine
@@ -33,44 +29,46 @@ def default_class(genome: Genome) -> int:
 
 
 @inline
-def factor_price(table: Table, context: Context, factor: int) -> float:
+def factor_price(table: Table, objective: Objective, context: Context, factor: int) -> float:
     """What adding this factor costs. A unit that is in use already is free."""
     if factor == NONE:
         return 0.0
-    return FACTOR_PRICE + (0.0 if context.uses[factor >> 1] else table.unit_prices[factor >> 1])
+    return objective.factor_price + (0.0 if context.uses[factor >> 1] else table.unit_prices[factor >> 1])
 
 
 @inline
-def buy(table: Table, context: Context, factor: int) -> None:
+def buy(table: Table, objective: Objective, context: Context, factor: int) -> None:
     if factor != NONE:
-        context.price[0] += factor_price(table, context, factor)
+        context.price[0] += factor_price(table, objective, context, factor)
         context.uses[factor >> 1] += 1
 
 
 @inline
-def sell(table: Table, context: Context, factor: int) -> None:
+def sell(table: Table, objective: Objective, context: Context, factor: int) -> None:
     if factor != NONE:
         context.uses[factor >> 1] -= 1
-        context.price[0] -= factor_price(table, context, factor)
+        context.price[0] -= factor_price(table, objective, context, factor)
 
 
 @routine
-def enrol(table: Table, genome: Genome, aim: Aim, context: Context, product: int, change: int) -> None:
+def enrol(table: Table, genome: Genome, objective: Objective, context: Context, product: int, change: int) -> None:
     """Counts a product into the price and its rule's members, or out of them. `change` is IN or OUT."""
     rule = genome.rule_of[product]
     was_used = context.members[rule] > 0
     context.members[rule] += change
-    context.price[0] += change * (PRODUCT_PRICE + aim.rule_price * (was_used != (context.members[rule] > 0)))
+    context.price[0] += change * (
+        objective.product_price + objective.rule_price * (was_used != (context.members[rule] > 0))
+    )
     for factor in genome.factors[product]:
         if change > 0:
-            buy(table, context, factor)
+            buy(table, objective, context, factor)
         else:
-            sell(table, context, factor)
+            sell(table, objective, context, factor)
 
 
 @inline
-def loss(aim: Aim, own: float, rivals: float) -> float:
-    return 1 - math.sqrt(own / (own + aim.margin * rivals))
+def loss(objective: Objective, own: float, rivals: float) -> float:
+    return 1 - math.sqrt(own / (own + objective.margin * rivals))
 
 
 @inline
@@ -85,10 +83,12 @@ def scale_odds(table: Table, context: Context, label: int, row: int, factor: flo
 
 
 @routine
-def set_rule_rows(table: Table, genome: Genome, aim: Aim, context: Context, rule: int, rows: np.ndarray) -> None:
-    old, label, up = context.rule_rows[rule], genome.label[rule], aim.sharpness ** genome.vote[rule]
+def set_rule_rows(
+    table: Table, genome: Genome, objective: Objective, context: Context, rule: int, rows: np.ndarray
+) -> None:
+    old, label, up = context.rule_rows[rule], genome.label[rule], objective.sharpness ** genome.vote[rule]
     down = 1 / up
-    for word in range(words_of(aim) if aim.voting else 0):
+    for word in range(words_of(objective) if objective.voting else 0):
         changed = old[word] ^ rows[word]
         while changed:
             bit = lowest_bit(changed)
@@ -98,22 +98,22 @@ def set_rule_rows(table: Table, genome: Genome, aim: Aim, context: Context, rule
 
 
 @routine
-def find_product_rows(table: Table, genome: Genome, aim: Aim, context: Context, product: int) -> None:
+def find_product_rows(table: Table, genome: Genome, objective: Objective, context: Context, product: int) -> None:
     rows = context.product_rows[product]
-    first_rows(aim.rows, rows)
+    first_rows(objective.rows, rows)
     for place in range(FACTORS):
         if genome.factors[product, place] != NONE:
             narrow(table, genome.factors[product, place], rows, rows)
 
 
 @kernel
-def rebuild(table: Table, genome: Genome, aim: Aim, context: Context) -> None:
+def rebuild(table: Table, genome: Genome, objective: Objective, context: Context) -> None:
     """Fills a new context."""
-    tie = math.sqrt(aim.sharpness)  # the earlier class wins a tie, which is worth half a vote
+    tie = math.sqrt(objective.sharpness)  # the earlier class wins a tie, which is worth half a vote
     clear(context.rival_odds)
-    for label in range(len(genome.start) if aim.voting else 0):
-        odds = aim.sharpness ** genome.start[label]
-        for row in range(aim.rows):
+    for label in range(len(genome.start) if objective.voting else 0):
+        odds = objective.sharpness ** genome.start[label]
+        for row in range(objective.rows):
             if label == table.y[row]:
                 context.own_odds[row] = odds
             else:
@@ -124,11 +124,11 @@ def rebuild(table: Table, genome: Genome, aim: Aim, context: Context) -> None:
             context.products[0] += 1
             if not context.members[rule]:
                 clear(context.rule_rows[rule])
-            enrol(table, genome, aim, context, product, IN)
-            find_product_rows(table, genome, aim, context, product)
+            enrol(table, genome, objective, context, product, IN)
+            find_product_rows(table, genome, objective, context, product)
             copy(context.rule_rows[rule], context.sets[0])
             unite(context.product_rows[product], context.sets[0])
-            set_rule_rows(table, genome, aim, context, np.int32(rule), context.sets[0])
+            set_rule_rows(table, genome, objective, context, np.int32(rule), context.sets[0])
 
 
 @kernel
@@ -166,16 +166,16 @@ def right_after(table: Table, genome: Genome, context: Context, rule: int, right
 
 
 @routine
-def focus(table: Table, genome: Genome, aim: Aim, context: Context, product: int) -> None:
+def focus(table: Table, genome: Genome, objective: Objective, context: Context, product: int) -> None:
     """Finds the rows that are at stake while this product changes and all the others stay."""
     rule, siblings, at_stake = genome.rule_of[product], context.siblings, context.at_stake
     clear(siblings)
     for other in range(context.products[0] if context.members[rule] > 1 else 0):
         if at(genome.rule_of, other) == rule and other != product:
             unite(context.product_rows[other], siblings)
-    first_rows(aim.rows, at_stake)
+    first_rows(objective.rows, at_stake)
     remove(siblings, at_stake)
-    if not aim.voting:
+    if not objective.voting:
         right, wanted = context.sets[0], table.of_class[genome.label[rule]]
         right_after(table, genome, context, np.int64(rule), right)
         for word in range(len(right)):
@@ -187,14 +187,21 @@ def focus(table: Table, genome: Genome, aim: Aim, context: Context, product: int
 
 @routine
 def list_gains(
-    table: Table, genome: Genome, aim: Aim, context: Context, rule: int, rows: np.ndarray, first: int, most: int
+    table: Table,
+    genome: Genome,
+    objective: Objective,
+    context: Context,
+    rule: int,
+    rows: np.ndarray,
+    first: int,
+    most: int,
 ) -> tuple[int, float]:
     """Lists `rows`, which are at stake, each with the loss that is saved if the rule holds for it.
 
     It begins at the word `first`, and stops once it has `most` rows. Gives their number, and the share of words read.
     """
     listed, gains, label = context.listed, context.gains, genome.label[rule]
-    words, count, read = words_of(aim), 0, 0
+    words, count, read = words_of(objective), 0, 0
     while read < words and count < most:
         word = first + read - words * (first + read >= words)
         bits = at(rows, word)
@@ -203,12 +210,12 @@ def list_gains(
             put(listed, count, (word << 6) + lowest_bit(bits))
             bits &= bits - 1
             count += 1
-    if not aim.voting:
+    if not objective.voting:
         for place in range(count):
             y = at(table.y, at(listed, place))
-            put(gains, place, at(aim.class_weights, y) * (2 * (y == label) - 1))
+            put(gains, place, at(objective.class_weights, y) * (2 * (y == label) - 1))
         return count, read / words
-    holds, odds, up = context.rule_rows[rule], context.odds[label], aim.sharpness ** genome.vote[rule]
+    holds, odds, up = context.rule_rows[rule], context.odds[label], objective.sharpness ** genome.vote[rule]
     down = 1 / up
     for place in range(count):
         row = at(listed, place)
@@ -216,16 +223,18 @@ def list_gains(
         held = at(holds, row >> 6) >> (row & 63) & 1
         factor, rival = down if held else up, at(odds, row)
         mine = y == label
-        change = loss(aim, own, rivals) - loss(
-            aim, own * (factor if mine else 1.0), rivals + (0.0 if mine else rival * (factor - 1))
+        change = loss(objective, own, rivals) - loss(
+            objective, own * (factor if mine else 1.0), rivals + (0.0 if mine else rival * (factor - 1))
         )
-        put(gains, place, change * (1 - 2 * held) * at(aim.class_weights, y))
+        put(gains, place, change * (1 - 2 * held) * at(objective.class_weights, y))
     return count, read / words
 
 
 @routine
-def total_gain(table: Table, genome: Genome, aim: Aim, context: Context, rule: int, rows: np.ndarray) -> float:
-    count, total = list_gains(table, genome, aim, context, rule, rows, np.int64(0), aim.rows)[0], 0.0
+def total_gain(
+    table: Table, genome: Genome, objective: Objective, context: Context, rule: int, rows: np.ndarray
+) -> float:
+    count, total = list_gains(table, genome, objective, context, rule, rows, np.int64(0), objective.rows)[0], 0.0
     for place in range(count):
         total += at(context.gains, place)
     return total

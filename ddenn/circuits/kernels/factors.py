@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ddenn.circuits.kernels.chance import below, logistic, uniform
-from ddenn.circuits.kernels.context import FACTOR_PRICE, buy, factor_price, list_gains, sell, total_gain, words_of
+from ddenn.circuits.kernels.context import buy, factor_price, list_gains, sell, total_gain, words_of
 from ddenn.circuits.kernels.row_sets import copy, narrow
-from ddenn.circuits.kernels.state import BINS, FACTORS, NONE, STIFFNESS, Aim, Context, Genome, Table
+from ddenn.circuits.kernels.state import BINS, FACTORS, LEAST_SCALE, NONE, STIFFNESS, Context, Genome, Objective, Table
 from ddenn.kernels.compile import inline, routine
 from ddenn.kernels.vectors import at, put
 
@@ -17,9 +17,12 @@ _SINGLE, _IN_USE, _NEAR = 0.35, 0.6, 0.8  # a feature is of the first kind that 
 
 
 @inline
-def charge_at(aim: Aim, price: float) -> float:
+def penalty_at(objective: Objective, price: float) -> float:
     """What one LUT costs at this price, in units of loss."""
-    return max(aim.least_charge, aim.charge * math.exp(STIFFNESS * (price - aim.limit) / (aim.limit + 10)))
+    return max(
+        objective.least_penalty,
+        objective.penalty * math.exp(STIFFNESS * (price - objective.limit) / (objective.limit + LEAST_SCALE)),
+    )
 
 
 @inline
@@ -53,7 +56,7 @@ def _some_feature(table: Table, genome: Genome, context: Context, near: int) -> 
     random = context.random
     kind = uniform(random)
     if kind < _SINGLE:
-        return below(random, table.singles)
+        return table.offered[below(random, table.singles)]
     if kind < _IN_USE:
         return some_used_unit(genome, context) // BINS
     if kind < _NEAR:
@@ -61,7 +64,7 @@ def _some_feature(table: Table, genome: Genome, context: Context, near: int) -> 
         first, pairs = table.column_starts[column]
         end = pairs if uniform(random) < 0.25 and pairs > first else table.column_starts[column + 1, 0]
         return table.by_column[first + below(random, end - first)]
-    return below(random, len(table.bins))
+    return table.offered[below(random, len(table.offered))]
 
 
 @routine
@@ -107,26 +110,41 @@ def _fill_histogram(table: Table, context: Context, feature: int, count: int) ->
 
 @inline
 def _best_of_feature(
-    table: Table, aim: Aim, context: Context, feature: int, total: int, worth: float, charge: float, old: int, row: int
+    table: Table,
+    objective: Objective,
+    context: Context,
+    feature: int,
+    total: int,
+    worth: float,
+    penalty: float,
+    old: int,
+    row: int,
 ) -> tuple[float, int]:
     """The value and number of a feature's best factor but `old`. With a `row`, only those that hold for it count."""
     best, choice, above = -np.inf, NONE, 0
-    categorical, room = table.categorical[feature], aim.wall - context.price[0] - FACTOR_PRICE
+    categorical, room = table.categorical[feature], objective.most_price - context.price[0] - objective.factor_price
     own = bin_of(table, feature, row) if row != NONE else 0
     for low in range(table.bins[feature] - 1, 0, -1):
         above = at(context.histogram, low) + (0 if categorical else above)
         unit = feature * BINS + low
         price = at(table.unit_prices, unit) * (at(context.uses, unit) == 0)
         negated = 2 * above < total if row == NONE else (own != low if categorical else own < low)
-        value = worth * (total - above if negated else above) - charge * price
+        value = worth * (total - above if negated else above) - penalty * price
         if value > best and price <= room and 2 * unit + negated != old:
             best, choice = value, 2 * unit + negated
-    return best - charge * FACTOR_PRICE, choice
+    return best - penalty * objective.factor_price, choice
 
 
 @routine
 def redraw(
-    table: Table, genome: Genome, aim: Aim, context: Context, product: int, place: int, row: int, lenience: float
+    table: Table,
+    genome: Genome,
+    objective: Objective,
+    context: Context,
+    product: int,
+    place: int,
+    row: int,
+    lenience: float,
 ) -> None:
     """Proposes the best factor of a few features on a sample of rows, and judges it against the old one on all rows.
 
@@ -139,7 +157,9 @@ def redraw(
     for other in range(FACTORS):
         if other != place and factors[other] != NONE:
             narrow(table, factors[other], rest, rest)
-    count, share = list_gains(table, genome, aim, context, rule, rest, below(random, words_of(aim)), _WINDOW)
+    count, share = list_gains(
+        table, genome, objective, context, rule, rest, below(random, words_of(objective)), _WINDOW
+    )
     count, quantum = _thin(context, count, lenience)
     total = 0
     for listed in range(count):
@@ -147,8 +167,8 @@ def redraw(
     for padding in range(count, count + 3):
         context.listed[padding], context.shares[padding] = 0, 0
 
-    charge, worth = charge_at(aim, context.price[0]), quantum / share
-    sell(table, context, old)
+    penalty, worth = penalty_at(objective, context.price[0]), quantum / share
+    sell(table, objective, context, old)
     near = factors[place if old != NONE else 0] // (2 * BINS)
     excluded = old if row == NONE else NONE
     may_go = factors[1 if place == 0 else 0] != NONE and (old != NONE or row != NONE)
@@ -156,9 +176,9 @@ def redraw(
     for attempt in range(_FEATURES):
         feature = near if attempt == 0 else _some_feature(table, genome, context, near)
         _fill_histogram(table, context, feature, count)
-        value, factor = _best_of_feature(table, aim, context, feature, total, worth, charge, excluded, row)
-        if value + 5 * aim.temperature > best:
-            value -= aim.temperature * math.log(-math.log(uniform(random)))
+        value, factor = _best_of_feature(table, objective, context, feature, total, worth, penalty, excluded, row)
+        if value + 5 * objective.temperature > best:
+            value -= objective.temperature * math.log(-math.log(uniform(random)))
             if value > best:
                 best, new = value, factor
 
@@ -170,11 +190,13 @@ def redraw(
             both = at(won, word) & at(lost, word)
             put(won, word, at(won, word) ^ both)
             put(lost, word, at(lost, word) ^ both)
-        gain = total_gain(table, genome, aim, context, rule, won) - total_gain(table, genome, aim, context, rule, lost)
-        gain -= charge * (factor_price(table, context, new) - factor_price(table, context, old))
-        if gain + aim.temperature * logistic(random) < 0:
+        gain = total_gain(table, genome, objective, context, rule, won) - total_gain(
+            table, genome, objective, context, rule, lost
+        )
+        gain -= penalty * (factor_price(table, objective, context, new) - factor_price(table, objective, context, old))
+        if gain + objective.temperature * logistic(random) < 0:
             new = old
-    buy(table, context, new)
+    buy(table, objective, context, new)
     factors[place] = new
     for later in range(place, FACTORS - 1 if new == NONE else 0):
         factors[later], factors[later + 1] = factors[later + 1], NONE

@@ -14,9 +14,9 @@ from ddenn.circuits.kernels.context import (
     set_rule_rows,
     total_gain,
 )
-from ddenn.circuits.kernels.factors import charge_at, factor_count, holds_for, redraw, some_used_unit
+from ddenn.circuits.kernels.factors import factor_count, holds_for, penalty_at, redraw, some_used_unit
 from ddenn.circuits.kernels.row_sets import clear, copy, unite
-from ddenn.circuits.kernels.state import BINS, FACTORS, IN, LONGEST_VISIT, NONE, OUT, Aim, Context, Genome, Table
+from ddenn.circuits.kernels.state import BINS, FACTORS, IN, LONGEST_VISIT, NONE, OUT, Context, Genome, Objective, Table
 from ddenn.kernels.compile import kernel, routine
 from ddenn.kernels.vectors import at, put
 
@@ -35,35 +35,37 @@ def _empty(factors: np.ndarray) -> None:
 
 
 @routine
-def _appraise(table: Table, genome: Genome, aim: Aim, context: Context, product: int) -> tuple[float, float]:
+def _appraise(
+    table: Table, genome: Genome, objective: Objective, context: Context, product: int
+) -> tuple[float, float]:
     """The loss that the product in focus saves, and the part of the price that would go with it."""
-    find_product_rows(table, genome, aim, context, product)
+    find_product_rows(table, genome, objective, context, product)
     rows, rule, price = context.sets[0], genome.rule_of[product], context.price[0]
     for word in range(len(rows)):
         put(rows, word, at(context.at_stake, word) & context.product_rows[product, word])
-    gain = total_gain(table, genome, aim, context, rule, rows)
-    enrol(table, genome, aim, context, product, OUT)
+    gain = total_gain(table, genome, objective, context, rule, rows)
+    enrol(table, genome, objective, context, product, OUT)
     own_price = price - context.price[0]
-    enrol(table, genome, aim, context, product, IN)
+    enrol(table, genome, objective, context, product, IN)
     return gain, own_price
 
 
 @routine
-def _worth(table: Table, genome: Genome, aim: Aim, context: Context, product: int) -> float:
-    gain, price = _appraise(table, genome, aim, context, product)
-    charge = charge_at(aim, context.price[0] - price / 2)
-    return gain - charge * price if context.price[0] <= aim.wall else -np.inf
+def _worth(table: Table, genome: Genome, objective: Objective, context: Context, product: int) -> float:
+    gain, price = _appraise(table, genome, objective, context, product)
+    penalty = penalty_at(objective, context.price[0] - price / 2)
+    return gain - penalty * price if context.price[0] <= objective.most_price else -np.inf
 
 
 @routine
-def _settle(table: Table, genome: Genome, aim: Aim, context: Context, product: int, keep: bool) -> None:
+def _settle(table: Table, genome: Genome, objective: Objective, context: Context, product: int, keep: bool) -> None:
     """Ends the visit to the product in focus. If that is dropped, the last product takes its number."""
     rows, last = context.siblings, context.products[0] - 1
     if keep:
         unite(context.product_rows[product], rows)
-    set_rule_rows(table, genome, aim, context, genome.rule_of[product], rows)
+    set_rule_rows(table, genome, objective, context, genome.rule_of[product], rows)
     if not keep:
-        enrol(table, genome, aim, context, product, OUT)
+        enrol(table, genome, objective, context, product, OUT)
         copy(genome.factors[last], genome.factors[product])
         copy(context.product_rows[last], context.product_rows[product])
         genome.rule_of[product] = genome.rule_of[last]
@@ -73,7 +75,7 @@ def _settle(table: Table, genome: Genome, aim: Aim, context: Context, product: i
 
 
 @routine
-def _add(table: Table, genome: Genome, aim: Aim, context: Context, rule: int) -> int:
+def _add(table: Table, genome: Genome, objective: Objective, context: Context, rule: int) -> int:
     """Puts a new product with the spare factors in focus. It has no effect on the others until `_settle` keeps it."""
     product = context.products[0]
     context.products[0] += 1
@@ -81,8 +83,8 @@ def _add(table: Table, genome: Genome, aim: Aim, context: Context, rule: int) ->
     copy(context.spare_factors, genome.factors[product])
     if not context.members[rule]:
         clear(context.rule_rows[rule])
-    enrol(table, genome, aim, context, product, IN)
-    focus(table, genome, aim, context, product)
+    enrol(table, genome, objective, context, product, IN)
+    focus(table, genome, objective, context, product)
     return product
 
 
@@ -104,18 +106,18 @@ def _some_rule(genome: Genome, context: Context, label: np.int32, vote: np.int32
 
 
 @routine
-def _poor_row(table: Table, genome: Genome, aim: Aim, context: Context) -> int:
+def _poor_row(table: Table, genome: Genome, objective: Objective, context: Context) -> int:
     """One of a few random rows, with a chance in proportion to its loss."""
     right, choice, total = context.sets[0], 0, 0.0
-    if not aim.voting:
+    if not objective.voting:
         right_after(table, genome, context, NONE, right)
     for _ in range(64):
-        row = below(context.random, aim.rows)
-        if aim.voting:
-            weight = loss(aim, context.own_odds[row], context.rival_odds[row])
+        row = below(context.random, objective.rows)
+        if objective.voting:
+            weight = loss(objective, context.own_odds[row], context.rival_odds[row])
         else:
             weight = 1.0 - (right[row >> 6] >> (row & 63) & 1)
-        weight = weight * aim.class_weights[table.y[row]] + 1e-9
+        weight = weight * objective.class_weights[table.y[row]] + 1e-9
         total += weight
         if uniform(context.random) * total < weight:
             choice = row
@@ -123,17 +125,17 @@ def _poor_row(table: Table, genome: Genome, aim: Aim, context: Context) -> int:
 
 
 @routine
-def _seed(table: Table, genome: Genome, aim: Aim, context: Context, row: int) -> int:
+def _seed(table: Table, genome: Genome, objective: Objective, context: Context, row: int) -> int:
     """Puts a factor that holds for `row` in the spare factors. Gives a rule for its class, or against its rival."""
     label, vote = table.y[row], 1
-    if aim.voting and len(genome.start) > 2 and uniform(context.random) < _AGAINST:
+    if objective.voting and len(genome.start) > 2 and uniform(context.random) < _AGAINST:
         for rival in range(len(genome.start)):
             if rival != table.y[row] and (vote > 0 or context.odds[rival, row] > context.odds[label, row]):
                 label, vote = rival, -1
     if context.products[0] and uniform(context.random) < _REUSING:
         unit = some_used_unit(genome, context)
     else:
-        feature = below(context.random, table.singles)
+        feature = table.offered[below(context.random, table.singles)]
         unit = feature * BINS + 1 + below(context.random, table.bins[feature] - 1)
     _empty(context.spare_factors)
     context.spare_factors[0] = 2 * unit + (not holds_for(table, unit, row))
@@ -141,36 +143,38 @@ def _seed(table: Table, genome: Genome, aim: Aim, context: Context, row: int) ->
 
 
 @routine
-def _shift_start(table: Table, genome: Genome, aim: Aim, context: Context) -> None:
+def _shift_start(table: Table, genome: Genome, objective: Objective, context: Context) -> None:
     """Tries one vote more or less for a class on every row, or in a list another default class."""
     label, step = below(context.random, len(genome.start)), 2 * below(context.random, 2) - 1
-    gain, factor, default = 0.0, aim.sharpness**step, default_class(genome)
-    if aim.voting:
-        for row in range(aim.rows):
+    gain, factor, default = 0.0, objective.sharpness**step, default_class(genome)
+    if objective.voting:
+        for row in range(objective.rows):
             own, rivals = context.own_odds[row], context.rival_odds[row]
             if table.y[row] == label:
-                after = loss(aim, own * factor, rivals)
+                after = loss(objective, own * factor, rivals)
             else:
-                after = loss(aim, own, rivals + context.odds[label, row] * (factor - 1))
-            gain += (loss(aim, own, rivals) - after) * aim.class_weights[table.y[row]]
-        if gain > 2 * charge_at(aim, context.price[0]):
+                after = loss(objective, own, rivals + context.odds[label, row] * (factor - 1))
+            gain += (loss(objective, own, rivals) - after) * objective.class_weights[table.y[row]]
+        if gain > 2 * penalty_at(objective, context.price[0]):
             genome.start[label] += step
-            for row in range(aim.rows):
+            for row in range(objective.rows):
                 scale_odds(table, context, label, row, factor)
         return
     taken = context.sets[0]
     clear(taken)
     for product in range(context.products[0]):
         unite(context.product_rows[product], taken)
-    for row in range(aim.rows):
+    for row in range(objective.rows):
         if not taken[row >> 6] >> (row & 63) & 1:
-            gain += aim.class_weights[table.y[row]] * (int(table.y[row] == label) - int(table.y[row] == default))
+            gain += objective.class_weights[table.y[row]] * (int(table.y[row] == label) - int(table.y[row] == default))
     if gain > 0:
         genome.start[default], genome.start[label] = 0, 1
 
 
 @kernel
-def anneal(table: Table, genome: Genome, aim: Aim, context: Context, migrants: np.ndarray, most: int) -> int:
+def anneal(
+    table: Table, genome: Genome, objective: Objective, context: Context, migrants: np.ndarray, most: int
+) -> int:
     """Makes visits at one temperature, and gives the number of evaluations, which is at most `most`.
 
     A row of `migrants` has the label, the vote and the factors of another island's product.
@@ -180,7 +184,7 @@ def anneal(table: Table, genome: Genome, aim: Aim, context: Context, migrants: n
         kind, roomy = uniform(random), context.products[0] < len(genome.rule_of)
         product, rule, home, row, least = below(random, context.products[0]), NONE, NONE, NONE, 0.0
         if kind < _SHIFTS:
-            _shift_start(table, genome, aim, context)
+            _shift_start(table, genome, objective, context)
             done += 1
             continue
         if kind < _MIGRATIONS and roomy and len(migrants):
@@ -189,43 +193,47 @@ def anneal(table: Table, genome: Genome, aim: Aim, context: Context, migrants: n
                 spare[place] = migrant[2 + place]
             rule, steps = _some_rule(genome, context, migrant[0], migrant[1]), 2
         elif (kind < _STARTS and roomy) or not context.products[0]:
-            row = _poor_row(table, genome, aim, context)
-            rule, steps = _seed(table, genome, aim, context, row), LONGEST_VISIT
+            row = _poor_row(table, genome, objective, context)
+            rule, steps = _seed(table, genome, objective, context, row), LONGEST_VISIT
         else:
-            focus(table, genome, aim, context, product)
+            focus(table, genome, objective, context, product)
             steps = 3
             if kind < _MOVES:  # to another rule of its class, which in a list may stand at another place
-                home, least = np.int64(genome.rule_of[product]), max(0.0, _worth(table, genome, aim, context, product))
+                home, least = (
+                    np.int64(genome.rule_of[product]),
+                    max(0.0, _worth(table, genome, objective, context, product)),
+                )
                 copy(genome.factors[product], spare)
-                _settle(table, genome, aim, context, product, np.False_)
+                _settle(table, genome, objective, context, product, np.False_)
                 rule, steps = _some_rule(genome, context, genome.label[home], genome.vote[home]), 1
         if rule != NONE:
-            product = _add(table, genome, aim, context, rule)
+            product = _add(table, genome, objective, context, rule)
 
         for step in range(steps):
             # A new product gains three factors round its row. Then its first, which was a guess, is drawn again.
             growing, count = row != NONE and step < 4, factor_count(genome, product)
             place = count * (step < 3) if growing else below(random, min(FACTORS, count + 1))
             lenience = _LENIENCE ** (1 - step / 2) if growing and step < 2 else 1.0
-            redraw(table, genome, aim, context, product, place, row if growing else NONE, lenience)
+            redraw(table, genome, objective, context, product, place, row if growing else NONE, lenience)
         done += steps
 
-        keep = _worth(table, genome, aim, context, product) + aim.temperature * logistic(random) > least
-        _settle(table, genome, aim, context, product, keep)
+        keep = _worth(table, genome, objective, context, product) + objective.temperature * logistic(random) > least
+        _settle(table, genome, objective, context, product, keep)
         if home != NONE and not keep:
-            product = _add(table, genome, aim, context, home)
-            _settle(table, genome, aim, context, product, _worth(table, genome, aim, context, product) > 0)
+            product = _add(table, genome, objective, context, home)
+            _settle(table, genome, objective, context, product, _worth(table, genome, objective, context, product) > 0)
     return done
 
 
 @kernel
-def drop_cheapest(table: Table, genome: Genome, aim: Aim, context: Context) -> None:
-    """Drops the product that saves the least loss for its price."""
+def drop_cheapest(table: Table, genome: Genome, objective: Objective, context: Context, gains: np.ndarray) -> None:
+    """Writes to `gains` the loss that each product saves, and drops the one that saves least for its price."""
     least, choice = np.inf, 0
     for product in range(context.products[0]):
-        focus(table, genome, aim, context, product)
-        gain, price = _appraise(table, genome, aim, context, product)
+        focus(table, genome, objective, context, product)
+        gain, price = _appraise(table, genome, objective, context, product)
+        gains[product] = gain
         if gain / price < least:
             least, choice = gain / price, product
-    focus(table, genome, aim, context, choice)
-    _settle(table, genome, aim, context, choice, np.False_)
+    focus(table, genome, objective, context, choice)
+    _settle(table, genome, objective, context, choice, np.False_)

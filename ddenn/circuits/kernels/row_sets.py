@@ -1,11 +1,34 @@
-"""Sets of rows, as one bit for each row."""
+"""Sets of rows, as one bit for each row. Row r is bit r % 64 of word r // 64, and words are int64."""
+
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
 
-from ddenn.circuits.kernels.bits import word_of
 from ddenn.circuits.kernels.state import BINS, NONE, Table
 from ddenn.kernels.compile import inline, routine
-from ddenn.kernels.vectors import at, load, put
+from ddenn.kernels.vectors import Vector, at, load, put
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The place of the lowest 1 in a word that is not 0."""
+    return types.int64(types.int64), lambda c, builder, s, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+@intrinsic
+def word_of(_: Any, mask: Any) -> Any:
+    """A vector of 64 truth values as a word. Lane 0 is the lowest bit on a little-endian CPU."""
+    return types.int64(mask), lambda c, builder, s, args: builder.bitcast(args[0], ir.IntType(64))
+
+
+@intrinsic
+def lanes_of(_: Any, word: Any) -> Any:
+    """The bits of an integer as a vector of truth values: the opposite of `word_of`."""
+    mask = ir.VectorType(ir.IntType(1), word.bitwidth)
+    return Vector(types.boolean, word.bitwidth)(word), lambda c, builder, s, args: builder.bitcast(args[0], mask)
 
 
 @inline

@@ -12,7 +12,8 @@ import numpy as np
 BINS = 64
 FACTORS = 6  # of a product, at most
 LONGEST_VISIT = 6  # evaluations
-STIFFNESS = 8  # how steeply the charge for a LUT rises with the price
+STIFFNESS = 8  # how steeply the penalty for a LUT rises with the price
+LEAST_SCALE = 10  # LUTs that are added to the limit there, or the penalty of a small circuit would be too steep
 # A plain constant would have numba compile a routine again for each value that it is called with.
 NONE: Any = np.int64(-1)
 IN, OUT = np.int64(1), np.int64(-1)
@@ -24,13 +25,14 @@ class Table(NamedTuple):
     terms: np.ndarray  # uint8, for each term and row; term 0 is all zeros
     y: np.ndarray
     of_class: np.ndarray  # the set of each class's rows
-    feature_terms: np.ndarray  # two for each feature; the `singles` features of one column come first
+    feature_terms: np.ndarray  # two for each feature; the features of one column come first
     feature_columns: np.ndarray  # likewise
     bins: np.ndarray  # how many each feature has
     categorical: np.ndarray
     unit_prices: np.ndarray  # in LUTs
-    singles: int
-    by_column: np.ndarray  # the features that read each column, those of that column alone first
+    offered: np.ndarray  # the features that new factors may have, in order
+    singles: int  # how many of those read one column
+    by_column: np.ndarray  # the offered features that read each column, those of that column alone first
     column_starts: np.ndarray  # where each column's stretch of `by_column` starts, and where its pairs do
 
 
@@ -44,8 +46,8 @@ class Genome(NamedTuple):
     start: np.ndarray  # of each class
 
 
-class Aim(NamedTuple):
-    """The error that is to be made small is the loss, summed over rows, plus a charge for each LUT of the price."""
+class Objective(NamedTuple):
+    """The error that is to be made small is the loss, summed over rows, plus a penalty for each LUT of the price."""
 
     voting: bool
     rows: int  # the first rows of the table, which are the ones that count
@@ -53,10 +55,12 @@ class Aim(NamedTuple):
     sharpness: float  # a vote multiplies a class's odds by this
     margin: float  # the odds by which a row's class must lead for its probability to be a half
     limit: float  # of the price
-    charge: float  # at the limit; it rises steeply above it
-    least_charge: float
-    wall: float  # no change may take the price past this
+    penalty: float  # at the limit; it rises steeply above it
+    least_penalty: float
+    most_price: float  # no change may take the price past this
     temperature: float
+    factor_price: float  # in LUTs, as are the next two
+    product_price: float
     rule_price: float
 
 

@@ -3,40 +3,72 @@
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ddenn.circuits.kernels.state import NONE
-from ddenn.circuits.search.fitting import Finalist, finalist
-from ddenn.circuits.search.islands import Annealer, Island
+from ddenn.circuits.kernels.state import NONE, Genome
+from ddenn.circuits.logic import logic_of
+from ddenn.circuits.search.annealing import NO_MIGRANTS, Annealer, migrants_of
+from ddenn.circuits.search.islands import Finalist, Island, IslandTrainer, Task
+from ddenn.circuits.search.lookups import LookupTrainer, UnitBits
+from ddenn.circuits.search.plan import fitting_iterations
+from ddenn.circuits.search.units import Catalogue
+from ddenn.circuits.size import count_xilinx_luts, has_yosys, size_of, yosys_version
+from ddenn.circuits.stored import best_first
 from ddenn.columns import Columns
 from ddenn.engine.schedule import next_trace_point
-from ddenn.engine.workers import Workers
+from ddenn.engine.workers import RankGroup, Workers
+from ddenn.errors import Paused
 
 Result = TypeVar("Result")
-_FIGURES = [field.name for field in fields(Island) if field.name != "genome"]
+# The checkpoint's column for each figure of an island.
+_COLUMNS = {
+    "penalty": "island_charge",
+    "log_alarm_weight": "island_log_caution",
+    **{name: f"island_{name}" for name in ("limit", "merit", "accuracy", "evaluations")},
+}
+_LUTS_A_START = 50  # yosys takes as long to start as to count this many
 
 
-def _timed(
-    annealer: Annealer, method: Callable[..., Result], tasks: Mapping[int, tuple]
-) -> dict[int, tuple[Result, float]]:
-    """One rank's share of the islands, each with the seconds that it took."""
-    results = {}
-    for number, task in tasks.items():
-        started = time.perf_counter()
-        results[number] = method(annealer, *task), time.perf_counter() - started
-    return results
+class IslandWorker:
+    """What one rank can do for any island."""
+
+    def __init__(self, task: Task, catalogue: Catalogue, bits: UnitBits | None, group: RankGroup) -> None:
+        self.task, self._pause_wanted = task, group.pause_wanted
+        annealer, lookups = Annealer(task, catalogue), bits and LookupTrainer(task, bits)
+        self.trainers: list[IslandTrainer] = [lookups if lookups and plan.lookups else annealer for plan in task.plans]
+
+    def iterate(self, run: int, iteration: int, number: int, island: Island, migrants: np.ndarray) -> Island:
+        return self.trainers[number].iterate(run, iteration, number, island, migrants)
+
+    def finalist(self, run: int, number: int, island: Island) -> Finalist:
+        return self.trainers[number].finalist(
+            run, number, island, lambda one: size_of(logic_of(one), self._pause_wanted)
+        )
+
+    def timed(
+        self, method: Callable[..., Result], tasks: Mapping[int, tuple]
+    ) -> dict[int, tuple[Result, float]] | None:
+        """One rank's share of the islands, each with the seconds that it took. None if a pause cut a count short."""
+        results = {}
+        for number, task in tasks.items():
+            started = time.perf_counter()
+            try:
+                results[number] = method(self, *task), time.perf_counter() - started
+            except Paused:
+                return None
+        return results
 
 
 class FrontSearch:
     capacity = 1
     lockstep = False
 
-    def __init__(self, workers: Workers[Annealer]) -> None:
-        self.workers, self.annealer = workers, workers.own
-        self.settings, self.plans = workers.own.settings, workers.own.plans
+    def __init__(self, workers: Workers[IslandWorker]) -> None:
+        self.workers, self.trainers = workers, workers.own.trainers
+        self.settings, self.plans = workers.own.task.settings, workers.own.task.plans
         self._runs: list[int] = []
         self.iteration = 0
         # Timings decide only which rank does what, and that has no effect on any result.
@@ -44,7 +76,7 @@ class FrontSearch:
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         self._runs, self.iteration = runs.tolist(), 0
-        self.islands = [self.annealer.first(number) for number in range(len(self.plans))]
+        self.islands = [trainer.first(number) for number, trainer in enumerate(self.trainers)]
         if saved:
             self.iteration, self.islands = int(saved["iteration"][0]), _unpacked(self.islands, saved)
 
@@ -56,43 +88,56 @@ class FrontSearch:
             "run": np.array(self._runs),
             "iteration": np.array([self.iteration]),
             "genomes": np.concatenate([array.ravel() for island in self.islands for array in island.genome])[None],
-            **{f"island_{name}": np.array([[getattr(island, name) for island in self.islands]]) for name in _FIGURES},
+            **{column: np.array([[getattr(one, name) for one in self.islands]]) for name, column in _COLUMNS.items()},
         }
 
     def advance(self, patience: float = 0) -> Columns:
-        run, last = self._runs[0], self.settings.iterations
-        self.iteration += 1
-        active = self._active()
-        tasks = {}
-        for place, number in enumerate(active):  # the islands form a ring by size, and each hears both neighbours
-            neighbours = active[place - 1], active[(place + 1) % len(active)]
-            migrants = np.concatenate([self.islands[neighbour].migrants() for neighbour in neighbours])
-            tasks[number] = run, self.iteration, number, self.islands[number], migrants
-        for number, (island, seconds) in self._deal(Annealer.iterate, tasks, self._seconds).items():
-            self.islands[number], self._seconds[number] = island, seconds
-        if self.iteration == last:
-            self._runs = []
-            return self._observed(run, self._finalists(run), finished=True)
-        if self.iteration != next_trace_point(self.iteration - 1, last, per_tenfold=3):
+        run, iteration, last = self._runs[0], self.iteration + 1, self.settings.iterations
+        islands = self._iterated(run, iteration)
+        try:
+            front = self._finalists(run, islands) if iteration == last else []
+        except Paused:  # the last iteration is done again when the run is continued
             return {}
-        best = max(self._winners(), key=lambda number: self.islands[number].merit)
-        island, voting = self.islands[best], self.plans[best].voting
-        circuit = self.annealer.catalogue.circuit(island.genome, voting)
-        return self._observed(run, [Finalist(circuit, island.merit, island.accuracy, 0)], finished=False)
+        self.iteration, self.islands = iteration, islands
+        if front:
+            self._runs = []
+            return self._observed(run, front, finished=True)
+        if iteration != next_trace_point(iteration - 1, last, per_tenfold=3):
+            return {}
+        best = max(self._winners(islands), key=lambda number: islands[number].merit)
+        circuit = self.trainers[best].circuit(self.plans[best], islands[best].genome)
+        return self._observed(run, [Finalist(circuit, islands[best].merit, islands[best].accuracy, 0)], finished=False)
 
-    def _winners(self) -> list[int]:
+    def _winners(self, islands: Sequence[Island]) -> list[int]:
         """The island of each size that validated best."""
-        merits = np.array([island.merit for island in self.islands]).reshape(-1, self.settings.islands)
+        merits = np.array([island.merit for island in islands]).reshape(-1, self.settings.islands)
         return (merits.argmax(axis=1) + self.settings.islands * np.arange(len(merits))).tolist()
 
-    def _active(self) -> list[int]:
-        return list(range(len(self.islands))) if self.iteration <= self.annealer.fitting else self._winners()
+    def _iterated(self, run: int, iteration: int) -> list[Island]:
+        islands, tasks = list(self.islands), {}
+        active = range(len(islands)) if iteration <= fitting_iterations(self.settings) else self._winners(islands)
+        for place, number in enumerate(active):  # the islands form a ring by size, and each hears both neighbours
+            neighbours = (islands[active[other % len(active)]].genome for other in (place - 1, place + 1))
+            migrants = [migrants_of(genome) if isinstance(genome, Genome) else NO_MIGRANTS for genome in neighbours]
+            tasks[number] = run, iteration, number, islands[number], np.concatenate(migrants)
+        for number, (island, seconds) in self._deal(IslandWorker.iterate, tasks, self._seconds).items():
+            islands[number], self._seconds[number] = island, seconds
+        return islands
 
-    def _finalists(self, run: int) -> list[Finalist]:
-        tasks = {number: (run, number, self.islands[number]) for number in self._winners()}
-        costs = {number: 15.0 + len(self.islands[number].migrants()) for number in tasks}  # mostly yosys's time
-        done = self._deal(finalist, tasks, costs)
-        return [done[number][0] for number in tasks]
+    def _finalists(self, run: int, islands: Sequence[Island]) -> list[Finalist]:
+        tasks = {number: (run, number, islands[number]) for number in self._winners(islands)}
+        costs = {number: float(_LUTS_A_START + self.plans[number].size) for number in tasks}
+        done = self._deal(IslandWorker.finalist, tasks, costs)
+        front = [done[number][0] for number in tasks]
+        if not has_yosys():
+            return front
+        version = yosys_version()
+        circuits = [replace(one.circuit, counted=True, yosys=version) for one in front]
+        if self.settings.lut_inputs == 6:
+            best = best_first([one.merit for one in front], [circuit.luts or 0 for circuit in circuits])[0]
+            luts = count_xilinx_luts(logic_of(circuits[best]), self.workers.group.pause_wanted)
+            circuits[best] = replace(circuits[best], xilinx_luts=luts)
+        return [one._replace(circuit=circuit) for one, circuit in zip(front, circuits, strict=True)]
 
     def _deal(
         self, method: Callable[..., Result], tasks: Mapping[int, tuple], costs: Mapping[int, float]
@@ -101,13 +146,15 @@ class FrontSearch:
         shares: list[dict[int, tuple]] = [{} for _ in range(self.workers.group.size)]
         for number in sorted(tasks, key=lambda number: -costs[number]):
             min(shares, key=lambda share: sum(costs[other] for other in share))[number] = tasks[number]
-        replies: list[Any] = self.workers.ask_each(_timed, [(method, share) for share in shares])
+        replies: list[Any] = self.workers.ask_each(IslandWorker.timed, [(method, share) for share in shares])
+        if None in replies:
+            raise Paused
         return {number: result for reply in replies for number, result in reply.items()}
 
     def _observed(self, run: int, front: Sequence[Finalist], finished: bool) -> Columns:
         """Before the end, the front is only the best circuit so far."""
         spent = sum(island.evaluations for island in self.islands) + sum(one.evaluations for one in front)
-        units = [np.unique(island.genome.factors[island.genome.factors != NONE] >> 1) for island in self.islands]
+        units = [_units_of(island.genome) for island in self.islands]
         sizes = len(self.settings.sizes)
         return {
             "run": np.array([run]),
@@ -121,6 +168,11 @@ class FrontSearch:
         }
 
 
+def _units_of(genome: Any) -> np.ndarray:
+    """Their numbers, which for lookups are negative, since those count their units in their own way."""
+    return np.unique(genome.factors[genome.factors != NONE] >> 1 if isinstance(genome, Genome) else ~genome.inputs)
+
+
 def _unpacked(shaped: Sequence[Island], saved: Columns) -> list[Island]:
     """The islands of a checkpoint row, whose genomes have the shapes of those in `shaped`."""
     islands, start = [], 0
@@ -128,5 +180,5 @@ def _unpacked(shaped: Sequence[Island], saved: Columns) -> list[Island]:
         for array in island.genome:
             array.reshape(-1)[:] = saved["genomes"][0, start : start + array.size]
             start += array.size
-        islands.append(Island(island.genome, *(saved[f"island_{name}"][0, number].item() for name in _FIGURES)))
+        islands.append(replace(island, **{name: saved[column][0, number].item() for name, column in _COLUMNS.items()}))
     return islands

@@ -8,16 +8,28 @@ from ddenn.circuits.settings import CircuitSettings
 from ddenn.errors import InputError
 
 POLISHES = 30  # of each size while it is trimmed, at most, and as many again to meet a false-alarm rate
+LUTS_A_LOOKUP = 2.1  # one for its truth table, and the rest to count its vote
 _EVALUATIONS = 1_200_000  # of a run with the default settings on a table of some thousand rows
-_LUTS_A_VOTE = 5.5
+_LUTS_A_VOTE = 5.5  # of four inputs, for a rule of products
 _FITTING_SHARE = 0.7  # of the iterations; the others refit
+_LEAST_LOOKUP_LUTS = 8  # for each class; below that, counting the votes takes too much of the budget
+_LOOKUP_COST = 3  # an evaluation of a lookup takes about as long as this many of a factor
+
+
+class Form(NamedTuple):
+    voting: bool
+    sharpness: float = 1.0  # a vote multiplies a class's odds by this
+    margin: float = 1.0  # the odds by which a row's class must lead for its probability to be a half
+    lookups: bool = False  # whether each rule is one LUT with any truth table, and not an OR of a few products
 
 
 class IslandPlan(NamedTuple):
     size: int  # in LUTs
+    room: int  # the four-input LUTs that hold about as much logic
     voting: bool
-    sharpness: float  # a vote multiplies a class's odds by this
-    margin: float  # the odds by which a row's class must lead for its probability to be a half
+    sharpness: float
+    margin: float
+    lookups: bool
     evaluations: int  # in each iteration
 
     @property
@@ -26,7 +38,7 @@ class IslandPlan(NamedTuple):
         return self.evaluations // 4
 
     @property
-    def least_charge(self) -> float:
+    def least_penalty(self) -> float:
         """The rows that a LUT must put right, however much room is left. A list has no margin to spend LUTs on."""
         return 0.03 if self.voting else 0.3
 
@@ -46,22 +58,33 @@ def fitting_iterations(settings: CircuitSettings) -> int:
     return round(_FITTING_SHARE * settings.iterations) if refits(settings) else settings.iterations
 
 
-def _forms(form: str, size: int, classes: int) -> list[tuple[bool, float, float]]:
-    """The forms worth trying, with sharpness and margin. Counting votes takes LUTs for each class; long lists overfit.
+def _room(size: int, lut_inputs: int) -> int:
+    """In a tree of gates, each LUT joins one signal fewer than it has inputs."""
+    return size * (lut_inputs - 1) // 3
 
-    The more votes a class can afford, the less each one counts. Blunt votes resist noise, and sharp ones fit detail.
+
+def _votes(votes_a_class: float, scale: float, lead: float, lookups: bool = False) -> Form:
+    """The more votes a class can afford, the less each one counts."""
+    return Form(True, math.exp(min(2.4, scale / math.sqrt(votes_a_class))), math.exp(lead), lookups)
+
+
+def _forms(settings: CircuitSettings, size: int, classes: int, images: bool) -> list[Form]:
+    """The forms worth trying. Counting votes takes LUTs for each class, and long lists overfit.
+
+    Blunt votes resist noise, and sharp ones fit detail.
     """
-    spread = math.sqrt(size / (_LUTS_A_VOTE * classes))
-    sharp, medium, blunt = (
-        (True, math.exp(min(2.4, scale / spread)), math.exp(lead)) for scale, lead in ((7, -1), (5, -0.5), (3.2, 0))
-    )
-    first_match = False, 1.0, 1.0
-    if form == "list" or (form == "both" and classes > 2 and size < 14 * classes):
-        return [first_match]
-    return [blunt, sharp] if form == "votes" or size > 30 * classes else [first_match, medium]
+    form, room = settings.form, _room(size, settings.lut_inputs)
+    wants_lookups = form == "lookups" or (form == "both" and images and settings.allows_lookups)
+    if wants_lookups and size >= _LEAST_LOOKUP_LUTS * classes:
+        return [_votes(size / (LUTS_A_LOOKUP * classes), scale, lead, True) for scale, lead in ((4, 0.5), (5.5, 1))]
+    votes = room / (_LUTS_A_VOTE * classes)
+    sharp, medium, blunt = (_votes(votes, scale, lead) for scale, lead in ((7, -1), (5, -0.5), (3.2, 0)))
+    if form == "list" or (form != "votes" and classes > 2 and room < 14 * classes):
+        return [Form(False)]
+    return [blunt, sharp] if form == "votes" or room > 30 * classes else [Form(False), medium]
 
 
-def plan_islands(settings: CircuitSettings, rows: int, classes: int) -> list[IslandPlan]:
+def plan_islands(settings: CircuitSettings, rows: int, classes: int, images: bool = False) -> list[IslandPlan]:
     """By rising size, with `settings.islands` for each."""
     shares = [6 + math.sqrt(size) for size in settings.sizes]
     fitting = fitting_iterations(settings)
@@ -79,9 +102,11 @@ def plan_islands(settings: CircuitSettings, rows: int, classes: int) -> list[Isl
             f"iterations; give at least {least}, or lower --iterations, --islands or --max-luts"
         )
     total = min(max(total, least), settings.evaluations or math.inf)
-    return [
-        IslandPlan(size, *forms[island % len(forms)], int(total * share / sum(shares) / iterations))
-        for size, share in zip(settings.sizes, shares, strict=True)
-        for forms in [_forms(settings.form, size, classes)]
-        for island in range(settings.islands)
-    ]
+    plans = []
+    for size, share in zip(settings.sizes, shares, strict=True):
+        forms, evaluations = _forms(settings, size, classes, images), int(total * share / sum(shares) / iterations)
+        for island in range(settings.islands):
+            form = forms[island % len(forms)]
+            own = evaluations // _LOOKUP_COST if form.lookups else evaluations
+            plans.append(IslandPlan(size, _room(size, settings.lut_inputs), *form, own))
+    return plans

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from ddenn import streams
-from ddenn.circuits.network import NO_WEIGHTS, Circuit
+from ddenn.circuits.network import NO_WEIGHTS, Circuit, unit_outputs
+from ddenn.circuits.ports import Port, ports_from
 from ddenn.circuits.search.goal import accuracy, confusion, goal_for
-from ddenn.circuits.search.islands import Annealer
-from ddenn.circuits.search.leader import FrontSearch
-from ddenn.circuits.search.plan import plan_islands, refits
+from ddenn.circuits.search.islands import Task
+from ddenn.circuits.search.leader import FrontSearch, IslandWorker
+from ddenn.circuits.search.lookups import UnitBits
+from ddenn.circuits.search.plan import plan_islands
 from ddenn.circuits.search.ports import fit_ports
 from ddenn.circuits.search.trees import tree_front
 from ddenn.circuits.search.units import Catalogue
@@ -21,7 +23,7 @@ from ddenn.circuits.stored import best_first
 from ddenn.columns import Columns, stack, take
 from ddenn.data.encoder import Encoder
 from ddenn.data.rows import Rows
-from ddenn.data.split import choose
+from ddenn.data.split import hold_out
 from ddenn.engine.trainer import Spread, group_size_for
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
@@ -30,6 +32,7 @@ from ddenn.kernels import philox
 MOST_CLASSES = 256
 MOST_CELLS = 2**28  # training rows times columns, and training rows times classes
 _ROWS_AT_ONCE = 2**15
+_UNITS_SHARE = 0.25  # of the smallest budget of lookups, which the units that they read may take
 
 
 def _check_size(rows: int, columns: int, classes: int) -> None:
@@ -44,8 +47,7 @@ def _check_size(rows: int, columns: int, classes: int) -> None:
 
 def _validation_last(train: Rows, settings: CircuitSettings) -> tuple[Rows, int]:
     """The rows in a random order, since the search samples stretches of them, and how many are not set aside."""
-    held = choose(train.y, max(1, round(settings.choose_on * len(train.y))), settings.seed, "train_rows")
-    held &= np.isin(train.y, train.y[~held])  # a class keeps some rows to train on
+    held = hold_out(train, settings.choose_on, settings.seed, "train_rows")
     order = philox.permutation(len(held), settings.seed, 0, 0, streams.CIRCUIT)
     order = order[np.argsort(held[order], kind="stable")]
     return Rows(train.x[order], train.y[order]), int((~held).sum())
@@ -53,35 +55,54 @@ def _validation_last(train: Rows, settings: CircuitSettings) -> tuple[Rows, int]
 
 class CircuitTrainer:
     slow_to_measure = False
+    model: dict[str, Any]
 
     def __init__(self, settings: CircuitSettings, encoder: Encoder, train: Rows, test: Rows) -> None:
         self.settings, self.classes, self.test = settings, len(encoder.classes), Rows(*test)
         _check_size(len(train.y), encoder.inputs, self.classes)
-        plan_islands(settings, len(train.y), self.classes)  # refuses too few evaluations before any file is written
+        self.plans = plan_islands(settings, len(train.y), self.classes, encoder.image is not None)
         self.goal = goal_for(settings, train.y, encoder.classes)
-        self.ports = fit_ports(encoder, train.x, settings.input_bits)
-        for port, values in zip(self.ports, test.x.T, strict=True):
+        self.notices: list[str] = []
+        ports = fit_ports(encoder, train.x, settings.input_bits, train.y, settings.input_format, self.notices.append)
+        for port, values in zip(ports, test.x.T, strict=True):
             port.codes(values)  # refuses a test value that --input-bits cannot hold
         self.train, self.fitted = _validation_last(train, settings)
-        self.catalogue = Catalogue(self.ports, *self.train, self.classes, self.fitted, settings.pairs)
-        self.model: dict[str, Any] = {"ports": [asdict(port) for port in self.ports]}
+        self._image = encoder.image
+        self._take_ports(ports)
         self.facts: dict[str, Any] = {"sizes": list(settings.sizes), "validation_rows": len(train.y) - self.fitted}
         if settings.false_alarms is not None:
             self.facts["positive"] = self.goal.positive
 
+    def _take_ports(self, ports: tuple[Port, ...]) -> None:
+        self.ports, self.model = ports, {"ports": [asdict(port) for port in ports]}
+        try:
+            self.catalogue = Catalogue(ports, self.train, self.classes, self.fitted, self.settings)
+        except InputError as error:
+            raise InputError("; ".join([str(error), *self.notices])) from None
+        self.bits = None
+        if sizes := [plan.size for plan in self.plans if plan.lookups]:
+            units = self.catalogue.cheap_units(self.fitted, _UNITS_SHARE * min(sizes))
+            self.bits = UnitBits(ports, units, self.train.x, self._image)
+
+    def adopt(self, model: dict[str, Any]) -> None:
+        """Goes on with the ports of the file that is continued, which an earlier version may have fitted otherwise."""
+        if (ports := ports_from(model["ports"])) != self.ports:
+            self._take_ports(ports)
+
     def choose(self, spread: Spread) -> None:
         """No setting is `auto`. This is where the trees are grown, since every rank is at hand."""
-        if find_spec("sklearn") and self.settings.false_alarms is None:
+        if self.settings.tree and find_spec("sklearn") and self.settings.false_alarms is None:
             problem = self.ports, self.train, self.fitted, self.test, self.goal
-            self.facts["tree_front"] = tree_front(*problem, self.settings.sizes, refits(self.settings), spread)
+            self.facts["tree_front"] = tree_front(*problem, self.settings, spread)
 
     def group_size(self, ranks: int, runs: int) -> int:
         return group_size_for(ranks, runs, self.settings.parts)
 
-    def worker(self, group: RankGroup) -> Annealer:
-        return Annealer(self.settings, self.catalogue, self.goal, len(self.train.y), self.fitted)
+    def worker(self, group: RankGroup) -> IslandWorker:
+        task = Task(self.settings, self.plans, self.goal, self.train.y, self.fitted)
+        return IslandWorker(task, self.catalogue, self.bits, group)
 
-    def search(self, workers: Workers[Annealer]) -> FrontSearch:
+    def search(self, workers: Workers[IslandWorker]) -> FrontSearch:
         return FrontSearch(workers)
 
     def circuits(self, text: bytes) -> list[Circuit]:
@@ -99,7 +120,7 @@ class CircuitTrainer:
     def _measure_row(self, row: Columns) -> Columns:
         circuits, sizes = self.circuits(row["circuits"][0]), len(self.settings.sizes)
         best = best_first(row["front_merit"][0, : len(circuits)], [circuit.luts or 0 for circuit in circuits])[0]
-        train, test = ([self._confusion(circuit, rows) for circuit in circuits] for rows in (self.train, self.test))
+        train, test = (self._confusions(circuits, rows) for rows in (self.train, self.test))
         front = {
             "luts": [circuit.luts or 0 for circuit in circuits],
             "train_accuracy": [accuracy(counts) for counts in train],
@@ -120,10 +141,14 @@ class CircuitTrainer:
             "luts_counted": np.array([circuits[best].counted], np.uint8),
         }
 
-    def _confusion(self, circuit: Circuit, rows: Rows) -> np.ndarray:
-        blocks = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, max(1, len(rows.y)), _ROWS_AT_ONCE)]
-        predicted = np.concatenate([circuit.predict(NO_WEIGHTS, rows.x[block]) for block in blocks])
-        return confusion(rows.y, predicted, self.classes)
+    def _confusions(self, circuits: list[Circuit], rows: Rows) -> np.ndarray:
+        counts = np.zeros((len(circuits), self.classes, self.classes), np.int64)
+        for start in range(0, len(rows.y), _ROWS_AT_ONCE):
+            x, y = rows.x[start : start + _ROWS_AT_ONCE], rows.y[start : start + _ROWS_AT_ONCE]
+            holds = unit_outputs(self.ports, x)
+            for own, circuit in zip(counts, circuits, strict=True):
+                own += confusion(y, circuit.scores(NO_WEIGHTS, x, holds).argmax(axis=1), self.classes)
+        return counts
 
     def _no_circuit(self) -> Columns:
         """An observed row that gives the tables their columns."""

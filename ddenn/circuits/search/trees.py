@@ -11,7 +11,9 @@ from ddenn.circuits.logic import Logic
 from ddenn.circuits.network import Unit, unit_outputs
 from ddenn.circuits.ports import Port
 from ddenn.circuits.search.goal import Goal, accuracy, confusion
+from ddenn.circuits.search.plan import refits
 from ddenn.circuits.search.units import column_units
+from ddenn.circuits.settings import CircuitSettings
 from ddenn.circuits.size import has_yosys, size_of
 from ddenn.data.rows import Rows
 from ddenn.engine.trainer import Spread
@@ -27,6 +29,7 @@ class Tree(NamedTuple):
     classes: int
     splits: list[tuple[int, Unit]]  # the node that each one divides, and its unit
     labels: np.ndarray  # of each node
+    lut_inputs: int
 
     def predictions(self, x: np.ndarray) -> Iterator[np.ndarray]:
         """With one leaf, with two, and so on."""
@@ -44,7 +47,7 @@ class Tree(NamedTuple):
         return next(labels for splits, labels in enumerate(self.predictions(x)) if splits == len(self.splits))
 
     def logic(self) -> Logic:
-        logic = Logic(self.ports, self.classes)
+        logic = Logic(self.ports, self.classes, self.lut_inputs)
         named = [logic.class_number(label) for label in self.labels[: 2 * len(self.splits) + 1].tolist()]
         for split, (node, unit) in reversed(list(enumerate(self.splits))):
             named[node] = arithmetic.chosen(logic.gates, logic.unit(unit), named[2 * split + 2], named[2 * split + 1])
@@ -60,13 +63,18 @@ class Tree(NamedTuple):
     def within(self, size: int) -> tuple["Tree", int]:
         """This tree, pruned until it has at most `size` LUTs, and its LUTs."""
         tree = self
-        while (luts := size_of(tree.logic(), has_yosys())) > size:
+        while (luts := size_of(tree.logic())) > size:
             tree = tree.pruned(max(1, min(len(tree.splits), round((len(tree.splits) + 1) * size / luts))))
         return tree, luts
 
 
-def grow(ports: tuple[Port, ...], rows: Rows, weights: np.ndarray, criterion: str, leaves: int) -> Tree:
-    """scikit-learn's tree, over the units of one column that a circuit may use. `weights` has one for each class."""
+def grow(
+    ports: tuple[Port, ...], rows: Rows, weights: np.ndarray, criterion: str, leaves: int, settings: CircuitSettings
+) -> Tree:
+    """scikit-learn's tree, over the units of one column that a circuit may use. `weights` has one for each class.
+
+    With --max-inputs, it is grown again on the half of its columns that matter most, until they are few enough.
+    """
     from sklearn.tree import DecisionTreeClassifier
 
     features, units = [], []
@@ -75,10 +83,18 @@ def grow(ports: tuple[Port, ...], rows: Rows, weights: np.ndarray, criterion: st
             features.append(bins.astype(np.float32))
             units.append(own)
     grower = DecisionTreeClassifier(criterion=criterion, max_leaf_nodes=max(2, leaves), random_state=0)
-    nodes = grower.fit(np.stack(features).T, rows.y, sample_weight=weights[rows.y]).tree_
+    while True:
+        nodes = grower.fit(np.stack(features).T, rows.y, sample_weight=weights[rows.y]).tree_
+        worth = np.bincount([own[0].column for own in units], grower.feature_importances_)
+        read = len({units[feature][0].column for feature in nodes.feature if feature >= 0})
+        if settings.max_inputs is None or read <= settings.max_inputs:
+            break
+        best = set(np.argsort(-worth, kind="stable")[: max(read // 2, settings.max_inputs)].tolist())
+        features = [bins for bins, own in zip(features, units, strict=True) if own[0].column in best]
+        units = [own for own in units if own[0].column in best]
     inner = sorted(np.flatnonzero(nodes.children_left > 0).tolist(), key=nodes.children_left.__getitem__)
     splits = [(node, units[nodes.feature[node]][int(nodes.threshold[node])]) for node in inner]
-    return Tree(ports, len(weights), splits, grower.classes_[nodes.value[:, 0].argmax(axis=1)])
+    return Tree(ports, len(weights), splits, grower.classes_[nodes.value[:, 0].argmax(axis=1)], settings.lut_inputs)
 
 
 class _Candidate(NamedTuple):
@@ -88,16 +104,16 @@ class _Candidate(NamedTuple):
 
 
 def _candidates(
-    ports: tuple[Port, ...], train: Rows, fitted: int, goal: Goal, sizes: Sequence[int], refit: bool, criterion: str
+    ports: tuple[Port, ...], train: Rows, fitted: int, goal: Goal, settings: CircuitSettings, criterion: str
 ) -> list[_Candidate]:
     """For each size, the number of leaves that validates best."""
     fit, validation = (Rows(train.x[rows], train.y[rows]) for rows in np.s_[:fitted, fitted % len(train.y) :])
-    tree = grow(ports, fit, goal.weights, criterion, 2 * sizes[-1] + 8)
+    tree = grow(ports, fit, goal.weights, criterion, settings.lut_inputs // 2 * settings.max_luts + 8, settings)
     counts = (confusion(validation.y, labels, tree.classes) for labels in tree.predictions(validation.x))
     figures = np.array([(goal.merit(own), accuracy(own)) for own in counts])
     tree = tree.pruned(int(figures[:, 0].argmax()) + 1)
-    final = grow(ports, train, goal.weights, criterion, len(tree.splits) + 1) if refit else tree
-    best = [int(figures[:leaves, 0].argmax()) for leaves in final.most_leaves(sizes)]
+    final = grow(ports, train, goal.weights, criterion, len(tree.splits) + 1, settings) if refits(settings) else tree
+    best = [int(figures[:leaves, 0].argmax()) for leaves in final.most_leaves(settings.sizes)]
     return [_Candidate(figures[splits, 0], figures[splits, 1], final.pruned(splits + 1)) for splits in best]
 
 
@@ -115,14 +131,13 @@ def tree_front(
     fitted: int,
     test: Rows,
     goal: Goal,
-    sizes: Sequence[int],
-    refit: bool,
+    settings: CircuitSettings,
     spread: Spread,
 ) -> dict[str, Any]:
     """A list for each figure, by rising size. A size that allows no better tree than the one before has no entry."""
-    by_criterion = spread(partial(_candidates, ports, train, fitted, goal, sizes, refit), CRITERIA)
+    by_criterion = spread(partial(_candidates, ports, train, fitted, goal, settings), CRITERIA)
     tasks: list[tuple[int, _Candidate]] = []
-    for size, *candidates in zip(sizes, *by_criterion, strict=True):
+    for size, *candidates in zip(settings.sizes, *by_criterion, strict=True):
         best = max(candidates, key=lambda candidate: candidate.merit)
         if not tasks or best.merit > tasks[-1][1].merit:
             tasks.append((size, best))
