@@ -1,7 +1,7 @@
 """What makes one circuit better than another: accuracy, weighted accuracy, or recall at a false-alarm rate."""
 
 from collections.abc import Sequence
-from decimal import Decimal, localcontext
+from decimal import Context, Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from ddenn.circuits.settings import CircuitSettings, class_weights
 from ddenn.errors import InputError
 from ddenn.options import suggestion
+
+_QUIET = Context(traps=[])  # makes NaN of what is no number
 
 
 def confusion(true: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -56,13 +58,14 @@ def goal_for(settings: CircuitSettings, y: np.ndarray, classes: Sequence[str]) -
 
 def _number(name: str) -> Decimal:
     """1, 1.0 and True name one class, as they are one key in Python. NaN stands for text, and equals nothing."""
-    with localcontext(traps=[]):
-        return Decimal({"True": "1", "False": "0"}.get(name, name)) * 1
+    return _QUIET.create_decimal({"True": "1", "False": "0"}.get(name, name))
 
 
 def _place(name: str, classes: Sequence[str], flag: str) -> int:
     alike = [place for place, known in enumerate(classes) if known.casefold() == name.casefold()]
-    alike = alike or [place for place, known in enumerate(classes) if _number(known) == _number(name)]
+    alike = alike or [
+        place for place, known in enumerate(classes) if _number(known).compare(_number(name), _QUIET) == 0
+    ]
     if name not in classes and len(alike) != 1:
         raise InputError(f"{flag} names {name!r}, which is not a class{suggestion(name, classes)}")
     return classes.index(name) if name in classes else alike[0]

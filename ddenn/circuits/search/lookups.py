@@ -31,7 +31,7 @@ _SAMPLE_ROWS, _QUANTA = (4000, 24_000), (2000, 16_000)
 _REFIT_START = 0.3  # how far along that way refitting begins
 _YOSYS_EXCESS = 1.04  # of its count over the gates, as a first guess
 _TRIM_SHARE, _TRIM_POLISHES, _TRIM_PROGRESS = 0.99, 15, 0.9
-_MOST_SWEEPS = 4  # in one iteration; each takes new samples
+_MOST_SWEEPS = 2  # in one iteration; each takes new samples
 _STRIDE = 101  # between the units that a lookup reads at first
 _TINY = 1e-9
 

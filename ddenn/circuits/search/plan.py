@@ -12,7 +12,7 @@ LUTS_A_LOOKUP = 2.1  # one for its truth table, and the rest to count its vote
 _EVALUATIONS = 1_200_000  # of a run with the default settings on a table of some thousand rows
 _LUTS_A_VOTE = 5.5  # of four inputs, for a rule of products
 _FITTING_SHARE = 0.7  # of the iterations; the others refit
-_LEAST_LOOKUP_LUTS = 8  # for each class; below that, counting the votes takes too much of the budget
+_LEAST_LOOKUP_LUTS = 12  # for each class; below that, counting the votes takes too much of the budget
 _LOOKUP_COST = 3  # an evaluation of a lookup takes about as long as this many of a factor
 
 
