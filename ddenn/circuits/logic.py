@@ -91,13 +91,21 @@ def _first_match(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
     return label
 
 
-def _most_votes(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
-    """A vote of -1 is counted as +1 where its rule does not hold, from a start that is lower by 1."""
-    gates, starts = logic.gates, list(circuit.start)
+def votes_of(circuit: Circuit, fired: list[int]) -> tuple[list[list[int]], list[int]]:
+    """For each class, the signals that each add 1 to its score, and the score that it starts from.
+
+    A vote of -1 is counted as +1 where its rule does not hold, from a start that is lower by 1.
+    """
+    starts = list(circuit.start)
     votes: list[list[int]] = [[] for _ in starts]
     for rule, signal in zip(circuit.rules, fired, strict=True):
         votes[rule.label].append(signal ^ (rule.vote < 0))
         starts[rule.label] -= rule.vote < 0
+    return votes, starts
+
+
+def _most_votes(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
+    gates, (votes, starts) = logic.gates, votes_of(circuit, fired)
     if circuit.classes == 2:
         lead = arithmetic.count(gates, [*votes[1], *(signal ^ 1 for signal in votes[0])])
         gates.name("count")
