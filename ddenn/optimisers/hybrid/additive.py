@@ -5,10 +5,9 @@ import numpy as np
 from ddenn.optimisers.hybrid.part import URGENT, Stepper, Steps
 
 MOST_VARIABLES = 1000
-_MOST_SWEEPS = 600
+_MOST_SWEEPS = 300
 _PATIENCE = 30  # sweeps without a gain, after which the search is no longer urgent
-_HALVE_EVERY = 4  # sweeps, even while parabolas pay
-_HOPE = 1e-3  # how far below the best a gap is hoped to reach, as a share of the usual excess
+_HOPE = 1e-2  # how far below the best a gap is hoped to reach, as a share of the usual excess
 _ROUNDING = 2e-5  # of an error's size; this much may be lost where a program prints six digits
 _MISMATCH = 1e-3  # the share of a predicted change by which a sum may miss it
 
@@ -76,9 +75,11 @@ class Additive(Stepper):
         bracket = (slopes[:, :-1] <= 0) & (slopes[:, 1:] >= 0)
         depth = np.where(inside & (bracket | (sweep == 0)), curvature * shift**2 - excess[:, 1:-1], 0)
         deepest = variables, depth.argmax(axis=1)
+        if sweep % 4 == 1 and sweep > 1:  # parabolas creep where one neighbour is far, so cut into the wider gap
+            shift = np.where(gaps[:, 1:] > gaps[:, :-1], gaps[:, 1:], -gaps[:, :-1]) * 0.3
         vertex = self.box.nearest(values[:, 1:-1][deepest] + shift[deepest])
         useful = (depth[deepest] > least) & (values != vertex[:, None]).all(axis=1) & ~self.box.unordered
-        return np.where(useful & ((sweep + 1) % _HALVE_EVERY > 0), vertex, halfway)
+        return np.where(useful & (sweep % 4 < 3), vertex, halfway)
 
 
 def _agree(change: float, predicted: float, error: float) -> bool:

@@ -12,9 +12,11 @@ MOST_VARIABLES = 100_000
 _MOST_CORRELATED = 100  # variables; past this only their own variances are learnt (Ros and Hansen 2008)
 _MOST_SAMPLES, _MOST_VALUES = 1024, 2**22  # in a generation
 _FIRST_SPREAD, _MOST_SPREAD = 0.2, 0.5  # standard deviations, as shares of the ranges
-_GROWTH = 2  # of the samples at a restart
+_GROWTH = 3  # of the samples at a restart
 _WINDOW = 20  # evaluations for each variable, over which progress is judged
 _HOPELESS = 1e-3
+_NEARBY_AFTER = 300  # evaluations for each variable
+_NARROWEST = 0.02  # of the first spread
 _FLATTEST = 1e-16  # the least variance, as a share of the greatest
 
 
@@ -116,7 +118,7 @@ class Distribution:
 
 
 class Covariance(Part):
-    """Begins anew with twice as many samples whenever it has converged, which smooths over more local optima."""
+    """Begins anew with three times as many samples whenever it has converged, which smooths over more local optima."""
 
     claim, movable = 2.0, True
 
@@ -174,8 +176,11 @@ class Covariance(Part):
         self.distribution.learn(points[order])
         if self._finished():
             self.restarts += 1
-            self._wanted = min(_GROWTH * self.samples, _MOST_SAMPLES, max(_MOST_VALUES / self.box.size, self._wanted))
-            self._begin(self.box.low + 0.1 + 0.8 * self.rng.random(self.box.size), _FIRST_SPREAD)
+            self._restart()
+
+    def _restart(self) -> None:
+        self._wanted = min(_GROWTH * self.samples, _MOST_SAMPLES, max(_MOST_VALUES / self.box.size, self._wanted))
+        self._begin(self.box.low + 0.1 + 0.8 * self.rng.random(self.box.size), _FIRST_SPREAD)
 
     def _finished(self) -> bool:
         distribution, window = self.distribution, 5 + int(_WINDOW * self.box.size / self.samples)
@@ -194,3 +199,20 @@ class Covariance(Part):
         return all(
             np.median(past[-span:]) >= np.median(past[-2 * span : -span]) for past in (self._lowest, self._middle)
         )
+
+
+class Nearby(Covariance):
+    """Small searches around the best point, at scales that the wide ones pass through only once."""
+
+    claim = 0.5
+
+    def ask(self, most: int) -> np.ndarray | None:
+        if not self._given:
+            if self.run.best is None or self.run.evaluations < _NEARBY_AFTER * self.box.size:
+                return None
+            self._restart()
+        return super().ask(most)
+
+    def _restart(self) -> None:
+        centre = self.distribution.mean if self.run.best is None else self.run.best.points[0]
+        self._begin(centre, _FIRST_SPREAD * _NARROWEST ** self.rng.random())

@@ -8,8 +8,7 @@ from ddenn.optimisers.comparison import Formulation
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.hybrid import additive, covariance, descent
 from ddenn.optimisers.hybrid.additive import Additive
-from ddenn.optimisers.hybrid.box import Box
-from ddenn.optimisers.hybrid.covariance import Covariance
+from ddenn.optimisers.hybrid.covariance import Covariance, Nearby
 from ddenn.optimisers.hybrid.descent import Descent
 from ddenn.optimisers.hybrid.evolution import Evolution
 from ddenn.optimisers.hybrid.noise import RUNNERS, NoisyPortfolio
@@ -28,6 +27,8 @@ def default_parts(run: Run) -> list[Part]:
     parts = global_parts(run)
     if run.formulation.noisy or len(run.formulation.equalities):
         return parts
+    if run.box.size <= covariance.MOST_VARIABLES:
+        parts.append(Nearby(run))
     if run.box.size <= additive.MOST_VARIABLES:
         parts.append(Additive(run))
     if 0 < np.count_nonzero(~run.box.integer) <= descent.MOST_VARIABLES:
@@ -40,9 +41,8 @@ def hybrid_search(
     settings: DDESettings,
     draws: Draws,
     parts: Callable[[Run], Sequence[Part]] = default_parts,
-    box: Box | None = None,
 ) -> Portfolio:
-    run = Run(formulation, settings, draws, box)
+    run = Run(formulation, settings, draws)
     if formulation.noisy and not settings.asynchronous:
         run.reserved = RUNNERS
         run.most_points = max(run.most_points, run.whole_rounds(2 * RUNNERS))

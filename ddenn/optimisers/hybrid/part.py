@@ -39,10 +39,10 @@ class Batch(NamedTuple):
 
 
 class Run:
-    """What all parts of one run share. Only the portfolio changes it."""
+    """What all parts of one run share. Once the parts exist, only the portfolio changes it."""
 
-    def __init__(self, formulation: Formulation, settings: DDESettings, draws: Draws, box: Box | None = None) -> None:
-        self.formulation, self.box = formulation, box or Box(formulation)
+    def __init__(self, formulation: Formulation, settings: DDESettings, draws: Draws) -> None:
+        self.formulation, self.box = formulation, Box(formulation)
         self.parallel, self.asynchronous = settings.parallel, settings.asynchronous
         self.rng = draws.generator(0, START)
         self.most_points = self.whole_rounds(min(_MOST_POINTS, _MOST_VALUES / formulation.space.size))  # in a round

@@ -12,6 +12,7 @@ from ddenn.optimisers.hybrid.part import URGENT, Batch, Part, Run
 from ddenn.optimisers.hybrid.visited import Visited
 
 _REWARD = 3.0  # multiplies the claim of the part that last improved the best point
+_REWARD_LASTS = 1.25  # until the run has grown by this factor
 _ALL_BUT_EQUAL = 1e-11  # of an error's size; a smaller improvement earns no reward
 _MOST_COPIES = 4
 _FREE_TRIES = 32  # copies that may be tried before any has paid
@@ -72,8 +73,9 @@ class Portfolio:
         self.best, self.error = run.box.to_space(run.box.low + 0.5), np.inf
         self.given = [0] * len(parts)  # points, by each part
         self._ahead = [0.0] * len(parts)  # evaluations that each has had beyond its share
+        self._rewarded, self._rewarded_until = 0, 0.0
         # Under noise a new best may be luck, and with several objectives it is only one end of the front.
-        self._rewarded, self._reward = -1, 1 if run.formulation.noisy or run.formulation.objectives > 1 else _REWARD
+        self._reward = 1 if run.formulation.noisy or run.formulation.objectives > 1 else _REWARD
         self._visited = None if run.formulation.noisy else Visited(run.box, run.rng)
         self._round: list[Asked] = []
         self._under_way: dict[int, Asked] = {}
@@ -130,9 +132,9 @@ class Portfolio:
 
     def _next(self, most: int) -> Asked:
         """Points from the part that is least ahead of its share, among those that have any."""
-        claims = [
-            part.claim * (self._reward if number == self._rewarded else 1) for number, part in enumerate(self.parts)
-        ]
+        claims = [part.claim for part in self.parts]
+        if self.run.evaluations < self._rewarded_until:
+            claims[self._rewarded] *= self._reward
         waits = sorted((self._ahead[number] / claim, -claim, number) for number, claim in enumerate(claims) if claim)
         for wait, _, number in waits:
             if asked := self._ask_part(number, most):
@@ -171,7 +173,7 @@ class Portfolio:
         for asked in all_asked:
             stop = min(start + len(asked.points), len(points))
             if start <= improver < stop:
-                self._rewarded = asked.part
+                self._rewarded, self._rewarded_until = asked.part, _REWARD_LASTS * self.run.evaluations
             if start < stop:
                 own = batch if len(all_asked) == 1 else batch.rows(slice(start, stop))
                 self.parts[asked.part].tell(asked.first, own)

@@ -55,10 +55,18 @@ def two_fractions(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ((words & 0xFFFF) + 0.5) * 2.0**-16, ((words >> 16) + 0.5) * 2.0**-16
 
 
+def squared_distances(deviations: np.ndarray, subswarms: int) -> tuple[np.ndarray, np.ndarray]:
+    """For some of the `subswarms`, within their own variables: from the centre to each particle, and to the context."""
+    deviations = np.clip(np.nan_to_num(deviations.astype(np.float64), nan=FARTHEST), -FARTHEST, FARTHEST)
+    centre = deviations.sum(axis=1, keepdims=True) / (subswarms * deviations.shape[1])
+    return ((deviations - centre) ** 2).sum(axis=2), (centre**2).sum(axis=2)
+
+
+def mean_distance(to_particles: np.ndarray, to_context: np.ndarray) -> float:
+    """From all the `squared_distances`. Outside its own subswarm's variables, a particle stands at the context."""
+    return float(np.sqrt(to_particles + (to_context.sum() - to_context)).mean())
+
+
 def diversity(deviations: np.ndarray) -> float:
     """Eq. 8, from each particle's offset from the context. The axes are subswarm, particle and component."""
-    deviations = np.clip(np.nan_to_num(deviations.astype(np.float64), nan=FARTHEST), -FARTHEST, FARTHEST)
-    centre = deviations.sum(axis=1, keepdims=True) / (deviations.shape[0] * deviations.shape[1])
-    # Outside its own subswarm's variables, a particle stands at the context.
-    own = (centre**2).sum(axis=2)
-    return float(np.sqrt(((deviations - centre) ** 2).sum(axis=2) + (own.sum() - own)).mean())
+    return mean_distance(*squared_distances(deviations, len(deviations)))
