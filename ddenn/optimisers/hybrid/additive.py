@@ -8,6 +8,7 @@ MOST_VARIABLES = 1000
 _MOST_SWEEPS = 300
 _PATIENCE = 30  # sweeps without a gain, after which the search is no longer urgent
 _HOPE = 1e-2  # how far below the best a gap is hoped to reach, as a share of the usual excess
+_WIDEST_STEP = 0.03  # equal errors this close together are taken for one flat step
 _ROUNDING = 2e-5  # of an error's size; this much may be lost where a program prints six digits
 _MISMATCH = 1e-3  # the share of a predicted change by which a sum may miss it
 
@@ -65,6 +66,7 @@ class Additive(Stepper):
         # STEP halves the gap in which the gentlest parabola would get below the best.
         roots = np.sqrt(np.minimum(excess, 1e300) + least + _HOPE * np.median(excess, axis=1, keepdims=True) + 1e-300)
         ease = np.where(gaps > 1.5 * spacing + 1e-13 * np.abs(values[:, 1:]), gaps / (roots[:, 1:] + roots[:, :-1]), 0)
+        ease[(np.diff(excess) == 0) & (gaps < _WIDEST_STEP) & (spacing == 0)] = 0
         easiest = variables, ease.argmax(axis=1)
         halfway = np.where(ease[easiest] > 0, self.box.nearest(values[easiest] + gaps[easiest] / 2), base)
         # Brent's step goes to the lowest vertex of the parabolas through three neighbours.
@@ -72,7 +74,7 @@ class Additive(Stepper):
         curvature = np.diff(slopes) / (gaps[:, 1:] + gaps[:, :-1])
         shift = -(slopes[:, :-1] / curvature + gaps[:, :-1]) / 2
         inside = (curvature > 0) & (curvature < np.inf) & (shift > -gaps[:, :-1]) & (shift < gaps[:, 1:])
-        bracket = (slopes[:, :-1] <= 0) & (slopes[:, 1:] >= 0)
+        bracket = (slopes[:, :-1] < 0) & (slopes[:, 1:] > 0)
         depth = np.where(inside & (bracket | (sweep == 0)), curvature * shift**2 - excess[:, 1:-1], 0)
         deepest = variables, depth.argmax(axis=1)
         if sweep % 4 == 1 and sweep > 1:  # parabolas creep where one neighbour is far, so cut into the wider gap
