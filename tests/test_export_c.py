@@ -2,13 +2,18 @@
 
 import ctypes
 import re
+import runpy
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from samples.circuits import random_model, random_rows
 from samples.toolchain import AVR_GCC, GCC, classes_from_integers, classes_from_reals, run_rows, tool
 
-from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
+from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, Factor, PairAtLeast, Rule
+from ddenn.circuits.ports import Port
+from ddenn.data.encoder import CategoryColumn, Encoder, Image, NumberColumn
 from ddenn.errors import InputError
 from ddenn.exporters import export
 from ddenn.exporters.cuts import decimals_of, narrow_cut, real_cuts, whole_cut
@@ -49,8 +54,9 @@ def test_a_network_larger_than_the_ram_runs_on_an_avr(tmp_path):
 
 
 @pytest.mark.parametrize("voting", [False, True])
-def test_a_circuit_on_an_avr(tmp_path, voting):
-    model, values = random_model(voting, classes=4, rules=30), random_rows(200).round(2)
+@pytest.mark.parametrize("rules", [6, 30], ids=["plain code", "tables"])
+def test_a_circuit_on_an_avr(tmp_path, voting, rules):
+    model, values = random_model(voting, classes=4, rules=rules), random_rows(200).round(2)
     expected = model.predict_encoded(values).tolist()
     export(model, "c", tmp_path)
     assert len(set(expected)) > 1
@@ -59,6 +65,66 @@ def test_a_circuit_on_an_avr(tmp_path, voting):
     )
     sections = avr_sections(tmp_path, "-DMODEL_INTEGER_ONLY")
     assert sum(sections.get(kind, 0) for kind in ("data", "rodata", "bss")) == 0
+
+
+@pytest.mark.skipif(not (shutil.which("avr-gcc") and shutil.which("simavr")), reason="needs avr-gcc and simavr")
+def test_a_small_circuit_is_small_c(tmp_path):
+    """These are bytes and simulated cycles, so no clock is involved."""
+    benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "microcontroller.py"))
+    _, exported, by_hand = benchmark["compare"](tmp_path, *benchmark["CIRCUITS"]["Four thresholds"])
+    assert exported[0] <= 2 * by_hand[0] and exported[1] <= 2 * by_hand[1]
+
+
+@pytest.mark.parametrize("avr", [False, True], ids=["32-bit int", "16-bit int"])
+def test_a_level_is_right_after_every_shift(tmp_path, avr):
+    """Each column is paired with one that is always 0, and the margin counts the rules that hold."""
+    shifts, random = range(27), np.random.default_rng(0)
+    ports = (*(Port(str(s), s + 4 + s % 2, s % 3 == 0, level_shift=s, level_base=0) for s in shifts), Port("zero", 1))
+    units = [PairAtLeast(s, (s + avr) % 3, 1, len(shifts), 0, 5 >> (s + avr) % 3) for s in shifts]
+    rules = tuple(Rule(1, 1, ((Factor(unit, False),),)) for unit in units)
+    encoder = Encoder("y", ("a", "b"), None, tuple(NumberColumn(port.name, 0, 0, 0) for port in ports), raw=True)
+    model = Model(Circuit(ports, True, (0, 0), rules), NO_WEIGHTS, encoder)
+    rows = np.floor(random.uniform(-3, 20, (40, len(ports))) * [*2.0 ** np.array(shifts), 0])
+    export(model, "c", tmp_path, scores=True)
+    before = "model_margin votes; model_classify_margin(raw, &votes);"
+    assert (
+        classes_from_integers(tmp_path, rows, avr, before=before, answer="votes")
+        == model.scores_encoded(rows)[:, 1].tolist()
+    )
+
+
+@pytest.mark.parametrize(("pool", "rules"), [(1, 4), (2, 40)])
+def test_a_circuit_on_pixels(tmp_path, pool, rules):
+    random, encoder = np.random.default_rng(0), Encoder("y", tuple("abc"), None, image=Image(4, 4, pool), raw=True)
+    forms = Port("", 8, exact=True, level_shift=4), Port("", 7, fill=90, level_shift=2, level_base=8)
+    ports = (*forms, Port("", 9, exact=True, level_shift=5), forms[0]) * (encoder.inputs // 4)
+
+    def rule(number):
+        pair = PairAtLeast(number % 4, 1, -1, (number + 1) % 4, 1, int(random.integers(-2, 3)))
+        single = AtLeast(int(random.integers(encoder.inputs)), int(random.integers(60, 200)))
+        return Rule(number % 3, 1, ((Factor(pair, False), Factor(single, number % 2 == 0)),))
+
+    model = Model(Circuit(ports, True, (0, 0, 0), tuple(map(rule, range(rules)))), NO_WEIGHTS, encoder)
+    images = random.integers(0, 256, (100, 4, 4))
+    expected = model.predict_encoded(encoder.encode_images(images)).tolist()
+    export(model, "c", tmp_path)
+    assert run_rows(tmp_path, "uint8_t", images.reshape(100, -1).tolist(), "model_classify(raw)") == expected
+    assert len(set(expected)) > 1
+
+
+def test_constants_past_64_kb_on_an_atmega2560(tmp_path):
+    random = np.random.default_rng(0)
+    values = np.column_stack([random.normal(size=(3, 78)).round(2), [0, 1, -1]])
+    columns = (*(NumberColumn(str(place), -2.0, 2.0, 0.0) for place in range(78)), CategoryColumn("c", ("on", "off")))
+    network = MLP((80, 80, 80), 3, "relu", "linear", (1.0,) * 80, (0.0,) * 80, (-0.9, 0.9))
+    weights = (random.normal(size=network.size) / 6).astype(np.float32)
+    model = Model(network, weights, Encoder("y", tuple("abc"), None, columns))
+    second, best = np.sort(model.scores_encoded(model.encoder.encode(values)))[:, -2:].T
+    export(model, "c", tmp_path, scores=True)
+    before = "model_input x[80]; model_margin margin; model_encode(raw, x); model_predict_margin(x, &margin);"
+    answer = 'margin * 1000 * model_category(78, "off")'
+    margins = classes_from_reals(tmp_path, values, avr=True, before=before, answer=answer, chip="atmega2560")
+    assert weights.nbytes > 2**16 and margins == pytest.approx(1000 * (best - second), abs=2) and min(margins) > 20
 
 
 @pytest.mark.parametrize("avr", [False, True], ids=["64 bits", "32 bits"])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from samples.circuits import random_model, random_rows
 from samples.models import write_rows
-from samples.toolchain import classes_from_integers, luts, predicted, simulate, simulated_classes
+from samples.toolchain import classes_from_integers, luts, predicted, run_bench, simulate, simulated_classes
 
 from ddenn.circuits.wires import Wire
 from ddenn.cli.main import main
@@ -37,19 +37,21 @@ def test_stages_share_the_delay_evenly():
 @pytest.mark.parametrize(
     ("right", "wrong", "fault"),
     [
-        ("m_axis_tready | ~m_axis_tvalid;", "1'b1;", "withdrawn"),
-        ("m_axis_tready | ~m_axis_tvalid;", "m_axis_tready;", "never came"),
-        ("aclk) if (s_axis_tready) begin", "aclk) begin", "class is wrong"),
+        ("m_axis_tready | ~valid[2]", "1'b1", "withdrawn"),
+        ("m_axis_tready | ~valid[2]", "m_axis_tready", "never came"),
+        ("tready = aresetn & ", "tready = ", "not low in reset"),
+        ("tvalid = aresetn & ", "tvalid = ", "not low in reset"),
+        ("aclk) if (s_axis_tready) begin", "aclk) begin", "answer is wrong"),
         ("if (!aresetn)", "if (0)", "undefined"),
         ("if (s_axis_tready) last", "last", "tlast"),
-        ("tvalid = valid[2]", "tvalid = valid[1]", "latency"),
+        ("& valid[2]", "& valid[1]", "latency"),
     ],
 )
 def test_the_bench_finds_a_broken_handshake(tmp_path, right, wrong, fault):
     module, _ = export(pi_sigma(3), "verilog", tmp_path, pipeline=3)
-    assert re.fullmatch(r"PASS: 243 inputs, latency 3, [1-9]\d+ stalls", simulate(tmp_path)[-1])
+    assert re.fullmatch(r"PASS: 243 inputs, latency 3, [1-9]\d+ stalls", run_bench(tmp_path)[-1])
     module.write_text(module.read_text().replace(right, wrong))
-    *printed, verdict = simulate(tmp_path)
+    *printed, verdict = run_bench(tmp_path)
     assert verdict.startswith("FAIL") and any(fault in line for line in printed)
 
 
@@ -63,6 +65,15 @@ def test_the_layout_of_the_bus(tmp_path):
     ]:
         _, bench = export(pi_sigma(levels), "verilog", tmp_path, ports=ports, bench=row)
         assert f"check({first_check}," in bench.read_text()
+
+
+@pytest.mark.parametrize("stages", [None, 2])
+def test_a_module_whose_scores_are_constant_passes_the_linter(tmp_path, stages):
+    model = pi_sigma(15)
+    network, encoder = PiSigma(5, 3, (1, 1, 1)), replace(model.encoder, classes=tuple("abc"))
+    weights = np.array([[0, 0, 0, 0, 0, 1], [0, 3, 0, 0, 0, 0], [0, 0, 0, 0, 0, -1]]).ravel()
+    module, _ = export(Model(network, weights, encoder), "verilog", tmp_path, pipeline=stages, scores=True)
+    assert simulate(tmp_path)[-1].startswith("PASS") and 'reads 1 of the 5 columns:\n//   "n1"\n' in module.read_text()
 
 
 def test_sums_are_small(tmp_path):

@@ -69,18 +69,18 @@ class Port:
     def origin(self) -> Fraction:
         return _fraction(self.offset)
 
+    @property
+    def skipped(self) -> int:
+        """The steps from zero to a fitted port's offset. With them, a code is its value without the decimal point."""
+        return 0 if self.scale or self.offset == "0" else int(self.origin / self.step)
+
     def line(self) -> tuple[float, float, float]:
-        """`times`, `plus` and `over`, such that (code * times + plus) / over is the least number that has a code.
+        """`times`, `plus` and `over`: the least number that has a code is ((code + skipped) * times + plus) / over.
 
         All three are whole, so that usually only the division rounds, and gives the float of the written number.
         """
         if not self.scale:
-            times = 10.0 ** max(-self.decimals, 0)
-            return (
-                times,
-                0.0 if self.offset == "0" else int(self.origin / self.step) * times,
-                10.0 ** max(self.decimals, 0),
-            )
+            return 10.0 ** max(-self.decimals, 0), 0.0, 10.0 ** max(self.decimals, 0)
         edge = self.origin - self.step / 2
         over = math.lcm(self.step.denominator, edge.denominator)
         return float(self.step * over), float(edge * over), float(over)
@@ -91,7 +91,7 @@ class Port:
             halfway = (_float_of(np.subtract(code, 1)) + _float_of(code)) / 2
             return np.where(_float_code(halfway) >= code, halfway, np.nextafter(halfway, np.inf))
         times, plus, over = self.line()
-        return (np.multiply(code, times) + plus) / over
+        return (np.add(code, self.skipped) * times + plus) / over
 
     def codes(self, values: np.ndarray) -> np.ndarray:
         """From a column of a raw encoder's inputs: numbers with NaN for missing, or places with -1 for missing."""

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="signed|unsigned",
         help="Verilog of `ddenn dde`: levels in two's complement (default), or from 0, which puts 16 levels in 4 bits",
     )
+    parser.add_argument("--scores", action="store_true", help="also give the winner's margin over the next best")
     parser.add_argument("--bench", type=Path, metavar="TABLE", help="Verilog: rows or images for the test bench")
     parser.add_argument(
         "--decimals",
@@ -38,11 +39,23 @@ def run(args: argparse.Namespace) -> int:
     options = file_options(args)
     if not args.bench and options != DataOptions():
         raise InputError("the flags for reading a table need a table, given with --bench")
-    names = ("to", "out_dir", "name", "run", "max_luts", "pipeline", "ports", "decimals", "bench", "overwrite")
+    names = (
+        "to",
+        "out_dir",
+        "name",
+        "run",
+        "max_luts",
+        "pipeline",
+        "ports",
+        "decimals",
+        "scores",
+        "bench",
+        "overwrite",
+    )
     job = Export(**{name: getattr(args, name) for name in names}, warn=_warn, table_options=options)
     print(*job.write(args.result), sep="\n", flush=True)
-    if job.facts:
-        print(f"{args.name}_net has {' and '.join(job.facts)}", file=sys.stderr)
+    for line in job.summary():
+        print(line, file=sys.stderr)
     return 0
 
 

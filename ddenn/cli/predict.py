@@ -3,6 +3,7 @@
 import argparse
 import csv
 import io
+import math
 import sys
 from pathlib import Path
 
@@ -42,6 +43,11 @@ def file_options(args: argparse.Namespace) -> DataOptions:
     return DataOptions(**parse_options(given, DataOptions))
 
 
+def _digits(low: float, high: float) -> int:
+    """Enough to tell apart a million predictions within the training range, however far that lies from zero."""
+    return min(17, max(9, 6 + math.ceil(math.log10(max(-low, high) / (high - low)))))
+
+
 def run(args: argparse.Namespace) -> int:
     from ddenn.data.examples import read_examples
     from ddenn.data.tables import column_key
@@ -54,7 +60,8 @@ def run(args: argparse.Namespace) -> int:
     examples = read_examples(args.table, model.encoder, options, keep=args.keep, labels=args.labels)
     outputs = model.predict_encoded(examples.x)
     classes = model.encoder.classes
-    columns = {"prediction": [classes[output] if classes else f"{output:.9g}" for output in outputs.tolist()]}
+    digits = 0 if classes else _digits(*model.encoder.target_range)
+    columns = {"prediction": [classes[output] if classes else f"{output:.{digits}g}" for output in outputs.tolist()]}
     if args.scores:
         scores = model.scores_encoded(examples.x).T.tolist()
         columns |= {f"score_{label}": list(map(repr, column)) for label, column in zip(classes, scores, strict=True)}

@@ -4,27 +4,27 @@ from string import Template
 
 import numpy as np
 
-from ddenn.exporters.bus import packed
+from ddenn.exporters.bus import offsets, packed
 from ddenn.exporters.design import Design
-from ddenn.exporters.pipeline import whole_bytes
+from ddenn.exporters.pipeline import output_starts, whole_bytes
 
 _COMBINATIONAL = Template("""\
 // Compares ${name}_net with ddenn's own answers. The argument +show prints every answer.
 
 module ${name}_tb;
     reg [$x_top:0] x;
-    wire [$label_top:0] label;
+    wire [$answer_top:0] answer; // $layout
     integer checked, wrong;
 
-    ${name}_net net (.x(x), .label(label));
+    ${name}_net net (.x(x), $outputs);
 
-    task check(input [$x_top:0] value, input [$label_top:0] expected);
+    task check(input [$x_top:0] value, input [$answer_top:0] expected);
         begin
             x = value;
             #1;
-            if ($$test$$plusargs("show")) $$display("%0d", label);
-            if (label !== expected) begin
-                $$display("input %0d, x = %h: class %0d, expected %0d", checked, x, label, expected);
+            if ($$test$$plusargs("show")) $$display($shown);
+            if (answer !== expected) begin
+                $$display("input %0d, x = %h: $layout is %h, expected %h", checked, x, answer, expected);
                 wrong = wrong + 1;
             end
             checked = checked + 1;
@@ -43,24 +43,25 @@ endmodule
 _PIPELINED = Template("""\
 // Compares ${name}_net with ddenn's own answers. The argument +show prints every answer.
 // The rows go through twice: first one on every clock, to check the latency, and then with random gaps and stalls.
+// Their source leaves reset before the module does, and offers the first row at once.
 
 module ${name}_tb;
     localparam ROWS = $rows, LATENCY = $stages;
     reg [$x_top:0] inputs [0:ROWS - 1];
-    reg [$label_top:0] answers [0:ROWS - 1];
+    reg [$answer_top:0] answers [0:ROWS - 1];
     reg aclk = 0, aresetn = 0, in_last = 0, in_valid = 0, out_ready = 1, stalled = 0;
     reg [$x_top:0] in_data;
-    wire [$label_top:0] out_data;
+    wire [$answer_top:0] answer; // $layout
     wire in_ready, out_last, out_valid;
     integer stored = 0, sent = 0, received = 0, clock = 0, first_sent = 0, stalls = 0, faults = 0, seed = 1;
 
     ${name}_net net (
         .aclk(aclk), .aresetn(aresetn),
         .s_axis_tdata(in_data), .s_axis_tlast(in_last), .s_axis_tvalid(in_valid), .s_axis_tready(in_ready),
-        .m_axis_tdata(out_data), .m_axis_tlast(out_last), .m_axis_tvalid(out_valid), .m_axis_tready(out_ready)
+        .m_axis_tdata(answer), .m_axis_tlast(out_last), .m_axis_tvalid(out_valid), .m_axis_tready(out_ready)
     );
 
-    task check(input [$x_top:0] value, input [$label_top:0] expected);
+    task check(input [$x_top:0] value, input [$answer_top:0] expected);
         begin
             inputs[stored] = value;
             answers[stored] = expected;
@@ -75,15 +76,16 @@ module ${name}_tb;
         end
     endtask
 
-    always @(posedge aclk) if (aresetn) begin
+    always @(posedge aclk) begin
+        if (!aresetn && {in_ready, out_valid} !== 2'b00) fault("tready or tvalid is not low in reset");
         if (^{in_ready, out_valid} === 1'bx) fault("the handshake is undefined");
         if (stalled && !out_valid) fault("a waiting answer was withdrawn");
         if (out_valid && received >= sent) fault("an answer came with no input");
         else if (out_valid) begin
-            if (out_data !== answers[received % ROWS]) fault("the class is wrong");
+            if (answer !== answers[received % ROWS]) fault("the answer is wrong");
             if (out_last !== (received % 3 == 0)) fault("tlast is wrong");
             if (received < ROWS && clock != first_sent + received + LATENCY) fault("the latency is wrong");
-            if (out_ready && received >= ROWS && $$test$$plusargs("show")) $$display("%0d", out_data);
+            if (out_ready && received >= ROWS && $$test$$plusargs("show")) $$display($shown);
             if (out_ready) received = received + 1;
         end
         stalled = out_valid && !out_ready;
@@ -104,7 +106,7 @@ module ${name}_tb;
 
     initial begin
 $checks
-        repeat (2) #1 aclk = !aclk;
+        repeat (6) #1 aclk = !aclk;
         aresetn = 1;
         while (received < 2 * ROWS && clock < 20 * ROWS + 100 * LATENCY) #1 aclk = !aclk;
         repeat (4 * LATENCY + 4) #1 aclk = !aclk;
@@ -118,16 +120,25 @@ endmodule
 
 def bench_text(design: Design, name: str, stages: int | None, x: np.ndarray | None) -> str:
     """The text of NAME_tb.v. It applies the encoded rows `x`, or rows of its own."""
-    rows, labels = design.trials(x)
-    width, bits = design.width, design.label_bits
-    if stages:
-        width, bits = whole_bytes(width), whole_bytes(bits)
+    rows, *answers = design.trials(x)
+    outputs, width = design.outputs, whole_bytes(design.width) if stages else design.width
+    starts = output_starts(outputs) if stages else offsets([output.bits for output in outputs])
+    expected = packed(np.diff(starts).tolist(), np.column_stack(answers[: len(outputs)]))
     checks = [
-        f"        check({_wide_constant(bus, width)}, {bits}'d{label});"
-        for bus, label in zip(packed(design.field_bits, rows), labels, strict=True)
+        f"        check({_wide_constant(bus, width)}, {starts[-1]}'h{answer:x});"
+        for bus, answer in zip(packed(design.field_bits, rows), expected, strict=True)
     ]
+    parts = {o.name: f"answer[{start + o.bits - 1}:{start}]" for o, start in zip(outputs, starts, strict=False)}
     return design.heading + (_PIPELINED if stages else _COMBINATIONAL).substitute(
-        name=name, x_top=width - 1, label_top=bits - 1, rows=len(rows), stages=stages, checks="\n".join(checks)
+        name=name,
+        x_top=width - 1,
+        answer_top=starts[-1] - 1,
+        layout=f"{{{', '.join(reversed(parts))}}}",
+        outputs=", ".join(f".{port}({part})" for port, part in parts.items()),
+        shown=f'"{" ".join(["%0d"] * len(parts))}", {", ".join(parts.values())}',
+        rows=len(rows),
+        stages=stages,
+        checks="\n".join(checks),
     )
 
 

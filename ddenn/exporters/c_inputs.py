@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ddenn.data.encoder import FARTHEST, CategoryColumn, Encoder, NumberColumn, level_step, top_level
-from ddenn.exporters.c_syntax import integer_type, records, string, table, unless_integer_only
+from ddenn.exporters.c_syntax import character, integer_type, records, table, unless_integer_only
 from ddenn.exporters.cuts import narrow_cut, real_cuts, whole_cut
 
 _FIND_CATEGORY = """
@@ -14,12 +14,13 @@ int ${name}_category(int column, const char *text)
 {
     if (column < 0 || column >= ${NAME}_COLUMNS)
         return -1;
-    int first = READ(int, first_names[column]), end = READ(int, first_names[column + 1]);
+    int first = READ(int, first_names, [column]), end = READ(int, first_names, [column + 1]);
     for (int k = first; k < end; k++) {
-        const char *known = READ(text_pointer, names[k]), *given = text;
-        while (*given && READ(char, *known) == *given)
+        int32_t known = READ(int32_t, name_starts, [k]);
+        const char *given = text;
+        while (*given && READ(char, names, [known]) == *given)
             known++, given++;
-        if (READ(char, *known) == *given)
+        if (READ(char, names, [known]) == *given)
             return k - first;
     }
     return -1;
@@ -29,7 +30,7 @@ _LEVELS_OF_COLUMNS = """
 void ${{name}}_{function}(const {raw} raw[${{NAME}}_COLUMNS], ${{name}}_input x[${{NAME}}_INPUTS])
 {{
     for (int c = 0; c < ${{NAME}}_COLUMNS; c++) {{
-        struct column column = READ(struct column, columns[c]);
+        struct column column = READ(struct column, columns, [c]);
         if (column.categories) {{
             for (int k = 0; k < column.categories; k++)
                 *x++ = raw[c] == k ? 1 : -1;
@@ -37,7 +38,7 @@ void ${{name}}_{function}(const {raw} raw[${{NAME}}_COLUMNS], ${{name}}_input x[
             *x++ = column.if_missing;
         }} else {{
             int k = 0;
-            while (k < CUTS && raw[c] >= READ({cut}, {cuts}[column.cut_row][k]))
+            while (k < CUTS && raw[c] >= READ({cut}, {cuts}, [column.cut_row][k]))
                 k++;
             *x++ = (int8_t)(LOWEST + STEP * k);
         }}
@@ -48,7 +49,7 @@ _SCALE_COLUMNS = """
 void ${{name}}_encode(const double raw[${{NAME}}_COLUMNS], ${{name}}_input x[${{NAME}}_INPUTS])
 {{
     for (int c = 0; c < ${{NAME}}_COLUMNS; c++) {{
-        struct column column = READ(struct column, columns[c]);
+        struct column column = READ(struct column, columns, [c]);
         double v = raw[c] == raw[c] ? raw[c] : column.fill;
         if (!column.categories)
             *x++ = {uneven}scaled(v, column.low, column.high);
@@ -58,10 +59,10 @@ void ${{name}}_encode(const double raw[${{NAME}}_COLUMNS], ${{name}}_input x[${{
 }}
 """
 _BETWEEN_KNOTS = """
-static float between_knots(double v, const double *knot, int count)
+static float between_knots(double v, int first, int count)
 {
     for (int k = 0; k + 1 < count; k++) {
-        double low = READ(double, knot[k]), high = READ(double, knot[k + 1]);
+        double low = READ(double, knots, [first + k]), high = READ(double, knots, [first + k + 1]);
         if (v < high)
             return (float)((k + (v < low ? 0 : (v - low) / (high - low))) * 2 / (count - 1) - 1);
     }
@@ -93,7 +94,7 @@ _LEVEL_OF_SUM = """
 static int8_t from_sum(int sum)
 {
     int k = 0;
-    while (k < CUTS && sum >= READ(int16_t, cuts[k]))
+    while (k < CUTS && sum >= READ(int16_t, cuts, [k]))
         k++;
     return (int8_t)(LOWEST + STEP * k);
 }
@@ -112,11 +113,11 @@ def encoding(encoder: Encoder, decimals: Sequence[int]) -> str:
 def category_finder(encoder: Encoder) -> str:
     """NAME_category."""
     lists = [column.categories if isinstance(column, CategoryColumn) else () for column in encoder.columns]
-    names = [name for categories in lists for name in categories] or [""]  # C has no empty arrays
+    names = [f"{name}\0".encode() for categories in lists for name in categories] or [b"\0"]  # C has no empty arrays
     return (
-        "\ntypedef const char *text_pointer;\n"
-        + "".join(f"static const char name{place}[] IN_FLASH = {string(name)};\n" for place, name in enumerate(names))
-        + table("text_pointer", "names", [f"name{place}" for place in range(len(names))])
+        "\n// Every category's name in UTF-8, each with a 0 after it.\n"
+        + table("char", "names", [character(byte) for name in names for byte in name])
+        + table("int32_t", "name_starts", np.cumsum([0, *map(len, names[:-1])]))
         + table("int", "first_names", np.cumsum([0, *map(len, lists)]))
         + _FIND_CATEGORY
     )
@@ -183,7 +184,7 @@ def _scaled_columns(encoder: Encoder) -> str:
     source = _SCALED + records("column", members, columns)
     if not knots:
         return source + _SCALE_COLUMNS.format(uneven="")
-    uneven = "column.knots ? between_knots(v, &knots[column.first_knot], column.knots) : "
+    uneven = "column.knots ? between_knots(v, column.first_knot, column.knots) : "
     return source + table("double", "knots", knots) + _BETWEEN_KNOTS + _SCALE_COLUMNS.format(uneven=uneven)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ddenn.exporters.c_syntax import integer_type, table
+from ddenn.exporters.c_syntax import Winner, integer_type, table
 from ddenn.model import Model
 from ddenn.networks.mlp.network import MLP
 from ddenn.networks.threshold.network import PiSigma, ThresholdNetwork
@@ -19,45 +19,30 @@ ACTIVATIONS = {
 }
 _PRODUCTS = """
 // An output fires where the product of its sums is positive, which their signs alone decide.
-static void count_votes(const int8_t *x, int *votes)
+static void cast_votes(const int8_t *x, int *votes)
 {
     long unit = 0;
     for (int m = 0; m < OUTPUTS; m++) {
         int zero = 0, negative = 0;
-        for (int k = READ(int, orders[m]); k > 0; k--, unit++) {
-            sum_type sum = READ(weight_type, weights[unit][${NAME}_INPUTS]);
+        for (int k = READ(int, orders, [m]); k > 0; k--, unit++) {
+            sum_type sum = READ(weight_type, weights, [unit][${NAME}_INPUTS]);
             for (int i = 0; i < ${NAME}_INPUTS; i++)
-                sum = (sum_type)(sum + (sum_type)READ(weight_type, weights[unit][i]) * x[i]);
+                sum = (sum_type)(sum + (sum_type)READ(weight_type, weights, [unit][i]) * x[i]);
             zero |= sum == 0;
             negative ^= sum < 0;
         }
-        votes[READ(int16_t, ballots[m][!zero && !negative])]++;
+        votes[READ(int16_t, ballots, [m][!zero && !negative])]++;
     }
 }
 """
-_ELECTION = """
+_COUNT_VOTES = """
 // The first class with the most votes is named.
-int ${name}_predict(const ${name}_input x[${NAME}_INPUTS])
+static void count_votes(const int8_t *x, int *scores)
 {
-    int votes[${NAME}_CLASSES + 1] = {0}, best = 0;
-    count_votes(x, votes);
-    for (int c = 1; c < ${NAME}_CLASSES; c++)
-        if (votes[c] > votes[best])
-            best = c;
-    return best;
-}
-"""
-_LARGEST_SUM = """
-// No activation changes the order of the sums, so the largest sum names the class.
-int ${name}_predict(const ${name}_input x[${NAME}_INPUTS])
-{
-    double sums[${NAME}_CLASSES];
-    int best = 0;
-    output_sums(x, sums);
-    for (int c = 1; c < ${NAME}_CLASSES; c++)
-        if (sums[c] > sums[best])
-            best = c;
-    return best;
+    int votes[${NAME}_CLASSES + 1] = {0};
+    cast_votes(x, votes);
+    for (int c = 0; c < ${NAME}_CLASSES; c++)
+        scores[c] = votes[c];
 }
 """
 _VALUE = """
@@ -88,9 +73,9 @@ def layer_function(
         tables += table(weight, f"layer{depth}", layer)
         body += f"    {value} hidden{depth}[{units}];\n" * hidden
         body += f"""    for (int j = 0; j < {units}; j++) {{
-        {total} sum = READ({weight}, layer{depth}[j][{size - 1}]);
+        {total} sum = READ({weight}, layer{depth}, [j][{size - 1}]);
         for (int i = 0; i < {size - 1}; i++)
-            sum = ({total})(sum + ({total})READ({weight}, layer{depth}[j][i]) * {source});
+            sum = ({total})(sum + ({total})READ({weight}, layer{depth}, [j][i]) * {source});
         {f"hidden{depth}[j] = {ACTIVATIONS[activation]};" if hidden else last}
     }}
 """
@@ -98,7 +83,7 @@ def layer_function(
     return f"\n// A row of weights is a unit: its inputs, then its bias.\n{tables}\n{signature}\n{{\n{body}}}\n"
 
 
-def threshold_network(model: Model, network: ThresholdNetwork) -> str:
+def threshold_network(model: Model, network: ThresholdNetwork, winner: Winner) -> str:
     weights = model.weights.astype(np.int64)
     layers = network.layers(weights)
     if isinstance(network, PiSigma):
@@ -113,17 +98,18 @@ def threshold_network(model: Model, network: ThresholdNetwork) -> str:
         "// The class that each output votes for when it is off, and when it fires. ${NAME}_CLASSES stands for none.\n"
         + table("int16_t", "ballots", ballots)
     )
+    election = _COUNT_VOTES + winner.source("count_votes")
     if isinstance(network, PiSigma):
         source += f"enum {{ OUTPUTS = {len(ballots)} }};\n" + table("int", "orders", network.orders)
         source += "// A row of weights is a sum: its inputs, then its bias.\n"
-        return source + table("weight_type", "weights", layers[0]) + _PRODUCTS + _ELECTION
-    signature = "static void count_votes(const int8_t *x, int *votes)"
-    vote = "votes[READ(int16_t, ballots[j][sum > 0])]++;"
+        return source + table("weight_type", "weights", layers[0]) + _PRODUCTS + election
+    signature = "static void cast_votes(const int8_t *x, int *votes)"
+    vote = "votes[READ(int16_t, ballots, [j][sum > 0])]++;"
     source += layer_function(signature, layers, ("weight_type", "sum_type"), "threshold", "x[i]", vote)
-    return source + _ELECTION
+    return source + election
 
 
-def perceptron(model: Model, network: MLP) -> str:
+def perceptron(model: Model, network: MLP, winner: Winner) -> str:
     source = "\n" + table("double", "scales", np.array(network.scale, float))
     source += table("double", "offsets", np.array(network.offset, float))
     source += layer_function(
@@ -131,10 +117,11 @@ def perceptron(model: Model, network: MLP) -> str:
         network.layers(model.weights.astype(np.float32)),
         ("float", "double"),
         network.activation,
-        "(x[i] * READ(double, scales[i]) + READ(double, offsets[i]))",
+        "(x[i] * READ(double, scales, [i]) + READ(double, offsets, [i]))",
         "sums[j] = sum;",
     )
     if not network.regression:
-        return source + _LARGEST_SUM
+        why = "\n// No activation changes the order of the sums, so the largest sum names the class."
+        return source + why + winner.source("output_sums")
     ends = map(float, (*network.target_range, *model.encoder.target_range))
     return source + _VALUE.format(*ends, activation=ACTIVATIONS[network.output_activation])

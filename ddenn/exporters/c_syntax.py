@@ -11,15 +11,42 @@ FLASH = """
 #ifdef __AVR__ // where a plain constant would be copied to RAM
 #include <avr/pgmspace.h>
 #define IN_FLASH PROGMEM
-#define READ(type, constant) __extension__({ \\
+#ifdef __AVR_HAVE_ELPM__ // a table may lie past the 64 KB that a pointer reaches
+#define READ(type, table, place) __extension__({ \\
     type copy; \\
-    if (sizeof copy > 1) memcpy_P(&copy, &(constant), sizeof copy); \\
-    else *(uint8_t *)&copy = pgm_read_byte(&(constant)); \\
+    uint16_t bytes_in = (uint16_t)((const char *)&table place - (const char *)table); \\
+    memcpy_PF(&copy, pgm_get_far_address(table) + bytes_in, sizeof copy); \\
     copy; })
 #else
-#define IN_FLASH
-#define READ(type, constant) (constant)
+#define READ(type, table, place) __extension__({ \\
+    type copy; \\
+    if (sizeof copy > 1) memcpy_P(&copy, &table place, sizeof copy); \\
+    else *(uint8_t *)&copy = pgm_read_byte(&table place); \\
+    copy; })
 #endif
+#else
+#define IN_FLASH
+#define READ(type, table, place) (table place)
+#endif
+"""
+_FIRST_LARGEST = """
+{signature}
+{{
+    {kind} scores[{count}];
+    int best = 0;
+    {find}(x, scores);
+    for (int c = 1; c < {count}; c++)
+        if (scores[c] > scores[best])
+            best = c;
+{margin}    return best;
+}}
+"""
+_MARGIN = """\
+    int second = best == 0;
+    for (int c = 1; c < {count}; c++)
+        if (c != best && scores[c] > scores[second])
+            second = c;
+    *margin = (${{name}}_margin)scores[best] - (${{name}}_margin)scores[second];
 """
 
 
@@ -40,6 +67,11 @@ def string(text: str) -> str:
     A bare ? could form a trigraph, and a bare $ would be taken for the start of ${name}.
     """
     return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?$' else f"\\{b:03o}" for b in text.encode()) + '"'
+
+
+def character(byte: int) -> str:
+    """For a table of text, since C99 lets a compiler refuse a string of over 4,095 bytes."""
+    return f"'{chr(byte)}'" if byte < 128 and chr(byte).isalnum() else f"'\\{byte:o}'"
 
 
 def table(kind: str, name: str, values: np.ndarray | Sequence[Any]) -> str:
@@ -63,6 +95,49 @@ def records(name: str, members: Iterable[str], rows: Iterable[Iterable[Any]]) ->
 
 def unless_integer_only(code: str) -> str:
     return f"\n#ifndef ${{NAME}}_INTEGER_ONLY\n{code.strip()}\n#endif\n"
+
+
+class Winner(NamedTuple):
+    """The public function that names the first of the largest scores, and its twin that also gives the margin."""
+
+    function: str  # without the prefix
+    inputs: str  # the declaration of its parameter
+    with_margin: bool
+    kind: str = "int"  # of a score
+    rivals: str = "${NAME}_CLASSES"  # how many scores there are
+
+    @property
+    def signature(self) -> str:
+        return f"int ${{name}}_{self.function}(const {self.inputs})"
+
+    @property
+    def margin_signature(self) -> str:
+        return f"int ${{name}}_{self.function}_margin(const {self.inputs}, ${{name}}_margin *margin)"
+
+    @property
+    def declarations(self) -> str:
+        return f"{self.signature};\n" + f"{self.margin_signature};\n" * self.with_margin
+
+    def source(self, find: str) -> str:
+        """`find` is the function that fills in the scores."""
+        parts = {"kind": self.kind, "count": self.rivals, "find": find}
+        plain = _FIRST_LARGEST.format(signature=self.signature, margin="", **parts)
+        twin = _FIRST_LARGEST.format(signature=self.margin_signature, margin=_MARGIN.format(**parts), **parts)
+        return plain + twin * self.with_margin
+
+    def margin_of_one(self) -> str:
+        """The twin of a function that has no scores."""
+        body = f"    *margin = 1;\n    return ${{name}}_{self.function}(x);\n"
+        return f"\n{self.margin_signature}\n{{\n{body}}}\n" * self.with_margin
+
+    def by_way_of(self, other: "Winner", before: str, argument: str) -> str:
+        """These functions as calls of the `other`'s with `argument`, after the statements `before`."""
+        call = f"{{\n{before}    return ${{name}}_{other.function}"
+        twin = f"\n{self.margin_signature}\n{call}_margin({argument}, margin);\n}}\n"
+        return f"\n{self.signature}\n{call}({argument});\n}}\n" + twin * self.with_margin
+
+    def margin_type(self, kind: str) -> str:
+        return f"typedef {kind} ${{name}}_margin;\n" * self.with_margin
 
 
 class Parts(NamedTuple):

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from ddenn.circuits.network import AtLeast, Circuit, Equals, Factor, Missing, PairAtLeast, Rule
 from ddenn.circuits.ports import LEVEL_BITS, Port
-from ddenn.data.encoder import CategoryColumn, Encoder
+from ddenn.data.encoder import CategoryColumn, Encoder, in_full
 
 
 def _shown(text: str) -> str:
@@ -13,7 +13,22 @@ def _shown(text: str) -> str:
 
 
 def _value(port: Port, code: int) -> str:
-    return f"{Decimal(code).scaleb(-port.decimals):f}"
+    """The least number that has this code."""
+    if port.scale or port.floating:
+        return in_full(float(port.value(code)))
+    return f"{Decimal(code + port.skipped).scaleb(-port.decimals):f}"
+
+
+def _steps(port: Port, count: int) -> str:
+    return in_full(float(port.step * count)) if port.scale else f"{Decimal(count).scaleb(-port.decimals):f}"
+
+
+def _fill(port: Port) -> str:
+    return in_full(float(port.origin + port.step * port.fill)) if port.scale else _value(port, port.fill)
+
+
+def size_in_words(circuit: Circuit, luts: int) -> str:
+    return f"{luts:,} {'six-input ' * (circuit.lut_inputs == 6)}LUT{'s' * (luts != 1)}"
 
 
 class _Wording:
@@ -50,17 +65,25 @@ class _Wording:
         if port.exact and not first and port.bits - port.level_shift <= LEVEL_BITS:
             return f"floor({name} / {2**shift})" if shift else name
         top = (2 ** min(LEVEL_BITS, port.bits - port.level_shift) - 1) >> drop
-        above = f"({name} {'+' if first < 0 else '-'} {_value(port, abs(first))})" if first else name
-        grade = f"grade{top}({name})"
-        self.grades[column, drop] = f"{grade} = floor({above} / {_value(port, 2**shift)}), held within 0 and {top}"
+        grade, start = f"grade{top}({name})", _value(port, first)
+        if port.floating:
+            edges = ", ".join(_value(port, first + (level << shift)) for level in range(1, top + 1))
+            self.grades[column, drop] = f"{grade} = how many of these it reaches: {edges}"
+        else:
+            above = f"({name} {'+' if start.startswith('-') else '-'} {start.lstrip('-')})" if float(start) else name
+            self.grades[column, drop] = f"{grade} = floor({above} / {_steps(port, 2**shift)}), held within 0 and {top}"
         return grade
 
 
 def rules_text(circuit: Circuit, encoder: Encoder) -> str:
     """Followed by hand, the text gives the same class as `predict`."""
     wording, classes = _Wording(circuit, encoder), [repr(name) for name in encoder.classes]
-    size = "" if circuit.luts is None else f" in {'' if circuit.counted else 'at most about '}{circuit.luts:,} LUTs"
-    lines = [f"{len(circuit.rules)} rule{'s' * (len(circuit.rules) != 1)} for {_shown(encoder.target)}{size}."]
+    bound = "" if circuit.counted else "at most about "
+    size = "" if circuit.luts is None else f" in {bound}{size_in_words(circuit, circuit.luts)}"
+    lines = [f"{len(circuit.rules)} rule{'s' * (len(circuit.rules) != 1)} for {_shown(encoder.target_name)}{size}."]
+    if read := circuit.columns_read:
+        names = ", ".join(wording.names[column] for column in read)
+        lines += [f"The circuit reads {len(read):,} of the {circuit.inputs:,} inputs: {names}."]
     if circuit.voting:
         lines += ["Each rule that holds changes its class's score. The first class with the top score is named."]
         for label, name in enumerate(classes):
@@ -73,10 +96,9 @@ def rules_text(circuit: Circuit, encoder: Encoder) -> str:
         lines += [f"{classes[circuit.default]}\n  otherwise"]
     if wording.grades:
         lines += ["", *(meaning for _, meaning in sorted(wording.grades.items()))]
-    used = {unit.column for unit in circuit.units} | {u.other for u in circuit.units if isinstance(u, PairAtLeast)}
     fills = [
-        f"A missing {wording.names[column]} counts as {_value(port, port.fill)} in comparisons."
-        for column, port in enumerate(circuit.ports)
-        if column in used and port.flags_missing
+        f"A missing {wording.names[column]} counts as {_fill(port)} in comparisons."
+        for column in read
+        if (port := circuit.ports[column]).flags_missing
     ]
     return "\n".join([*lines, *[""] * bool(fills), *fills])

@@ -4,17 +4,20 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from ddenn import __version__
 from ddenn.circuits.network import Circuit
+from ddenn.circuits.ports import Port
 from ddenn.data.encoder import FARTHEST, CategoryColumn, Column, Encoder, NumberColumn, level_step, top_level
 from ddenn.model import Model
 from ddenn.networks.dense import TOP_LEVEL, Dense, DenseModel
-from ddenn.networks.threshold.network import Feedforward, PiSigma
+from ddenn.networks.threshold.network import Feedforward, PiSigma, ThresholdNetwork
 
 SIGNATURE = "// Written by ddenn"
+_LINE_WIDTH = 116
 # What would open or close a comment, form a C trigraph, or start a Verilog directive.
 _ACTIVE = re.compile(r"(?<=[/*])/|(?<=/)\*|(?<=\?)\?|[`\x7f]")
 
@@ -28,12 +31,10 @@ def comment(lines: Iterable[str]) -> str:
     return "".join(f"// {line}".rstrip() + "\n" for line in lines)
 
 
-def wrapped(code: str, indent: int) -> str:
+def wrapped(code: str, indent: int, hanging: int = 0) -> str:
     """Breaks generated code, which must hold no user's text, at spaces."""
-    margin = " " * indent
-    return textwrap.fill(
-        code, 116, initial_indent=margin, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False
-    )
+    margins: dict[str, Any] = {"initial_indent": " " * indent, "subsequent_indent": " " * (indent + hanging)}
+    return textwrap.fill(code, _LINE_WIDTH, **margins, break_long_words=False, break_on_hyphens=False)
 
 
 def heading(model: Model | DenseModel) -> str:
@@ -46,14 +47,14 @@ def heading(model: Model | DenseModel) -> str:
         units = " and ".join(map(str, np.atleast_1d(network.hidden))) or "no"
         activation = "threshold" if isinstance(network, Feedforward) else network.activation
         kind = f"a network with {units} {activation} hidden units"
-    purpose = f", which predicts {shown(model.encoder.target)}" if isinstance(model, Model) else ""
+    purpose = f", which predicts {shown(model.encoder.target_name)}" if isinstance(model, Model) else ""
     return f"{SIGNATURE} {__version__} from run {model.run}: {kind}{purpose}.\n"
 
 
 def number_rule(encoder: Encoder) -> list[str]:
     uneven = any(isinstance(column, NumberColumn) and column.knots for column in encoder.columns)
     if encoder.raw:
-        return ["A number reaches the circuit as a whole number, its code. Any fraction is rounded down."]
+        return ["A number reaches the circuit as a whole number. Any fraction is rounded down, unless said otherwise."]
     if encoder.levels is None:
         return [
             "A number v with the range low to high becomes the input",
@@ -87,8 +88,39 @@ def image_rule(encoder: Encoder) -> list[str]:
     ]
 
 
-def column_lines(place: str, column: Column, levels: int | None) -> list[str]:
-    start = f"  {place}  {shown(column.name)}:"
+def names_read(model: Model) -> list[str]:
+    """The columns or pixels on which the answer depends."""
+    network, encoder, names = model.network, model.encoder, model.encoder.names
+    if isinstance(network, Circuit):
+        return [names[place] for place in network.columns_read]
+    layers = network.layers(model.weights)
+    weighed = np.concatenate(layers if isinstance(network, PiSigma) else layers[:1])[:, :-1].any(axis=0)
+    if encoder.columns:
+        starts = np.cumsum([0, *(column.width for column in encoder.columns[:-1])])
+        varies = [not isinstance(column, NumberColumn) or column.low < column.high for column in encoder.columns]
+        weighed = np.logical_or.reduceat(weighed, starts) & varies
+    return [names[place] for place in np.flatnonzero(weighed)]
+
+
+def share_read(model: Model, read: list[str]) -> str:
+    """Such as "2 of the 4 columns"."""
+    every, what = len(model.encoder.names), "pixel" if model.encoder.image else "column"
+    return f"{len(read):,} of the {every:,} {what}{'s' * (every != 1)}"
+
+
+def reading_lines(model: Model) -> list[str]:
+    """A line ends only between names, since one that ended in a backslash would swallow the next in C."""
+    read = names_read(model)
+    lines = [f"The model reads {share_read(model, read)}{':' if read else '.'}"]
+    for name in map(shown, read):
+        if len(lines) == 1 or len(lines[-1]) + len(name) >= _LINE_WIDTH:
+            lines.append(" ")
+        lines[-1] += f" {name}"
+    return lines
+
+
+def column_lines(place: str, name: str, column: Column, levels: int | None) -> list[str]:
+    start = f"  {place}  {shown(name)}:"
     if not isinstance(column, NumberColumn):
         return [f"{start} a category", *category_lines(column, range(column.width))]
     lines = [f"{start} a number, range {column.low!r} to {column.high!r}; {column.fill!r} if missing"]
@@ -102,9 +134,21 @@ def category_lines(column: CategoryColumn, numbers: Iterable[int]) -> list[str]:
     return [f"      {number} = {shown(name)}" for number, name in zip(numbers, column.categories, strict=True)]
 
 
-def scaled_value(decimals: int) -> str:
+def scaled_value(decimals: int, value: str = "the value") -> str:
     """In words, a value times ten to the power `decimals`."""
-    return "the value" + f" {'times' if decimals > 0 else 'over'} {10 ** abs(decimals)}" * bool(decimals)
+    return value + f" {'times' if decimals > 0 else 'over'} {10 ** abs(decimals)}" * bool(decimals)
+
+
+def code_in_words(port: Port) -> str:
+    """How a number's code follows from its value, before it is held within the field."""
+    if port.floating:
+        return "the bits of the value as a 32-bit float, or for a negative value minus the bits of its magnitude"
+    offset = f"+ {port.offset[1:]}" if port.offset.startswith("-") else f"- {port.offset}"
+    value = f"(the value {offset})" if port.origin else "the value"
+    if not port.scale:
+        return scaled_value(port.decimals, value)
+    scale = f"({port.scale})" if "/" in port.scale else port.scale
+    return value + f" / {scale}" * (port.step != 1) + ", rounded to the nearest"
 
 
 def missing_lines(encoder: Encoder) -> list[str]:
@@ -116,3 +160,9 @@ def class_lines(encoder: Encoder) -> list[str]:
     if not encoder.classes:
         return ["The result is in the target's own unit."]
     return ["Classes:", *(f"  {number} = {shown(label)}" for number, label in enumerate(encoder.classes))]
+
+
+def margin_lines(model: Model | DenseModel) -> list[str]:
+    """What the header says of --scores."""
+    measure = "votes" if isinstance(model.network, Circuit | ThresholdNetwork) else "output sums"
+    return [f"The margin is how far the winner leads the next best, in {measure}. It is 0 in a tie."]

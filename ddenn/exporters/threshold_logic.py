@@ -14,13 +14,16 @@ import numpy as np
 
 from ddenn.circuits.wires import Wire
 from ddenn.exporters.bus import Field, offsets, signed_bits
+from ddenn.exporters.tournament import MARGIN_OF_ONE, first_largest, lut_depth, widened
 from ddenn.networks.threshold.network import PiSigma, ThresholdNetwork
 
 _ADDER_DELAY = 2
 
 
-def threshold_wires(network: ThresholdNetwork, weights: np.ndarray, fields: list[Field]) -> list[Wire]:
-    """The logic from the bus `x` to the class number `label`."""
+def threshold_wires(
+    network: ThresholdNetwork, weights: np.ndarray, fields: list[Field], with_margin: bool
+) -> list[Wire]:
+    """The logic from the bus `x` to the class number `label`, and to the `margin` in votes."""
     layers, wires = network.layers(weights.astype(np.int64)), _inputs(fields)
     if isinstance(network, PiSigma):
         wires += _products(fields, layers)
@@ -29,10 +32,10 @@ def threshold_wires(network: ThresholdNetwork, weights: np.ndarray, fields: list
         for place, unit in enumerate(layers[-1]):
             total = _Sum(f"sum{place}", fields, unit, "positive")
             wires += [*total.wires, Wire(f"fire{place}", 1, f"~{total.sign}", delay=0)]
-    return [*wires, *_election(network.votes)]
+    return [*wires, *_election(network.votes, with_margin)]
 
 
-def action_wires(layers: list[np.ndarray], fields: list[Field]) -> list[Wire]:
+def action_wires(layers: list[np.ndarray], fields: list[Field], with_margin: bool) -> list[Wire]:
     """The logic from the bus `x` to `label`, the number of the first of the largest sums in the last layer."""
     wires = _inputs(fields)
     fields = _add_hidden_layers(wires, fields, layers[:-1])
@@ -41,7 +44,7 @@ def action_wires(layers: list[np.ndarray], fields: list[Field]) -> list[Wire]:
     raised = [np.append(unit[:-1], unit[-1] - least) for unit in layers[-1]]
     sums = [_Sum(f"sum{place}", fields, unit, "value") for place, unit in enumerate(raised)]
     wires += [wire for total in sums for wire in total.wires]
-    return [*wires, *_first_largest([total.name for total in sums], max(total.bits for total in sums))]
+    return [*wires, *first_largest([total.wires[-1] for total in sums], with_margin)]
 
 
 def _codes(field: Field) -> tuple[int, int]:
@@ -70,11 +73,6 @@ def _tree(terms: Sequence[str], operator: str) -> str:
     return f"({_tree(terms[:middle], operator)} {operator} {_tree(terms[middle:], operator)})"
 
 
-def _depth(inputs: int) -> int:
-    """The layers of four-input LUTs that it takes to join so many signals."""
-    return ((max(inputs, 2) - 1).bit_length() + 1) // 2
-
-
 def _powers(weight: int) -> Iterator[tuple[int, int]]:
     """Signs and shifts whose powers of two add up to `weight`: the non-adjacent form, which has the fewest."""
     shift = 0
@@ -90,7 +88,7 @@ def _powers(weight: int) -> Iterator[tuple[int, int]]:
 @dataclass(frozen=True, order=True)
 class _Term:
     largest: int
-    expression: str
+    expression: str  # as wide as the sum
 
 
 class _Sum:
@@ -128,8 +126,10 @@ class _Sum:
             largest = (2**bits - 1) << shift
             if sign < 0:
                 self.constant -= largest
-            zeros = f", {shift}'d0" if shift else ""
-            yield _Term(largest, f"{{{'~' * (sign < 0)}{field.wire}{zeros}}}")
+            if (kept := min(bits, self.bits - shift)) > 0:  # higher bits cancel out, since the whole sum fits
+                code = "~" * (sign < 0) + field.wire + f"[{kept - 1}:0]" * (kept < bits)
+                shifted = f"{{{code}, {shift}'d0}}" if shift else code
+                yield _Term(largest, widened(shifted, kept + shift, self.bits))
 
     def _look_up(self, field: Field, share: np.ndarray) -> _Term:
         """A category's share, less the least of them. Any number past the categories has the last share."""
@@ -143,8 +143,8 @@ class _Sum:
             if amount != missing
         ]
         expression = _tree(cases, "|") + (f" ^ {bits}'d{missing}" if missing else "")
-        self.wires.append(Wire(f"{self.name}_{field.wire}", bits, expression, _depth(field.bits)))
-        return _Term(largest, self.wires[-1].name)
+        self.wires.append(Wire(f"{self.name}_{field.wire}", bits, expression, lut_depth(field.bits)))
+        return _Term(largest, widened(self.wires[-1].name, bits, self.bits))
 
     def _add_up(self, terms: list[_Term]) -> None:
         """Adds the two smallest terms first, which keeps adders narrow. A part may wrap round, as the whole fits.
@@ -175,7 +175,7 @@ def _products(fields: list[Field], layers: list[np.ndarray]) -> Iterator[Wire]:
             f"fire{output}",
             1,
             _tree(tests, "&"),
-            _depth(sum(total.bits if total.may_be_zero else 1 for total in sums)),
+            lut_depth(sum(total.bits if total.may_be_zero else 1 for total in sums)),
             "A product is positive where none of its sums is zero and an even number are negative." * (output == 0),
         )
 
@@ -191,33 +191,13 @@ def _add_hidden_layers(wires: list[Wire], fields: list[Field], layers: list[np.n
     return fields
 
 
-def _election(votes: np.ndarray) -> Iterator[Wire]:
+def _election(votes: np.ndarray, with_margin: bool) -> list[Wire]:
     """Every class has as many voters as any other, so counting the votes for it gives the order of the scores."""
     if votes.shape[1] == 2:
-        yield Wire("label", 1, "fire0", delay=0)
-        return
-    bits = int(np.count_nonzero(votes[:, 0])).bit_length()
+        return [*[MARGIN_OF_ONE] * with_margin, Wire("label", 1, "fire0", delay=0)]
+    bits, counts = int(np.count_nonzero(votes[:, 0])).bit_length(), []
     for label, column in enumerate(votes.T):
-        ballots = [f"{'' if column[output] > 0 else '!'}fire{output}" for output in np.flatnonzero(column)]
+        ballots = [widened(f"{'~' * int(column[m] < 0)}fire{m}", 1, bits) for m in np.flatnonzero(column)]
         note = "The first class with the most votes is named." * (label == 0)
-        yield Wire(f"votes{label}", bits, _tree(ballots, "+"), bits - 1, note)
-    yield from _first_largest([f"votes{label}" for label in range(votes.shape[1])], bits)
-
-
-def _first_largest(scores: list[str], bits: int) -> Iterator[Wire]:
-    """A tournament among unsigned scores, in which the earlier one wins a tie. `label` is the winner's place."""
-    label_bits = (len(scores) - 1).bit_length()
-    rivals = [(score, f"{label_bits}'d{label}") for label, score in enumerate(scores)]
-    match = 0
-    while len(rivals) > 1:
-        winners = []
-        for (score, label), (rival, rival_label) in zip(rivals[::2], rivals[1::2], strict=False):
-            match += 1
-            beaten, most, leader = f"beaten{match}", f"most{match}", f"leader{match}"
-            yield Wire(beaten, 1, f"{rival} > {score}", _depth(2 * bits))
-            yield Wire(leader, label_bits, f"{beaten} ? {rival_label} : {label}")
-            if len(rivals) > 2:
-                yield Wire(most, bits, f"{beaten} ? {rival} : {score}")
-            winners.append((most, leader))
-        rivals = winners + rivals[2 * len(winners) :]
-    yield Wire("label", label_bits, rivals[0][1], delay=0)
+        counts.append(Wire(f"votes{label}", bits, _tree(ballots, "+"), bits - 1, note))
+    return counts + first_largest(counts, with_margin)

@@ -82,6 +82,8 @@ int main(void) {
 }
 """
 AVR_GCC = ["avr-gcc", "-mmcu=atmega328p", "-Os", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+# Makes `run_rows` print each row's class and then its margin, from a function that is given.
+WITH_MARGIN = 'model_margin margin; printf("=%%d\\n", %s(%s, &margin));'
 THROUGH_ENCODE = {"before": "model_input x[MODEL_INPUTS]; model_encode(raw, x);", "answer": "model_predict(x)"}
 
 
@@ -115,13 +117,14 @@ def c_answers(result, feed, libraries=()):
     return tool(str(result.parent / "driver"), cwd=result.parent, feed=feed).split("\0")[:-1]
 
 
-def run_rows(folder, kind, rows, answer, before="", avr=False, flags=()):
+def run_rows(folder, kind, rows, answer, before="", avr=False, flags=(), chip="atmega328p"):
     """The whole number that the C expression `answer` gives for each row `raw`, with the export in `folder`."""
     listed = ",\n".join("{" + ", ".join(map(str, row)) + "}" for row in rows)
     parts = {"kind": kind, "width": len(rows[0]), "rows": listed, "before": before, "answer": answer}
     (folder / "rows.c").write_text(ROWS_DRIVER % parts)
-    tool(*(AVR_GCC if avr else GCC), *flags, "model.c", "rows.c", "-o", "rows", "-lm", cwd=folder)
-    program = ["simavr", "-m", "atmega328p", "-f", "16000000", "rows"] if avr else [str(folder / "rows")]
+    compiler = [part.replace("atmega328p", chip) for part in AVR_GCC] if avr else GCC
+    tool(*compiler, *flags, "rows.c", "model.c", "-o", "rows", "-lm", cwd=folder)
+    program = ["simavr", "-m", chip, "-f", "16000000", "rows"] if avr else [str(folder / "rows")]
     return [int(number) for number in re.findall(r"=(-?\d+)", tool(*program, cwd=folder, quiet=not avr))]
 
 
@@ -131,7 +134,7 @@ def classes_from_reals(folder, values, avr=False, **instead):
     return run_rows(folder, "double", rows, **THROUGH_ENCODE | instead, avr=avr)
 
 
-def classes_from_integers(folder, values, avr=False):
+def classes_from_integers(folder, values, avr=False, **instead):
     """As `classes_from_reals`, but from the raw integers that the header asks for, with no floating point linked."""
     decimals = re.search(r"MODEL_DECIMALS {(.*)}", (folder / "model.h").read_text())[1].split(",")
     rows = [
@@ -141,18 +144,31 @@ def classes_from_integers(folder, values, avr=False):
         ]
         for row in values.tolist()
     ]
-    return run_rows(folder, "model_raw", rows, "model_classify(raw)", avr=avr, flags=["-DMODEL_INTEGER_ONLY"])
+    call = {"answer": "model_classify(raw)"} | instead
+    return run_rows(folder, "model_raw", rows, **call, avr=avr, flags=["-DMODEL_INTEGER_ONLY"])
 
 
 def simulate(folder):
+    """The bench's lines. The module must also pass Verilator's linter."""
+    assert "lint_off" not in (folder / "model_net.v").read_text()
+    tool("verilator", "--lint-only", "-Wall", "model_net.v", cwd=folder)
+    return run_bench(folder)
+
+
+def run_bench(folder):
     tool("iverilog", "-g2005", "-Wall", "-o", "bench", "model_net.v", "model_tb.v", cwd=folder)
     return tool("vvp", "bench", "+show", cwd=folder).splitlines()
 
 
-def simulated_classes(folder):
+def simulated_answers(folder):
+    """For each row its class, and its margin if that was exported."""
     *answers, verdict = simulate(folder)
     assert verdict.startswith(f"PASS: {len(answers)} inputs"), [*answers[-5:], verdict]
-    return [int(answer) for answer in answers]
+    return [list(map(int, answer.split())) for answer in answers]
+
+
+def simulated_classes(folder):
+    return [label for (label,) in simulated_answers(folder)]
 
 
 def verilog_answers(result, table, encoder, *flags):
@@ -160,7 +176,7 @@ def verilog_answers(result, table, encoder, *flags):
     return [encoder.classes[answer] for answer in simulated_classes(result.parent)]
 
 
-def luts(folder):
+def luts(folder, inputs=4):
     """Counted as the manual says, and not by ddenn's own function."""
-    log = tool("yosys", "-p", "synth -flatten -top model_net -lut 4", "model_net.v", cwd=folder)
+    log = tool("yosys", "-p", f"synth -flatten -top model_net -lut {inputs}", "model_net.v", cwd=folder)
     return int([0, *re.findall(r"\$lut +(\d+)\n", log)][-1])
