@@ -55,6 +55,8 @@ class Additive(Stepper):
             gain, known = gains.sum(), int(np.count_nonzero(gains)) < 2
             error -= gain
             idle = 0 if gain > 1e-12 * abs(error) else idle + 1
+            if idle > 3 * _PATIENCE:
+                return
             self.claim = type(self).claim if idle < _PATIENCE else 1.0
             tried = self._next_values(values, excess, base, 1e-13 * abs(error), sweep)[:, None]
 
@@ -64,7 +66,7 @@ class Additive(Stepper):
         """Brent-STEP (Baudiš and Pošík 2015). A variable with no value left to try keeps that of `base`."""
         variables, gaps, spacing = np.arange(len(base)), np.diff(values), self.box.spacing[:, None]
         # STEP halves the gap in which the gentlest parabola would get below the best.
-        roots = np.sqrt(np.minimum(excess, 1e300) + least + _HOPE * np.median(excess, axis=1, keepdims=True) + 1e-300)
+        roots = np.sqrt(np.minimum(excess, 1e300) + least + _HOPE * np.sort(excess)[:, [excess.shape[1] // 2]] + 1e-300)
         ease = np.where(gaps > 1.5 * spacing + 1e-13 * np.abs(values[:, 1:]), gaps / (roots[:, 1:] + roots[:, :-1]), 0)
         ease[(np.diff(excess) == 0) & (gaps < _WIDEST_STEP) & (spacing == 0)] = 0
         easiest = variables, ease.argmax(axis=1)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.hybrid.evolution import converged
-from ddenn.optimisers.hybrid.part import Batch, Part, Run
+from ddenn.optimisers.hybrid.evolution import NARROW, converged
+from ddenn.optimisers.hybrid.part import Batch, Part, Run, faded, scale_at
 
 MOST_VARIABLES = 100_000
 _MOST_CORRELATED = 100  # variables; past this only their own variances are learnt (Ros and Hansen 2008)
@@ -132,6 +132,7 @@ class Covariance(Part):
         reserved = self.run.reserved
         self.samples = self.run.whole_rounds(int(self._wanted) + reserved) - reserved
         self.distribution = Distribution(mean, spread, self.samples, self.box.spacing)
+        self._first_spread = spread
         self._under_way: dict[int, np.ndarray] = {}
         self._points, self._errors = list[np.ndarray](), list[np.ndarray]()
         self._asked = self._told = 0  # since the last generation
@@ -186,6 +187,8 @@ class Covariance(Part):
         distribution, window = self.distribution, 5 + int(_WINDOW * self.box.size / self.samples)
         if not distribution.widest > 1e-15 * np.abs(distribution.mean).max() + 1e-150:
             return True
+        if distribution.widest < NARROW * self._first_spread and min(self._lowest[-window:]) > self.run.error:
+            return True
         if distribution.generation < window:
             return False
         recent = self._lowest[-window:]
@@ -215,4 +218,5 @@ class Nearby(Covariance):
 
     def _restart(self) -> None:
         centre = self.distribution.mean if self.run.best is None else self.run.best.points[0]
-        self._begin(centre, _FIRST_SPREAD * _NARROWEST ** self.rng.random())
+        self._begin(centre, _FIRST_SPREAD * _NARROWEST ** self.rng.random() * scale_at(centre, self.restarts))
+        self.claim = faded(Nearby.claim, self.restarts)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.hybrid.part import URGENT, Batch, Run, Stepper, Steps
+from ddenn.optimisers.hybrid.part import URGENT, Batch, Run, Stepper, Steps, faded, scale_at
 from ddenn.optimisers.hybrid.quadratic import Quadratic, Slope
 
 MOST_VARIABLES = 300  # real ones
@@ -21,7 +21,8 @@ _ENOUGH = 0.3  # with this share of the best length's gain, the full step is tak
 _MOST_TRIES, _FURTHEST = 8, 10.0  # of a line search that takes one point at a time
 _STEPS_A_VARIABLE = 12  # a descent that needs more is on a function that does not suit it
 _ABANDON = 0.02  # a descent ends when three steps have closed less than this share of its gap to the best
-_LATER_CLAIM, _HALVED_AFTER, _LEADING_CLAIM, _SLOW_CLAIM = 1.0, 20, 5.0, 0.7
+_SAME_VALLEY = 1e-4  # a descent from elsewhere ends when it comes this near to the best point
+_LATER_CLAIM, _LEADING_CLAIM, _SLOW_CLAIM = 1.0, 5.0, 0.7
 
 Result = TypeVar("Result")
 Scoring = Generator[np.ndarray, Batch, Result]
@@ -46,9 +47,9 @@ class Descent(Stepper):
             starts = self.run.best if from_best else (yield self.box.anywhere(self.rng, self._starts))
             row = comparison.best(starts.errors)
             if starts.errors[row] < np.inf:
-                yield from self._descend(starts.points[row], starts.errors[row])
+                yield from self._descend(starts.points[row], starts.errors[row], from_best)
             self.restarts += 1
-            self.claim = _LATER_CLAIM / (1 + self.restarts / _HALVED_AFTER)
+            self.claim = faded(_LATER_CLAIM, self.restarts)
             yield None
             from_best = not from_best and comparison.beats(self.run.error, self._reached)
 
@@ -63,7 +64,7 @@ class Descent(Stepper):
         self._reached = min(self._reached, batch.errors.min())
         return batch.points[:, self._real], batch.errors
 
-    def _descend(self, start: np.ndarray, error: float) -> Scoring[None]:
+    def _descend(self, start: np.ndarray, error: float, from_best: bool) -> Scoring[None]:
         self._origin, self._reached, size = start, min(self._reached, error), len(self._real)
         self._least_rise, errors, failures, radius, claim = 0.0, [error], 0, _FIRST_RADIUS, self.claim
         here = yield from self._first_slope(start[self._real], error)
@@ -87,13 +88,20 @@ class Descent(Stepper):
             here, behind = there, there.error - self.run.error
             if len(errors) > 3 and errors[-4] - here.error < _ABANDON * behind:
                 return
-            self.claim = max(claim, _LEADING_CLAIM) if behind <= errors[-2] - here.error else claim
+            if behind > 0 and not from_best and self._distance_to_best(here.point) < _SAME_VALLEY:
+                return
+            self.claim = max(claim, _LEADING_CLAIM) if behind <= 0 else claim
             if len(errors) > _STEPS_A_VARIABLE * (size + 2):
                 self.claim = _SLOW_CLAIM
 
+    def _distance_to_best(self, point: np.ndarray) -> float:
+        assert self.run.best is not None
+        return np.abs(point - self.run.best.points[0, self._real]).max()
+
     def _first_slope(self, point: np.ndarray, error: float) -> Scoring[Slope | None]:
         """Two differences along each variable give first curvatures too, and so the variables' scales."""
-        one = np.where(point + 2 * _FIRST_DIFFERENCE > self._high, -_FIRST_DIFFERENCE, _FIRST_DIFFERENCE)
+        difference = _FIRST_DIFFERENCE * scale_at(point, self.restarts)
+        one = np.where(point + 2 * difference > self._high, -difference, difference)
         other = np.where((point - one >= self._low) & (point - one <= self._high), -one, 2 * one)
         _, errors = yield from self._score(point + np.vstack([np.diag(one), np.diag(other)]))
         slopes = (errors.reshape(2, -1) - error) / [one, other]

@@ -6,6 +6,9 @@ from ddenn.optimisers import comparison
 from ddenn.optimisers.de.adaptation import SHADE
 from ddenn.optimisers.hybrid.part import Batch, Part, Run
 
+NARROW = 1e-8  # a search that has shrunk by this factor, and is still behind the best, begins anew
+_HOPELESS = 0.01
+_PATIENCE = 20  # generations without a gain
 _FEWEST, _MOST, _PER_VARIABLE = 16, 512, 4  # members
 _MOST_VALUES = 2**23  # in all members together, unless the fewest hold more
 _MOST_ROTATED = 50  # variables; past this there are too few members to show their principal axes
@@ -110,11 +113,12 @@ class Evolution(Part):
         self._lessons = []
         lowest, highest = float(self.errors.min()), float(self.errors.max())
         self._stale = 0 if gains.any() else self._stale + 1
-        if converged(lowest, highest, self.run.error, 0.01) or self._stale > 20:
+        centred = self.members - self.members.sum(axis=0) / self.population
+        outdone = lowest > self.run.error and np.abs(centred).max() < NARROW
+        if outdone or converged(lowest, highest, self.run.error, _HOPELESS) or self._stale > _PATIENCE:
             self.restarts += 1
             self._begin(2 * self.population)
         elif 1 < self.box.size <= _MOST_ROTATED:
-            centred = self.members - self.members.mean(axis=0)
             self._axes = np.linalg.eigh(centred.T @ centred).eigenvectors
 
     def diversity(self) -> float:

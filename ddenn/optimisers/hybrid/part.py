@@ -11,6 +11,7 @@ from ddenn.optimisers.hybrid.box import Box
 from ddenn.streams import START, Draws
 
 _MOST_POINTS, _MOST_VALUES = 1024, 2**22  # in one round, unless `parallel` points are more
+_HALVED_AFTER = 15  # restarts
 URGENT = 30.0  # the claim of a part that expects to improve the best point within a few rounds
 
 
@@ -54,6 +55,17 @@ class Run:
     def whole_rounds(self, count: float) -> int:
         """The least multiple of `parallel` that holds this many points."""
         return self.parallel * int(-(-count // self.parallel))
+
+
+def faded(claim: float, restarts: int) -> float:
+    """The claim of a local search, which falls as ever more of them have been tried."""
+    return claim / (1 + restarts / _HALVED_AFTER)
+
+
+def scale_at(point: np.ndarray, restarts: int) -> float:
+    """The unit of a local search's first steps. Half go by the point's own size, in case the box is far too wide."""
+    size = float(np.abs(point).max())
+    return min(1.0, 10 * size) if size > 1e-140 and restarts % 4 > 1 else 1.0
 
 
 class Part:
