@@ -12,6 +12,7 @@ from ddenn.circuits.ports import Port
 from ddenn.circuits.search.ports import _explained_by_splits, fit_ports
 from ddenn.data.encoder import CategoryColumn, Dialect, Encoder, NumberColumn
 from ddenn.errors import InputError
+from ddenn.experiment.jobs import read_job
 
 ROWS = 1000
 
@@ -151,6 +152,14 @@ def test_a_stated_format_that_does_not_suit_gets_a_notice():
     assert "add :gaps" in notice and replace(port, level_shift=0, level_base=0) == Port(
         "a", 12, True, fill=7, scale="1"
     )
+
+
+def test_a_job_file_takes_text_or_a_table(tmp_path):
+    start = 'method = "circuit"\nproblem = "t.csv"\ntarget = "y"\n'
+    for ending in ('input-format = "coil-a=s12,b=u4:0.5"', '[input_format]\nb = "u4:0.5"\ncoil-a = "s12"'):
+        (tmp_path / "job.toml").write_text(start + ending)
+        (cell,) = read_job(tmp_path / "job.toml")
+        assert cell.request.given["input_format"] == "b=u4:0.5,coil-a=s12"
 
 
 def test_one_meaning_has_one_spelling():

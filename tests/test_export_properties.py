@@ -1,5 +1,7 @@
 """For random models, columns, rows and options, every export gives the classes that ddenn predicts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from samples.circuits import random_model, random_rows
@@ -67,4 +69,5 @@ def test_circuits(tmp_path, monkeypatch, seed):
     monkeypatch.setattr("ddenn.circuits.size.has_yosys", lambda: False)  # counting is slow, and changes no answer
     random = np.random.default_rng(seed)
     model = random_model(voting=seed % 2 == 0, classes=int(random.integers(2, 7)), rules=seed * 5, seed=seed)
+    model = replace(model, network=replace(model.network, lut_inputs=4 if seed % 3 else 6))
     check_every_export(tmp_path, model, random_rows(200, seed), random)

@@ -101,6 +101,20 @@ def test_the_budget_covers_the_pipeline(tmp_path, monkeypatch):
     assert luts(tmp_path) <= budget
 
 
+def test_a_budget_is_counted_in_the_circuits_own_luts_and_covers_the_margin(tmp_path, monkeypatch):
+    model = random_model(True, rules=4)
+    model = replace(model, network=replace(model.network, lut_inputs=6, luts=1))
+    with pytest.raises(InputError, match=r"with --scores, the smallest has \d+ six-input LUTs") as refusal:
+        export(model, "verilog", tmp_path, max_luts=1, scores=True)
+    counted = int(re.search(r"(\d+) six", str(refusal.value))[1])
+    with pytest.warns(UserWarning, match=f"has {counted} six-input LUTs, which is more than the budget of 9 that it"):
+        export(SimpleNamespace(model_=model, max_luts=9), "verilog", tmp_path, scores=True)
+    assert luts(tmp_path, inputs=6) == counted and simulate(tmp_path)[-1].startswith("PASS")
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(InputError, match="an estimate"):  # which errs high
+        export(model, "verilog", tmp_path, max_luts=counted, scores=True)
+
+
 @pytest.mark.parametrize(("hidden", "actions", "stages"), [((), 2, None), ((6, 5), 5, 3)])
 def test_an_integer_network_on_a_score_gives_its_action(tmp_path, hidden, actions, stages):
     network, random = Dense((1.0, 0.2, 30.0), hidden, actions, "threshold", True), np.random.default_rng(0)

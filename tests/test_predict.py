@@ -116,6 +116,14 @@ def test_regression_answers_in_the_targets_unit(tmp_path, capsys):
     assert rows == [["prediction"], ["150"], ["500"]] and "root mean square error 3," in err
 
 
+def test_a_predicted_timestamp_keeps_its_last_digits(tmp_path, capsys):
+    encoder = Encoder("when", (), None, COLUMNS[:1], target_range=(1.7e12, 1.7e12 + 200))
+    identity = MLP(1, 1, "linear", "linear", (1.0,), (0.0,), (-1.0, 1.0), regression=True)
+    result = save_model(tmp_path / "r.h5", identity, encoder, np.float32([[1, 0, 1, 0]]))
+    _, rows, _ = predict(capsys, result, write_rows(tmp_path / "t.csv", [["size mm"], [2.5], [7.5]]))
+    assert rows == [["prediction"], ["1700000000050"], ["1700000000150"]]
+
+
 def test_scores_follow_the_prediction(tmp_path, capsys):
     table = write_rows(tmp_path / "t.csv", [["size mm", "colour"], *([size, "blue"] for size in (0, 3, 7, 10))])
     _, rows, _ = predict(capsys, big_or_red(tmp_path), table, "--scores")

@@ -29,7 +29,7 @@ def candidates(source: Any, run: int | None, max_luts: int | None) -> tuple[list
         results = read_results(Path(source), tables=("runs",))
         return circuit_models(results, run, max_luts), results.config.get("max_luts")
     if run is not None:
-        raise InputError("run chooses within a result file; give that file's path, or leave run out")
+        raise InputError("run picks one of the runs in a result file, so give that file's path, or leave run out")
     model = source if isinstance(source, Model | DenseModel) else getattr(source, "model_", None)
     if model is None:
         raise InputError(

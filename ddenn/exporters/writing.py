@@ -135,7 +135,9 @@ class Export:
         models, trained_within = candidates(source, self.run, self.max_luts)
         network = models[0].network
         if not isinstance(network, ThresholdNetwork) and (self.ports or self.decimals is not None):
-            raise InputError(f"--{'ports' if self.ports else 'decimals'} is for the networks of `ddenn dde` on a table")
+            given = "--ports" if self.ports else "--decimals"
+            instead = "; a circuit's formats are set in training, with --input-format" * isinstance(network, Circuit)
+            raise InputError(f"{given} applies only to a network that `ddenn dde` trained on a table{instead}")
         if self.scores:
             _require_rivals(models[0])
         if self.to == "c":
