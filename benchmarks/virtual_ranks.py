@@ -119,9 +119,7 @@ class Rank:
 
     def Iprobe(self, tag: int) -> bool:
         self.charge(PYTHON)
-        found = self.answers.popleft() if self.answers else self._first_arrived(tag) is not None
-        if self.received is not None:
-            self.probed.append(found)
+        found = self._first_arrived(tag) is not None
         self.since = processor_time()
         return found
 
@@ -134,7 +132,10 @@ class Rank:
         self._awaited = None
         self._give_way(self.now)
         self._awaited, first = (MPI.ANY_SOURCE, tag), self._first(tag)
-        return first if first and first.arrival <= self.now else None
+        found = self.answers.popleft() if self.answers else bool(first and first.arrival <= self.now)
+        if self.received is not None:
+            self.probed.append(found)
+        return first if found else None
 
     def poll(self, ready: Callable[[], Any]) -> Any:
         while not (result := ready()):

@@ -80,7 +80,7 @@ class MPIRankGroup(RankGroup):
         self._messenger.send_buffer(rows, self._ahead(1), Tag.RING)
 
     def receive_from_previous(self, room: np.ndarray, wait: bool) -> int:
-        row_bytes = room[0].nbytes
+        row_bytes = room.strides[0]
         rows = self._messenger.receive_buffer(room, self._ahead(-1), Tag.RING) // row_bytes if wait else 0
         while rows < len(room) and self._messenger.has_arrived(Tag.RING):
             rows += self._messenger.receive_buffer(room[rows:], self._ahead(-1), Tag.RING) // row_bytes
