@@ -154,6 +154,7 @@ class MPICluster(Cluster):
         super().__init__(signals)
         self._messenger = Messenger(comm, signals)
         self.rank, self.size, self.failures = comm.rank, comm.size, self._messenger.failures
+        self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._everyone = MPIRankGroup(self._messenger, 0, self.size)
         nodes = self.all_gather((MPI.Get_processor_name(), _cores()))
         neighbours = [rank for rank, (name, _) in enumerate(nodes) if name == nodes[self.rank][0]]
@@ -232,6 +233,10 @@ class MPICluster(Cluster):
 
     def leave(self, error: BaseException | None = None, patience: float = math.inf) -> bool:
         return self._messenger.close(error, patience)
+
+    def split(self, colour: int) -> MPI.Comm:
+        self.all_gather(None)  # a rank that has failed would never come to the blocking call
+        return self._messenger.comm.Split(colour, self.rank)
 
     def abort(self, code: int) -> None:
         MPI.COMM_WORLD.Abort(code)
