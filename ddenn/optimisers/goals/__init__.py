@@ -1,0 +1,1 @@
+"""The parts of the tuned search for constraints, sums of squares and several objectives."""
