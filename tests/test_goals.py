@@ -1,5 +1,6 @@
 """The tuned search with constraints, residuals and several objectives, driven as the engine drives it."""
 
+import moocore
 import numpy as np
 import pytest
 from scipy.optimize import curve_fit, minimize
@@ -66,6 +67,9 @@ class Problem:
                 done = int(rng.choice(list(under_way)))
                 search.tell_one(done, self.score(under_way.pop(done)[None]))
         return search
+
+    def hypervolume(self, reference):
+        return moocore.hypervolume(np.vstack([s.objectives for s in self.scores])[self.feasible()], ref=reference)
 
     def feasible(self):
         return np.concatenate([comparison.feasible(scores, self.formulation) for scores in self.scores])
@@ -252,3 +256,83 @@ def test_a_fit_from_a_warm_start_without_residuals():
     best, search = problem.solve(500).best[None], problem.search(seed=1)
     search.warm_start(best, problem.score(best)._replace(residuals=None))
     assert_is_scipys_fit(problem.solve(200, search=search), 1e-4)
+
+
+def two_bowls(*x):
+    """Its front is sqrt(f1) + sqrt(f2) = 1, with a hypervolume of 5/6 below (1, 1)."""
+    rest = sum((value - 0.3) ** 2 for value in x[1:])
+    return x[0] ** 2 + rest, (x[0] - 1) ** 2 + rest
+
+
+@pytest.mark.parametrize("parallel", [1, 16])
+def test_a_front_of_two_objectives(parallel):
+    problem = Problem([(-5, 5)] * 4, two_bowls, objectives=2)
+    search = problem.solve(1000, parallel)
+    assert problem.hypervolume([1, 1]) == pytest.approx(5 / 6, abs=0.01)
+    assert search.error == pytest.approx(0, abs=1e-4)
+    assert len(np.unique(np.vstack(problem.points), axis=0)) > 980
+
+
+def test_a_front_of_three_objectives_on_a_constraint_out_of_order():
+    problem = Problem([(0, 1)] * 3, lambda x, y, z: (x, y, z, 1 - x**2 - y**2 - z**2), [False], objectives=3)
+    problem.solve_out_of_order(1500)
+    assert problem.hypervolume([1, 1, 1]) == pytest.approx(1 - np.pi / 6, abs=0.05)
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_a_concave_front_along_an_equality(known):
+    def circle(x, y):
+        return [x**2 + y**2 - 1]
+
+    if known:
+        problem = Problem([(0, 2)] * 2, lambda x, y: (x, y), known=circle, known_equalities=[True], objectives=2)
+    else:
+        problem = Problem([(0, 2)] * 2, lambda x, y: (x, y, *circle(x, y)), [True], objectives=2)
+    problem.solve(400 if known else 1000)
+    assert problem.hypervolume([1, 1]) == pytest.approx(1 - np.pi / 4, abs=0.015)
+    assert problem.feasible().all() == known
+
+
+def test_a_front_with_every_kind_of_variable_and_failures():
+    def outputs(x, count, kind, fixed):
+        cost = (count - 13) ** 2 + np.choose(kind.astype(int), [2, 1, 3, 0, 4]) + np.where(x > 2, np.nan, 0)
+        return np.add(two_bowls(x), cost)
+
+    problem = Problem([(-5, 5), (0, 50), (0, 4), (2, 2)], outputs, integer=[1], choices=[2], objectives=2)
+    problem.solve(800)
+    assert problem.hypervolume([1, 1]) == pytest.approx(5 / 6, abs=0.01)
+
+
+def test_a_front_goes_on_from_a_warm_start():
+    earlier, later = (Problem([(-5, 5)] * 4, two_bowls, objectives=2) for _ in range(2))
+    earlier.solve(600)
+    search, points = later.search(seed=1), np.vstack(earlier.points)
+    search.warm_start(points, earlier.score(points))
+    later.solve(160, search=search)
+    assert later.hypervolume([1, 1]) > 0.75
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize("value", [0.0, np.nan, 1e300])
+@pytest.mark.parametrize("kind", [{}, {"objectives": 2}, {"residuals": True}])
+def test_outputs_that_say_nothing_stop_no_search(kind, value, noisy):
+    def outputs(x, y):
+        return [np.full(len(x), min(value, 1e150) if "residuals" in kind else value)] * (3 if kind else 2)
+
+    search = Problem([(0, 1), (0, 3)], outputs, [False], integer=[1], noisy=noisy, **kind).solve(200)
+    assert np.isfinite(search.error) == np.isfinite(value)
+    assert np.isfinite(search.diversity())
+
+
+@pytest.mark.parametrize("kind", [{"objectives": 2}, {"residuals": True}])
+def test_a_search_follows_from_its_seed_and_its_scores(kind):
+    def points(evaluations, look):
+        problem = Problem([(-5, 5)] * 3, two_bowls, known=lambda *x: [sum(x) - 1], known_equalities=[False], **kind)
+        search = problem.search()
+        while sum(map(len, problem.points)) < evaluations:
+            search.tell(problem.score(search.ask()))
+            if look:
+                search.estimates(), search.diversity()
+        return np.vstack(problem.points)[:200]
+
+    assert np.array_equal(points(200, look=False), points(300, look=True))

@@ -16,16 +16,14 @@ def tuned_search(formulation: Formulation, settings: DDESettings, draws: Draws) 
 
 
 def _parts_for_goals(run: Run) -> list[Part]:
-    # SciPy's solvers take long to import, and a plain search needs none.
-    from ddenn.optimisers.goals.known import FeasibleBox
-    from ddenn.optimisers.goals.restarts import descent_parts
-    from ddenn.optimisers.goals.trust_region import MOST_VARIABLES
+    # These import SciPy's solvers, which takes long, and a plain search needs none of them.
+    from ddenn.optimisers.goals import front, front_descents, known, restarts, surrogate, trust_region
 
     if run.formulation.known:
-        run.box = FeasibleBox(run.formulation, run.rng)
-    descents = (
-        run.formulation.objectives == 1
-        and not run.formulation.noisy
-        and 0 < np.count_nonzero(~run.box.integer) <= MOST_VARIABLES
-    )
-    return [*global_parts(run), *(descent_parts(run) if descents else [])]
+        run.box = known.FeasibleBox(run.formulation, run.rng)
+    descend = not run.formulation.noisy and 0 < np.count_nonzero(~run.box.integer) <= trust_region.MOST_VARIABLES
+    if run.formulation.objectives == 1:
+        return [*global_parts(run), *(restarts.descent_parts(run) if descend else [])]
+    model = surrogate.Surrogate(run)
+    archive = front.Archive(run, model)
+    return [front.Population(run, model), archive, *(front_descents.descent_parts(run, archive) if descend else [])]
