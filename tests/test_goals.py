@@ -288,7 +288,7 @@ def test_a_concave_front_along_an_equality(known):
         problem = Problem([(0, 2)] * 2, lambda x, y: (x, y), known=circle, known_equalities=[True], objectives=2)
     else:
         problem = Problem([(0, 2)] * 2, lambda x, y: (x, y, *circle(x, y)), [True], objectives=2)
-    problem.solve(400 if known else 1000)
+    problem.solve(400 if known else 1600)
     assert problem.hypervolume([1, 1]) == pytest.approx(1 - np.pi / 4, abs=0.015)
     assert problem.feasible().all() == known
 
