@@ -150,7 +150,7 @@ def test_an_unfinished_job_says_what_it_lacks(tmp_path, report):
 
 def test_the_report_opens_with_the_answer(tmp_path, report):
     best, worse = made_up("dde", range(8), level=0.05, phi=0.5), made_up("dde", range(8))
-    save(tmp_path, best, worse, made_up("cpso", [0]))
+    save(tmp_path, best, worse, made_up("cpso", [0], holdout=0))
     title, answer = map(prose, report(tmp_path).out.split("\n\n")[:2])
     first, second = (results.runs["test_accuracy"].mean() for results in (best, worse))
     assert title == "Summary" and answer.startswith(
@@ -158,7 +158,7 @@ def test_the_report_opens_with_the_answer(tmp_path, report):
         "Always naming the commonest class scores 50.0%. "
         f"The next group is default, with {second:.1%}; the difference is more than chance (p = {2 / 2**8:.3g})."
     )
-    assert "CPSO mnist: The search reached a test accuracy of" in answer
+    assert "CPSO mnist: The search reached a test accuracy of" in answer and "No rows were held out" in answer
 
 
 def test_every_line_fits_a_terminal_and_no_cell_is_lost(tmp_path, report):

@@ -193,7 +193,13 @@ def test_a_tuned_group_is_named_by_what_the_user_gave(tmp_path):
         results.facts["given"] = given
     groups = groups_of(tmp_path / "newer", *tuned)
     assert [group.label for group in groups] == ["monk1", "monk1 population=9", "monk1 population=9 phi=0.5"]
-    assert groups[0].config["population"] == 36 and "population=36" in groups[0].name.unspoken
+    assert groups[0].name.unspoken == "those of the tuned preset"
+
+
+def test_the_hybrid_search_is_one_word_beside_an_older_file(tmp_path):
+    older, newer = made_up("dde", preset="tuned", population=36), made_up("dde", preset="tuned")
+    older.config["hybrid"], newer.config["hybrid"], newer.facts["given"] = False, True, []
+    assert labels_of(tmp_path, older, newer) == ["monk1 hybrid=false", "monk1 hybrid=true"]
 
 
 def test_a_preset_stands_for_its_settings(tmp_path):

@@ -5,9 +5,10 @@ import pytest
 from scipy.stats import wilcoxon
 from test_report import csv_rows, report, table  # noqa: F401
 from test_report_figures import drawn, legend_of
-from test_report_groups import made_up, save
+from test_report_groups import groups_of, made_up, save
 
 import ddenn
+from ddenn.report.figures import Drawing, plots_of
 from ddenn.report.groups import read_groups
 
 # ruff: noqa: F811 - `report` is a fixture
@@ -37,7 +38,7 @@ def folder(tmp_path_factory):
 
 def test_both_methods_share_a_table_and_are_compared(folder, report, tmp_path):
     text = report(folder, "--csv", tmp_path / "all.csv").out
-    *bowls, nothing = table(text, "Objectives")
+    *bowls, nothing = table(text, "Objectives:")
     runs, times = ddenn.load(folder).runs, {row["group"]: row["ERT"] for row in table(text, "Running time")}
     own = [runs[(runs.problem == "bowl") & (runs.method == method)] for method in ("dde", "cpso")]
     for method, row, its in zip(("dde", "cpso"), bowls, own, strict=True):
@@ -57,9 +58,30 @@ def test_curves_cope_with_negative_and_infinite_values(folder):
     figure = drawn(groups, "objective-convergence")
     figure.draw_without_rendering()
     negative, infinite = figure.axes
-    assert legend_of(figure) == ["dde", "cpso"] and infinite.texts[0].get_text() == "no finite value"
+    assert legend_of(figure)[:2] == ["dde", "cpso"] and infinite.texts[0].get_text() == "no finite value"
     assert negative.lines[0].get_ydata()[-1] == np.median(groups[1].runs["error"]) > negative.get_ylim()[0]
     [gap] = drawn(groups, "objective-gap").axes
     lowest = min(group.runs["error"].min() for group in groups[1:3])
     assert gap.lines[0].get_ydata()[-1] == pytest.approx(np.median(groups[1].runs["error"]) - lowest)
     assert gap.get_yscale() != "linear"
+
+
+def test_one_run_gets_a_close_up_in_place_of_a_gap_that_would_plunge(tmp_path):
+    ddenn.minimize(bowl, [(-5, 4)] * 12, vectorized=True, population=32, evaluations=700, out=tmp_path / "one.h5")
+    groups = read_groups([tmp_path], pytest.fail)
+    assert "objective-gap" not in [plot.name for plot in plots_of(groups, Drawing())]
+    [late] = drawn(groups, "objective-late").axes
+    x, y = late.lines[0].get_data()
+    assert x[0] >= 700 / 4 and y[0] > y[-1] == groups[0].runs["error"][0]
+    assert late.get_xlim()[1] == drawn(groups, "objective-convergence").axes[0].get_xlim()[1] == 700
+
+
+@pytest.mark.parametrize("column", ["restarts", "island_errors"])
+def test_restarts_are_marked_also_where_a_file_has_no_count(tmp_path, column):
+    results = made_up("dde", [0], restart=True)
+    after = results.trace["iteration"] >= 7
+    results.trace["island_errors"] = np.outer(results.trace["train_error"] + after, np.ones(16))
+    if column == "restarts":
+        results.trace |= {"restarts": after.astype(int), "island_errors": 0 * results.trace["island_errors"]}
+    figure = drawn(groups_of(tmp_path, results), "dde-convergence")
+    assert legend_of(figure) == ["restart"] and figure.axes[0].lines[1].get_xdata().tolist() == [7]

@@ -85,6 +85,7 @@ def run(args: argparse.Namespace) -> int:
     _check_flags(args)
     width = checked("figure_width", args.figure_width or "column", word_or(_WIDTHS, number(2.5, 20)))
 
+    from ddenn.report.best_run import best_runs
     from ddenn.report.comparisons import Testing, compare_groups
     from ddenn.report.groups import read_groups
     from ddenn.report.render import as_latex, as_markdown, as_text
@@ -104,14 +105,15 @@ def run(args: argparse.Namespace) -> int:
             guard.check(path, f"--{name}")
     groups = _arranged(groups, args, warn)
     comparisons = compare_groups(groups, Testing(args.holm, args.pairs, args.unpaired))
-    tables = build_tables(groups, comparisons, baseline=args.baseline, all_matrices=args.confusion)
+    best = best_runs(groups, warn)
+    tables = build_tables(groups, comparisons, best, baseline=args.baseline, all_matrices=args.confusion)
 
     outputs: dict[Path, str | bytes] = {}
     if args.html or args.figures:
         from ddenn.report.figures import Drawing, draw_figures
         from ddenn.report.page import as_html
 
-        drawing = Drawing(_X_AXES.get(args.x_axis), args.against, args.all_figures)
+        drawing = Drawing(_X_AXES.get(args.x_axis), args.against, args.all_figures, best)
     if args.figures:
         kind = args.figure_format or "png"
         for picture in draw_figures(groups, kind, width, drawing, warn):
@@ -120,7 +122,7 @@ def run(args: argparse.Namespace) -> int:
             outputs[path] = picture.image
     if args.html:
         inline = draw_figures(groups, "svg", _WIDTHS["page"], drawing, warn)
-        full = build_tables(groups, comparisons, baseline=args.baseline, all_matrices=args.confusion, full=True)
+        full = build_tables(groups, comparisons, best, baseline=args.baseline, all_matrices=args.confusion, full=True)
         outputs[args.html] = as_html(full, inline, warnings)
     if args.latex:
         outputs[args.latex] = as_latex(tables)
@@ -139,11 +141,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _arranged(groups: "list[Group]", args: argparse.Namespace, warn: "Warn") -> "list[Group]":
+    from ddenn.report.hypervolume import add_hypervolumes
     from ddenn.report.pooling import pool_seeds
     from ddenn.report.selection import filtered, ordered, rename
 
     if args.only or args.without:
         groups = filtered(groups, args.only, args.without)
+    add_hypervolumes(groups, warn)
     if args.pool_seeds:
         groups = pool_seeds(groups, warn)
     rename(groups, args.name)

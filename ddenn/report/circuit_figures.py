@@ -14,8 +14,6 @@ from ddenn.report.groups import Group
 from ddenn.report.plotting import COLOURS, Plot
 from ddenn.report.profiles import Line, evaluations_axis, mean_profiles, profiles
 
-_STAR: dict[str, Any] = {"linestyle": "none", "marker": "*", "markersize": 11, "mec": "black", "mew": 0.5}
-
 
 def circuit_figures(groups: Sequence[Group], x_axis: str = "iteration") -> Iterator[Plot]:
     fronted = list(filter(has_front, groups))
@@ -62,7 +60,7 @@ def _finish_front(score: str, axes: Axes, groups: Sequence[Group]) -> dict[str, 
     for group, line in zip(groups, lines, strict=True):
         chosen, colour = chosen_circuit(group), line.get_color()
         [entries["on validation rows"]] = axes.plot(line.get_xdata(), _validation(score, group), ":", color=colour)
-        [entries["chosen circuit"]] = axes.plot(_size(chosen["luts"]), chosen[score], color=colour, **_STAR)
+        [entries["chosen circuit"]] = axes.plot(_size(chosen["luts"]), chosen[score], color=colour, **plotting.STAR)
     # The groups share their rows, so the trees of the one with the most budgets serve for all.
     trees = max(map(tree_front, groups), key=lambda front: front["luts"].shape[1] if front else 0)
     if score in trees:

@@ -1,13 +1,13 @@
 """Decides which groups can be compared with each other, and with a paper."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ddenn.published import CPSOCell, DDERow, cpso_cell, dde_row, departures
 from ddenn.report.groups import Group, partition
-from ddenn.report.labels import shared_words
+from ddenn.report.labels import PRESET_WORDS, shared_words
 from ddenn.report.measures import BEST_VALUE, ERT, RANKED, Measure, quantiles, values
 from ddenn.report.running_time import attempts, target
 from ddenn.report.selection import GIVEN_NAME
@@ -93,11 +93,11 @@ def variants_of(problems: Sequence[Sequence[Group]]) -> dict[Group, str]:
 
     It has the words of the label that vary among rivals, so what a preset sets for each problem is left out.
     """
-    varied: dict[tuple[str, str | None], set[str]] = {}
+    varied: dict[Hashable, set[str]] = {}
     for rivals in problems:
         for alike in partition(rivals, lambda group: group.preset):
             shared = shared_words([group.name for group in alike])
-            keys = varied.setdefault(alike[0].preset, {"method", "preset", GIVEN_NAME})
+            keys = varied.setdefault(alike[0].preset, {*PRESET_WORDS, GIVEN_NAME})
             keys.update(key for group in alike for key in group.name.words if key not in shared)
     return {
         group: " ".join(word for key, word in group.name.words.items() if key in varied[group.preset])

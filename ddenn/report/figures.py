@@ -11,10 +11,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ddenn.report import plotting
+from ddenn.report.best_run import BestRun
 from ddenn.report.circuit_figures import circuit_figures
 from ddenn.report.confusion import class_names, confusion, recall_shares
 from ddenn.report.cpso_figures import cpso_figures
 from ddenn.report.dde_figures import dde_figures
+from ddenn.report.evaluation_figures import front_figures, history_figures, variable_figures
 from ddenn.report.groups import Group, Warn, partition
 from ddenn.report.labels import OBJECTIVE
 from ddenn.report.objective_figures import objective_figures
@@ -39,6 +41,7 @@ class Drawing(NamedTuple):
     x_axis: str | None = None  # a column of the trace; each family has its own default
     against: Sequence[str] = ()
     all_pages: bool = False
+    best_runs: Sequence[BestRun] = ()  # whose evaluations are drawn
 
 
 class Picture(NamedTuple):
@@ -53,6 +56,10 @@ def plots_of(groups: Sequence[Group], drawing: Drawing) -> list[Plot]:
     sweeps, plots = find_sweeps(groups, drawing.against), list[Plot]()
     for peers in partition(groups, lambda group: group.family):
         own = [*_OF_FAMILY[peers[0].family](peers, *filter(None, [drawing.x_axis])), *confusion_figures(peers)]
+        if peers[0].family == OBJECTIVE:
+            runs, history = drawing.best_runs, list(history_figures(drawing.best_runs))
+            own = history + own if len(peers) == peers[0].planned_runs == 1 else own + history
+            own = [*front_figures(runs), *own, *variable_figures(runs)]
         own += (plot for one in sweeps if one.lines[0][0].family == peers[0].family for plot in sweep_figures(one))
         plots += (replace(plot, leads=plot is own[0]) for plot in own)
     return plots

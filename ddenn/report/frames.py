@@ -11,6 +11,7 @@ import pandas as pd
 
 from ddenn.columns import Columns, run_numbers
 from ddenn.errors import InputError
+from ddenn.options import in_keywords
 from ddenn.report.groups import Group, groups_of, read_groups
 from ddenn.store.results import Results
 
@@ -22,6 +23,7 @@ class Frames(NamedTuple):
     trace: pd.DataFrame  # a row a recorded iteration, of runs under way too
 
 
+@in_keywords
 def load(*paths: PathLike | Iterable[PathLike]) -> Frames:
     """The runs and traces in result files or folders, with shards joined and each setting as a column.
 
@@ -60,7 +62,7 @@ def frames_of(results: Sequence[Results]) -> Frames:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)
+    warnings.warn(message, stacklevel=6)
 
 
 def _frames(groups: Sequence[Group]) -> Frames:

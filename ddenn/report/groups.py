@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,8 +12,9 @@ import numpy as np
 from ddenn.columns import Columns, run_numbers, stack, take
 from ddenn.config import with_defaults
 from ddenn.errors import InputError
+from ddenn.functions.goals import Goals
 from ddenn.methods import METHODS
-from ddenn.report.labels import OBJECTIVE, Experiment, Name, family_of, frozen, name_experiments
+from ddenn.report.labels import OBJECTIVE, Experiment, Name, family_of, frozen, name_experiments, spell
 from ddenn.store.results import Results, read_results
 
 Warn = Callable[[str], None]
@@ -39,15 +41,16 @@ class Group:
     paths: Sequence[Path] = ()  # of its files
     pooled: Sequence["Group"] = ()  # where seeds are pooled, the group of each; their runs follow each other
     name: Name = field(default_factory=Name)
+    model: dict[str, Any] = field(default_factory=dict)
 
     @property
     def method(self) -> str:
         return self.config["method"]
 
     @property
-    def preset(self) -> tuple[str, str | None]:
-        """With its method, since each method has presets of its own."""
-        return self.method, self.config.get("preset")
+    def preset(self) -> Hashable:
+        """Equal for groups that have the same defaults. Each method has presets of its own."""
+        return self.name.preset
 
     @property
     def family(self) -> str:
@@ -61,6 +64,25 @@ class Group:
     def data(self) -> Hashable:
         """Equal for groups on the same objective, or that trained and were tested on the same rows."""
         return self.data_digest, self.facts.get("train_rows"), self.facts.get("test_rows")
+
+    @cached_property
+    def goals(self) -> Goals:
+        return Goals.from_description(self.model)
+
+    @property
+    def objectives(self) -> int:
+        return self.goals.count
+
+    @property
+    def objective_name(self) -> str:
+        """What a user's problem calls its first objective."""
+        unnamed = "sum of squares" if self.goals.residuals else "value"
+        return spell(self.goals.objectives[0].name) if self.goals.objectives else unnamed
+
+    @property
+    def sign(self) -> int:
+        """Turns an error into the user's own output, so it is -1 if that is maximised."""
+        return self.goals.objectives[0].sign if self.goals.objectives else 1
 
     @property
     def streams(self) -> list[tuple[int, int]]:
@@ -148,12 +170,15 @@ def groups_of(results: Sequence[Results], warn: Warn, paths: Sequence[Path] = ()
 
 def named(groups: Sequence[Group]) -> list[Group]:
     """Names each group by what sets it apart from these others, and gives them in reading order."""
-    names = name_experiments(
-        [Experiment(group.config, group.data_digest, group.facts.get("given")) for group in groups]
-    )
+    names = name_experiments(list(map(_experiment, groups)))
     for group, name in zip(groups, names, strict=True):
         group.name = name
     return sorted(groups, key=lambda group: group.name.place)
+
+
+def _experiment(group: Group) -> Experiment:
+    objective = ",".join("-" * (sign < 0) + name for name, sign in group.goals.objectives)
+    return Experiment(group.config, group.data_digest, group.facts.get("given"), objective)
 
 
 def common_columns(tables: Sequence[Columns]) -> Columns:
@@ -208,7 +233,7 @@ def _join(files: list[Results], paths: list[Path]) -> Group:
     planned = max(file.planned_runs for file in files)
     runs, trace = joined("runs", "run"), joined("trace", "run", "iteration")
     classes = first.model.get("encoder", {}).get("classes", ())
-    return Group(first.config, first.data_digest, facts, planned, runs, trace, classes, paths)
+    return Group(first.config, first.data_digest, facts, planned, runs, trace, classes, paths, model=first.model)
 
 
 def _disagrees(file: Results, group: Group) -> bool:

@@ -17,10 +17,12 @@ from ddenn.options import options_of
 Config = dict[str, Any]
 
 OBJECTIVE = "objective"
+PRESET_WORDS = ("method", "preset", "hybrid")  # these say whose defaults a label departs from
 # Settings whose values speak for themselves, which therefore lead a label.
 _BARE = ("problem", "method", "preset", "network", "strategy", "activation")
 # These have no value that goes without saying: the papers compare the first three, and any seed is as good as another.
-_COMPARED = ("strategy", "activation", "bound", "seed")
+_COMPARED: tuple[str, ...] = ("strategy", "activation", "bound", "seed")
+_WITH_PRESETS = ("dde", "cpso")
 _FEWEST_IN_A_SWEEP = 3
 _WORD_ORDER = (*ACTIVATIONS, *DONORS, "pisigma", "ternary")
 
@@ -31,12 +33,14 @@ class Name:
     unspoken: str = ""  # in words, the settings that hold wherever a label of this method and preset is silent
     unchanged: str = "default"  # what stands for the experiment where no word sets it apart
     place: tuple[Any, ...] = ()  # sorts experiments for reading
+    preset: tuple[Any, ...] = ()  # equal for experiments that have the same defaults
 
 
 class Experiment(NamedTuple):
     config: Config
     digest: str  # of its data
     given: Collection[str] | None  # the settings that the user chose; files before version 0.3 do not say
+    objective: str  # the outputs that a user's problem minimises, if they have names
 
 
 def family_of(config: Config) -> str:
@@ -75,24 +79,29 @@ def value_order(value: Any) -> tuple[Any, ...]:
 def name_experiments(experiments: Sequence[Experiment]) -> list[Name]:
     """Within a family, no two names are alike."""
     configs = [experiment.config for experiment in experiments]
-    # Methods and presets differ in many settings at once, so their names stand for those settings.
-    alike: dict[tuple[str, str, Any], list[int]] = {}
+    # Methods and presets differ in many settings at once, so their names stand for those settings. So does the hybrid
+    # search beside an older file, whose tuned preset was another.
+    older = any(experiment.given is None for experiment in experiments)
+    alike: dict[tuple[Any, ...], list[int]] = {}
     for place, config in enumerate(configs):
-        alike.setdefault((family_of(config), config["method"], config.get("preset")), []).append(place)
+        preset = config.get("preset") if config["method"] in _WITH_PRESETS else None
+        key = family_of(config), config["method"], preset, older and config.get("hybrid")
+        alike.setdefault(key, []).append(place)
     names = [Name()] * len(configs)
-    for (family, method, _), places in alike.items():
-        named = {"problem"}
-        if any(other[0] == family and other[1] != method for other in alike):
-            named.add("method")
-        if method != "circuit" and sum(other[:2] == (family, method) for other in alike) > 1:
-            named.add("preset")
+    for key, places in alike.items():
+        named = {"problem", "optimiser"} & configs[places[0]].keys()
+        for depth, setting in enumerate(PRESET_WORDS, 1):
+            if any(other[:depth] == key[:depth] and other[depth] != key[depth] for other in alike):
+                named.add(setting)
         for place, name in zip(places, _names_among([experiments[place] for place in places], named), strict=True):
-            names[place] = name
-    keys = [(family_of(config), *name.words.values()) for config, name in zip(configs, names, strict=True)]
-    uses = Counter(keys)
-    for experiment, name, key in zip(experiments, names, keys, strict=True):
-        if uses[key] > 1:
-            name.words["data"] = f"data={spell(experiment.digest[:8])}"
+            names[place], name.preset = name, key
+    for word in ("objective", "data"):
+        labels = [(family_of(config), *name.words.values()) for config, name in zip(configs, names, strict=True)]
+        texts = [one.objective if word == "objective" else one.digest[:8] for one in experiments]
+        meanings = Counter(label for label, _ in set(zip(labels, texts, strict=True)))
+        for name, label, text in zip(names, labels, texts, strict=True):
+            if meanings[label] > 1 and text:
+                name.words[word] = f"{word}={spell(text)}"
     return names
 
 
@@ -104,29 +113,29 @@ def _names_among(experiments: list[Experiment], named: set[str]) -> list[Name]:
     levels = {name: {config.get(name) for config in configs} for name in settings if name not in implied}
     varied = [name for name, values in levels.items() if len(values) > 1 or name in named]
 
-    # The settings in which each experiment departs from its preset, and the words for the rest.
-    changes, rest, unchanged = list(map(_departures, configs)), "the paper's", "default"
-    chosen = changes
-    if first["method"] == "circuit":
+    # `chosen` has the settings in which each experiment departs from its preset, and `noted` those worth a note.
+    chosen, rest, unchanged, compared = list(map(_departures, configs)), "the paper's", "default", _COMPARED
+    noted = {*varied, *chosen[0], *(name for name in ("strategy", "activation") if name in first)}
+    if first["method"] not in _WITH_PRESETS:
         rest = "the defaults"
+    # Other defaults than the papers' depend on the problem, so only the file can say what the user chose.
     elif first.get("preset") != "paper" or family_of(first) == OBJECTIVE:
-        # These defaults depend on the problem, so only the file can say what was chosen. If it does not, the
-        # majority stands for the default, and what differs only between problems is taken for the preset's doing.
         if given := _given(experiments):
-            changes, chosen, rest = given, given, f"those of the {spell(first.get('preset'))} preset"
-        else:
+            chosen, noted, compared = given, given[0] - {*varied}, ("seed",)
+            rest = f"those of the {spell(first.get('preset'))} preset"
+        else:  # the majority stands for the default, and what differs only between problems for the preset's doing
             suited = [name for name in varied if name not in named and not _varying_on_problems(name, configs)]
             varied = [name for name in varied if name not in suited]
             chosen, unchanged = _minorities(configs, varied), "base"
             rest += f"; each problem has its own {', '.join(map(setting_word, suited))}" * bool(suited)
-    named = named | {name for name in _COMPARED if name in varied}
+    named = named | {name for name in compared if name in varied}
 
     unspoken = []
-    for setting in levels:
-        silent = [at for at, own in enumerate(chosen) if setting not in varied or setting not in own]
-        values = {configs[at].get(setting) for at in silent}
-        noteworthy = setting in varied or setting in changes[0] or (setting in _BARE[4:] and first.get(setting))
-        if setting not in named and len(values) == 1 and noteworthy:
+    for setting in (name for name in levels if name in noted - named):
+        silent = [
+            config for config, own in zip(configs, chosen, strict=True) if setting not in varied or setting not in own
+        ]
+        if len(values := {config.get(setting) for config in silent}) == 1:
             unspoken.append(_assignment(setting, values.pop()))
     note = f"{' '.join(unspoken)}, and otherwise {rest}" if unspoken else rest
 
@@ -134,7 +143,10 @@ def _names_among(experiments: list[Experiment], named: set[str]) -> list[Name]:
     for config, own in zip(configs, chosen, strict=True):
         said = {key: config.get(key) for key in varied if key in named or key in own}
         words = {key: spell(value) if key in _BARE else _assignment(key, value) for key, value in said.items()}
-        lead = [list(METHODS).index(config["method"]), value_order(config.get("preset"))]
+        lead = [
+            list(METHODS).index(config["method"]),
+            *(value_order(said.get(key) if key in named else None) for key in PRESET_WORDS[1:]),
+        ]
         # The default comes first, except in a sweep, where it keeps its place among the values.
         placed = [key for key in varied if key in said or len(levels[key]) >= _FEWEST_IN_A_SWEEP]
         order = (value_order(config.get(key)) if key in placed else () for key in varied)
@@ -144,13 +156,13 @@ def _names_among(experiments: list[Experiment], named: set[str]) -> list[Name]:
 
 def _given(experiments: list[Experiment]) -> list[set[str]]:
     """The settings that the user chose for each. Empty if a file does not say, or if these would not tell all apart."""
-    if any(given is None for _, _, given in experiments):
+    if any(experiment.given is None for experiment in experiments):
         return []
     data_options = options_of(DataOptions).keys()
-    chosen = [{*(given or ()), *(data_options & _departures(config))} for config, _, given in experiments]
+    chosen = [{*(one.given or ()), *(data_options & _departures(one.config))} for one in experiments]
     distinct = {
-        (digest, config["problem"], frozenset((name, config.get(name)) for name in own))
-        for (config, digest, _), own in zip(experiments, chosen, strict=True)
+        (one.digest, one.config["problem"], frozenset((name, one.config.get(name)) for name in own))
+        for one, own in zip(experiments, chosen, strict=True)
     }
     return chosen if len(distinct) == len(experiments) else []
 

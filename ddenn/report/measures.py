@@ -32,6 +32,7 @@ TO_SOLVE = Measure("evaluations_to_solve", "evaluations to solve", logarithmic=T
 # Its value in a run is what that run spent until it was solved or gave up. A group's value is not their mean.
 ERT = Measure("ert", "ERT", logarithmic=True)
 BEST_VALUE = Measure("error", "best value", logarithmic=True)
+HYPERVOLUME = Measure("hypervolume", "hypervolume", higher_is_better=True)
 
 E_T = Measure("train_error", "E_T", logarithmic=True)
 E_G = Measure("test_error", "E_G", logarithmic=True)
@@ -47,13 +48,13 @@ SHOWN = {
     "dde": (TEST_ACCURACY, UNSEEN_ACCURACY, TRAIN_ACCURACY, SOLVED, ERT, GENERATIONS),
     "cpso": (E_T, E_G, D_S, TEST_ACCURACY, STRICT_ACCURACY, SATURATION),
     "circuit": (TEST_ACCURACY, VALIDATION_ACCURACY, TRAIN_ACCURACY, LUTS),
-    OBJECTIVE: (BEST_VALUE, EVALUATIONS, SOLVED, ERT),
+    OBJECTIVE: (BEST_VALUE, HYPERVOLUME, EVALUATIONS, SOLVED, ERT),
 }
 RANKED = {
     "dde": (TEST_ACCURACY, ERT),
     "cpso": (E_T, E_G, TEST_ACCURACY),
     "circuit": (TEST_ACCURACY, LUTS),
-    OBJECTIVE: (BEST_VALUE, ERT),
+    OBJECTIVE: (BEST_VALUE, HYPERVOLUME, ERT),
 }
 
 
@@ -71,6 +72,8 @@ def values(group: Group, measure: Measure) -> np.ndarray:
     if measure in (SOLVED, TO_SOLVE, ERT):
         evaluations, solved = attempts(group)
         return {SOLVED: solved.astype(np.float64), TO_SOLVE: evaluations[solved], ERT: evaluations}[measure]
+    if measure == BEST_VALUE and group.objectives > 1:  # the first objective alone says little of a front
+        return np.empty(0)
     return group.runs.get(measure.column, np.empty(0)).astype(np.float64)
 
 

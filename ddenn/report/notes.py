@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from ddenn.report.cells import counted
 from ddenn.report.groups import Group, partition
-from ddenn.report.labels import OBJECTIVE, distinctions, ranges, spell
+from ddenn.report.labels import OBJECTIVE, PRESET_WORDS, distinctions, ranges, spell
 
 
 def context_notes(groups: Sequence[Group]) -> list[str]:
     notes = []
-    for first, *_ in partition(groups, lambda group: group.preset):
-        whose = " ".join(first.name.words[key] for key in ("method", "preset") if key in first.name.words)
+    for alike in partition(groups, lambda group: group.preset):
+        first = alike[0]
+        whose = " ".join(
+            first.name.words[key] for key in PRESET_WORDS if all(key in group.name.words for group in alike)
+        )
         notes.append(f"Settings that a label{f' with {whose}' if whose else ''} does not name: {first.name.unspoken}.")
     notes += map(_data_note, partition(groups, lambda group: group.data))
     notes += [_unfinished_note(group) for group in groups if len(group.finished) < group.planned_runs]

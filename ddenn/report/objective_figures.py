@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 
 from ddenn.report import plotting
 from ddenn.report.groups import Group, partition
+from ddenn.report.hypervolume import HYPERVOLUME_NOTE
 from ddenn.report.measures import quantiles
 from ddenn.report.plotting import Plot
 from ddenn.report.profiles import (
@@ -36,11 +37,17 @@ def objective_figures(groups: Sequence[Group], x_axis: str = "evaluations") -> I
         caption += average_caption(some, "median")
         return profiles(f"objective-{name}", caption, some, line_of, partial(finish, title, x_axis))
 
-    def best(group: Group, floor: float = 0) -> Line:
-        return _median_line(group, "error", x_axis, floor)
+    def best(group: Group) -> Line:
+        return _median_line("error", x_axis, group, sign=group.sign)
 
-    recorded = [group for group in groups if group.trace]
-    yield from figure("convergence", "The best value so far.", recorded, "best value", best)
+    def gap(group: Group) -> Line:
+        return _median_line("error", x_axis, group, floors[group])
+
+    fronted = [group for group in groups if "hypervolume" in group.trace]
+    line_of = partial(_median_line, "hypervolume", x_axis)
+    yield from figure("hypervolume", HYPERVOLUME_NOTE, fronted, "hypervolume", line_of)
+    recorded = [group for group in groups if group.trace and group.objectives == 1]
+    yield from figure("convergence", "The best value so far.", recorded, "best {}", best)
 
     # A logarithmic axis shows how a search closes in only if the values close in on 0. The lowest value found can
     # stand in for 0, but not for a few runs: one of them found it, and its gap would plunge however it was doing.
@@ -54,20 +61,20 @@ def objective_figures(groups: Sequence[Group], x_axis: str = "evaluations") -> I
             floors |= dict.fromkeys(rivals, least)
         else:
             few += rivals
-    caption = "The best value in the last three quarters of the search. A line that is still falling has not converged."
-    yield from figure("late", caption, few, "best value", lambda group: _late(best(group)))
-    caption = "How far the best value so far lies above the lowest that any run found on that objective."
-    yield from figure("gap", caption, list(floors), "gap to the lowest", lambda group: best(group, floors[group]))
+    caption = "The best value in the last three quarters of the search. A line that is still moving has not converged."
+    yield from figure("late", caption, few, "best {}", lambda group: _late(best(group)))
+    caption = "How far the best value so far is from the best that any run found on that objective."
+    yield from figure("gap", caption, list(floors), "gap to the best found", gap)
 
     yield from solved_profiles("objective-solved", groups)
-    varied = [group for group in recorded if np.any(group.trace.get("diversity", 0) > 0)]
+    varied = [group for group in groups if np.any(group.trace.get("diversity", 0) > 0)]
     caption = "How widely the search's points are spread."
-    yield from figure("diversity", caption, varied, "diversity", lambda group: _median_line(group, "diversity", x_axis))
+    yield from figure("diversity", caption, varied, "diversity", partial(_median_line, "diversity", x_axis))
 
 
-def _median_line(group: Group, column: str, x_axis: str, floor: float = 0) -> Line:
+def _median_line(column: str, x_axis: str, group: Group, floor: float = 0, sign: int = 1) -> Line:
     x, values, unfinished = align(group, column, x_axis)
-    values = values - floor
+    values = sign * (values - floor)
     return Line(x, quantiles(values, 50)[0], band_of(values), unfinished, restarts=restarts_of(group, x_axis))
 
 
@@ -77,21 +84,23 @@ def _late(line: Line) -> Line:
     return line._replace(x=line.x[late], y=line.y[late], band=band, restarts=restarts)
 
 
-def _finish_late(title: str, x_axis: str, axes: Axes, _groups: Sequence[Group]) -> dict[str, Any]:
-    axes.set(xlabel=x_axis, ylabel=title)
+def _finish_late(title: str, x_axis: str, axes: Axes, groups: Sequence[Group]) -> dict[str, Any]:
+    axes.set(xlabel=x_axis, ylabel=plotting.literal(title.format(groups[0].objective_name), 2))
     axes.xaxis.set_major_locator(plotting.few_ticks(axes, integer=True))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     plotting.log_scale(axes)
     return {}
 
 
-def _finish(title: str, x_axis: str, axes: Axes, _groups: Sequence[Group]) -> dict[str, Any]:
-    axes.set(xlabel="iteration", ylabel=title)
+def _finish(title: str, x_axis: str, axes: Axes, groups: Sequence[Group]) -> dict[str, Any]:
+    axes.set(xlabel="iteration", ylabel=plotting.literal(title.format(groups[0].objective_name), 2))
     if x_axis == "evaluations":
         evaluations_axis(axes)
     low, high = axes.dataLim.intervaly
     if not np.isfinite(low):
         plotting.say_empty(axes, "no finite value")
+    elif title == "hypervolume":
+        axes.set_ylim(bottom=0)
     elif low < 0 and high > -_WIDE * low:  # the first points would press all later ones into a flat line
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(-low)))
         axes.set_ylim(1.2 * low, 1.5 * high)

@@ -21,8 +21,11 @@ Item = TypeVar("Item")
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 2)))
 MARKERS = "os^Dv<>"
+STAR: dict[str, Any] = {"linestyle": "none", "marker": "*", "markersize": 11, "mec": "black", "mew": 0.5}
+RESTART: dict[str, Any] = {"linestyle": "none", "marker": "v", "markersize": 4, "mfc": "white", "clip_on": False}
 SPREAD = (10, 90)
 MOST_PANELS = 12
+_MOST_TICKS = 12
 _NARROW_INCHES = 5
 _LETTER_WIDTH = 0.58 / 72  # in inches, for each point of the font's size
 _SYMBOLS = {"E_T": "training error $E_T$", "E_G": "test error $E_G$", "D_S": "swarm diversity $D_S$"}
@@ -158,6 +161,16 @@ def colour_bar(figure: Figure, image: ScalarMappable, label: str) -> None:
 def few_ticks(axes: Axes, integer: bool = False) -> MaxNLocator:
     """As many ticks as a panel's width has room for."""
     return MaxNLocator(max(2, min(6, round(2.4 * panel_inches(axes)))), integer=integer, steps=[1, 2, 5, 10])
+
+
+def name_levels(axes: Axes, names: list[str]) -> None:
+    """Names the places 0, 1, 2 and so on of the x axis."""
+    step = -(-len(names) // _MOST_TICKS)
+    ticks = [literal(name) for name in names[::step]]
+    crowded = len(ticks) * (max(map(len, ticks)) + 1) > letters_in(panel_inches(axes) - 0.2)
+    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axes.set_xticks(range(0, len(names), step), ticks, **slant)
+    axes.set_xlim(-0.5, len(names) - 0.5)
 
 
 def log_scale(axes: Axes) -> None:

@@ -22,7 +22,6 @@ from ddenn.report.running_time import attempts
 # Labels and scales a panel, and returns the legend entries of anything that it adds.
 Finish = Callable[[Axes, Sequence[Group]], dict[str, Any]]
 _DECADES_FOR_FEW_TICKS = 2.5
-_RESTART: dict[str, Any] = {"linestyle": "none", "marker": "v", "markersize": 4, "mfc": "white", "clip_on": False}
 
 
 class Line(NamedTuple):
@@ -200,7 +199,7 @@ def _draw(line_of: Callable[[Group], Line], finish: Finish, panels: Sequence[Pan
             entries[(label + " (unfinished)" * line.unfinished).strip()] = _plot(axes, line, look)
             if line.restarts is not None and line.restarts.any():
                 restarted = True
-                axes.plot(line.x[line.restarts], line.y[line.restarts], color=COLOURS[look], **_RESTART)
+                axes.plot(line.x[line.restarts], line.y[line.restarts], color=COLOURS[look], **plotting.RESTART)
         axes.grid(alpha=0.25)
 
     for alike in partition(zip(all_axes, panels, strict=True), lambda pair: pair[1].groups[0].data):
@@ -214,7 +213,7 @@ def _draw(line_of: Callable[[Group], Line], finish: Finish, panels: Sequence[Pan
     plotting.label_panels(all_axes, [panel.title for panel in panels])
     entries.pop("", None)
     if restarted:
-        entries["restart"] = Line2D([], [], color="0.3", **_RESTART)
+        entries["restart"] = Line2D([], [], color="0.3", **plotting.RESTART)
     if entries:
         plotting.figure_legend(figure, entries)
     return figure

@@ -52,6 +52,8 @@ def _row(group: Group) -> dict[str, Any]:
     shown = [*measures.SHOWN[group.family], measures.EVALUATIONS]
     shown += [] if group.family == OBJECTIVE else [measures.TRAIN_ACCURACY]
     for measure in shown:
+        if measure == measures.HYPERVOLUME and group.objectives == 1:
+            continue
         if measure == measures.ERT:
             tries = attempts(group)
             row |= dict(zip(("ert", "ert_low", "ert_high"), (tries.ert, *tries.interval()), strict=True))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,8 +17,6 @@ from ddenn.report.measures import BEST_VALUE, ERT, SHOWN, SOLVED, Measure, quant
 from ddenn.report.plotting import COLOURS, DASHES, MARKERS, Plot, axis_title, chunks, literal, pages
 from ddenn.report.running_time import attempts
 from ddenn.report.sweeps import Sweep
-
-_MOST_TICKS = 12
 
 
 def sweep_figures(sweep: Sweep) -> Iterator[Plot]:
@@ -48,7 +45,7 @@ def _draw(sweep: Sweep, lines: Sequence[list[Group]]) -> Figure:
             # A small shift keeps the lines' intervals from hiding each other.
             places = [place_of[sweep.level(group)] + 0.06 * (look - (len(lines) - 1) / 2) for group in line]
             handles[label] = _points(axes, places, line, measure, look, ordered)
-        _name_levels(axes, [" × ".join(map(spell, level)) for level in levels])  # noqa: RUF001
+        plotting.name_levels(axes, [" × ".join(map(spell, level)) for level in levels])  # noqa: RUF001
         y_title = "median best value" if measure == BEST_VALUE else axis_title(measure.title)
         axes.set(xlabel=" × ".join(map(setting_word, sweep.settings)), ylabel=y_title)  # noqa: RUF001
         axes.grid(axis="y", alpha=0.25)
@@ -63,17 +60,9 @@ def _draw(sweep: Sweep, lines: Sequence[list[Group]]) -> Figure:
     return figure
 
 
-def _name_levels(axes: Axes, names: list[str]) -> None:
-    step = -(-len(names) // _MOST_TICKS)
-    ticks = [literal(name) for name in names[::step]]
-    crowded = len(ticks) * (max(map(len, ticks)) + 1) > plotting.letters_in(plotting.panel_inches(axes) - 0.2)
-    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(0, len(names), step), ticks, **slant)
-    axes.set_xlim(-0.5, len(names) - 0.5)
-
-
 def _points(axes: Axes, places: list[float], line: list[Group], measure: Measure, look: int, joined: bool) -> object:
-    middles, lows, highs = measure.scale * np.array([estimate(group, measure) for group in line]).T
+    scale = line[0].sign if measure == BEST_VALUE else measure.scale
+    middles, lows, highs = scale * np.array([estimate(group, measure) for group in line]).T
     open_ended = np.isinf(highs) & np.isfinite(middles)
     axes.vlines(places, lows, np.where(open_ended, middles, highs), color=COLOURS[look], linewidth=0.8)
     for place, middle in zip(np.array(places)[open_ended], middles[open_ended], strict=True):

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ddenn.report import measures
 from ddenn.report.across_problems import baseline_tables, find_baselines, friedman_tables
-from ddenn.report.answer import answer_tables
+from ddenn.report.answer import summary
+from ddenn.report.best_run import BestRun
+from ddenn.report.best_tables import best_tables
 from ddenn.report.cells import BLANK, TextTable, number, run_count, significant, spread, table_of
 from ddenn.report.circuits import circuit_tables
 from ddenn.report.comparisons import Comparison, paper_cell, paper_row
 from ddenn.report.confusion import MOST_CLASSES, confusion, confusion_table
 from ddenn.report.groups import Group, partition
+from ddenn.report.hypervolume import HYPERVOLUME_NOTE
 from ddenn.report.measures import Measure, Summary, quantiles, summarise, values
 from ddenn.report.notes import context_notes, slice_notes
 from ddenn.report.rank_tables import heading, rank_tables
@@ -22,6 +27,7 @@ _MOST_MATRICES_IN_BRIEF, _MOST_MATRICES = 4, 100
 def build_tables(
     groups: Sequence[Group],
     comparisons: Sequence[Comparison],
+    best_runs: Sequence[BestRun],
     *,
     baseline: str | None = None,
     all_matrices: bool = False,
@@ -29,7 +35,7 @@ def build_tables(
 ) -> list[TextTable]:
     """`full` adds the details that a page can fold away, and that would flood a terminal."""
     baselines = set() if baseline is None else find_baselines(comparisons, baseline)
-    tables = answer_tables(groups, comparisons)
+    tables = [summary(groups, comparisons, best_runs), *(table for best in best_runs for table in best_tables(best))]
     for peers in partition(groups, lambda group: group.family):
         own = [comparison for comparison in comparisons if comparison.groups[0].family == peers[0].family]
         results = _results(peers, full)
@@ -79,18 +85,21 @@ def _objective_table(groups: list[Group]) -> TextTable:
     rows, several = [], _most_runs(groups) > 1
     for group in groups:
         row = {"group": group.label, "runs": run_count(group)}
-        if group.runs:
-            found = values(group, measures.BEST_VALUE)
+        if len(found := group.sign * values(group, measures.BEST_VALUE)):
             figures = dict(zip(("min", "median", "max"), quantiles(found, 0, 50, 100), strict=True))
             figures = figures | {"mean": summarise(found).mean} if several else {"best value": found[0]}
             row |= {name: number(value, ".6g") for name, value in figures.items()}
             row["sd"] = number(summarise(found).sd, ".3g")
-            row["evaluations"] = number(_summary(group, measures.EVALUATIONS).mean, ",.0f")
-        rows.append(row)
-    notes = ["Evaluations is the mean of all runs."] * several
-    if any("inf" in row.values() for row in rows):
-        notes.append("A value of inf means that a run found no point with a finite value.")
-    return table_of("Objectives: the best value of each run", rows, notes + context_notes(groups))
+        row["hypervolume"] = spread(_summary(group, measures.HYPERVOLUME), ".4f")
+        row["evaluations"] = number(_summary(group, measures.EVALUATIONS).mean, ",.0f")
+        failures = group.runs.get("failures", np.zeros(0))
+        rows.append(row | {"failures": f"{failures.mean():,.0f}" if failures.any() else BLANK})
+    notes = ["Counts of evaluations are means over runs."] * several
+    if any({"inf", "-inf"} & {*row.values()} for row in rows):
+        notes.append("An infinite value means that a run found no feasible point with a finite value.")
+    if any(group.objectives > 1 for group in groups):
+        notes.append(f"{HYPERVOLUME_NOTE} It can be compared only within one report.")
+    return table_of("Objectives: the result of each run", rows, notes + context_notes(groups))
 
 
 def _dde_table(groups: list[Group]) -> TextTable:
