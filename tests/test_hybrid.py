@@ -153,6 +153,13 @@ def test_integers_choices_and_reals_together():
     assert search.best == pytest.approx([2, 2, 3, 0, 0, 0], abs=1e-4)
 
 
+def test_the_fitted_quadratic_finds_the_integers_in_a_narrow_valley():
+    space, optimum = Space.uniform(SIZE, -1000, 1000, integer=True), np.rint(300 * OPTIMUM)
+    search = make(space)
+    drive(search, lambda x: ellipsoid(x - optimum + OPTIMUM), 400)
+    assert search.best.tolist() == optimum.tolist()
+
+
 def test_a_small_optimum_keeps_its_digits_in_a_huge_range():
     search = make(Space.uniform(2, -1e100, 1e100))
     drive(search, lambda x: ((x - [3, -2]) ** 2).sum(axis=1) + (x[:, 0] - 3) * (x[:, 1] + 2), 20_000, 1e-12)

@@ -13,6 +13,7 @@ _MOST_CORRELATED = 100  # variables; past this only their own variances are lear
 _MOST_SAMPLES, _MOST_VALUES = 1024, 2**22  # in a generation
 _FIRST_SPREAD, _MOST_SPREAD = 0.2, 0.5  # standard deviations, as shares of the ranges
 _GROWTH = 3  # of the samples at a restart
+_NOISY_SPAN, _CLEARLY = 10, 0.7  # generations in each of two spans; the share of their pairs that must show a gain
 _WINDOW = 20  # evaluations for each variable, over which progress is judged
 _HOPELESS = 1e-3
 _NEARBY_AFTER = 300  # evaluations for each variable
@@ -118,19 +119,25 @@ class Distribution:
 
 
 class Covariance(Part):
-    """Begins anew with three times as many samples whenever it has converged, which smooths over more local optima."""
+    """Begins anew with three times as many samples whenever it has converged, which smooths over more local optima.
+
+    Under noise it also doubles its samples, without beginning anew, whenever the noise hides its progress.
+    """
 
     claim, movable = 2.0, True
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._given = 0
-        self._wanted = 4 + 3 * math.log(self.box.size)
+        fewest = 4 + 3 * math.log(self.box.size)
+        self._most = min(_MOST_SAMPLES, max(_MOST_VALUES / self.box.size, fewest))
+        self._resize(fewest)
         self._begin(self.box.low + 0.5, _FIRST_SPREAD)
 
+    def _resize(self, samples: float) -> None:
+        self.samples = self.run.whole_rounds(int(min(samples, self._most)) + self.run.reserved) - self.run.reserved
+
     def _begin(self, mean: np.ndarray, spread: float) -> None:
-        reserved = self.run.reserved
-        self.samples = self.run.whole_rounds(int(self._wanted) + reserved) - reserved
         self.distribution = Distribution(mean, spread, self.samples, self.box.spacing)
         self._first_spread = spread
         self._under_way: dict[int, np.ndarray] = {}
@@ -178,9 +185,20 @@ class Covariance(Part):
         if self._finished():
             self.restarts += 1
             self._restart()
+        elif self.run.formulation.noisy and self.samples < self._most and self._lost_in_noise():
+            self._resize(2 * self.samples)
+            self.distribution.rates = _Rates(self.box.size, self.samples, self.distribution.diagonal)
+            self._lowest, self._middle = [], []
+
+    def _lost_in_noise(self) -> bool:
+        """Whether the last generations were not clearly better than those before them."""
+        if len(self._middle) < 2 * _NOISY_SPAN:
+            return False
+        earlier, later = np.reshape(self._middle[-2 * _NOISY_SPAN :], (2, -1))
+        return bool(np.mean(later[:, None] < earlier) < _CLEARLY)
 
     def _restart(self) -> None:
-        self._wanted = min(_GROWTH * self.samples, _MOST_SAMPLES, max(_MOST_VALUES / self.box.size, self._wanted))
+        self._resize(_GROWTH * self.samples)
         self._begin(self.box.low + 0.1 + 0.8 * self.rng.random(self.box.size), _FIRST_SPREAD)
 
     def _finished(self) -> bool:
@@ -189,15 +207,15 @@ class Covariance(Part):
             return True
         if distribution.widest < NARROW * self._first_spread and min(self._lowest[-window:]) > self.run.error:
             return True
-        if distribution.generation < window:
+        if len(self._lowest) < window:
             return False
         recent = self._lowest[-window:]
         if self._lowest[-2 * window :].count(recent[0]) == 2 * window:
             return True
         if converged(min(recent), max(*recent, self._middle[-1]), self.run.error, _HOPELESS):
             return True
-        span = max(2 * window, distribution.generation // 4)
-        if distribution.generation % window or distribution.generation < 3 * span:
+        span = max(2 * window, len(self._lowest) // 4)
+        if len(self._lowest) % window or len(self._lowest) < 3 * span:
             return False
         return all(
             np.median(past[-span:]) >= np.median(past[-2 * span : -span]) for past in (self._lowest, self._middle)

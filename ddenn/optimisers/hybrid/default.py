@@ -1,15 +1,14 @@
 """Which parts make up the hybrid search."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ddenn.optimisers.comparison import Formulation
 from ddenn.optimisers.de.settings import DDESettings
-from ddenn.optimisers.hybrid import additive, covariance, descent
-from ddenn.optimisers.hybrid.additive import Additive
-from ddenn.optimisers.hybrid.covariance import Covariance, Nearby
-from ddenn.optimisers.hybrid.descent import Descent
+from ddenn.optimisers.hybrid import additive, covariance, descent, regression
+from ddenn.optimisers.hybrid.covariance import Covariance
 from ddenn.optimisers.hybrid.evolution import Evolution
 from ddenn.optimisers.hybrid.noise import RUNNERS, NoisyPortfolio
 from ddenn.optimisers.hybrid.part import Part, Run
@@ -19,21 +18,21 @@ from ddenn.streams import Draws
 
 def global_parts(run: Run) -> list[Part]:
     """The parts that go by the ranks of errors alone, and so suit any problem with one objective."""
-    return [Evolution(run), *([Covariance(run)] if run.box.size <= covariance.MOST_VARIABLES else [])]
+    return [Evolution(run), Covariance(run)] if run.box.size <= covariance.MOST_VARIABLES else [Evolution(run)]
 
 
 def default_parts(run: Run) -> list[Part]:
-    """The global parts, and the local ones that suit the problem."""
-    parts = global_parts(run)
+    """The global parts, and the local ones that suit the problem and its size."""
+    size, reals = run.box.size, np.count_nonzero(~run.box.integer)
     if run.formulation.noisy or len(run.formulation.equalities):
-        return parts
-    if run.box.size <= covariance.MOST_VARIABLES:
-        parts.append(Nearby(run))
-    if run.box.size <= additive.MOST_VARIABLES:
-        parts.append(Additive(run))
-    if 0 < np.count_nonzero(~run.box.integer) <= descent.MOST_VARIABLES:
-        parts.append(Descent(run))
-    return parts
+        return global_parts(run)
+    suits: dict[type[Part], Any] = {
+        covariance.Nearby: size <= covariance.MOST_VARIABLES,
+        additive.Additive: size <= additive.MOST_VARIABLES,
+        descent.Descent: 0 < reals <= descent.MOST_VARIABLES,
+        regression.Regression: reals < size <= regression.MOST_VARIABLES,
+    }
+    return global_parts(run) + [part(run) for part, suitable in suits.items() if suitable]
 
 
 def hybrid_search(

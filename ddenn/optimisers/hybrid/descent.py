@@ -13,6 +13,7 @@ from ddenn.optimisers.hybrid.quadratic import Quadratic, Slope
 MOST_VARIABLES = 300  # real ones
 _FEWEST_STARTS = 4  # random points, of which a descent takes the best
 _FIRST_DIFFERENCE, _FIRST_RADIUS = 0.003, 0.1  # as shares of the ranges
+_RADIUS_GROWTH = 2.0  # how much longer than the last a step may be
 _RISE = 5e-5  # what curvature may add to a difference, as a share of the gain that is expected of the step
 _MOST_FAILURES, _LONGER = 2, 100.0  # each failed step multiplies that rise, in case rounding or noise hid the slope
 _LENGTHS = np.array([1, 0.4, 2.5, 0.1, 7, 20])  # of the step, in the order in which a round has room for them
@@ -37,12 +38,12 @@ class Descent(Stepper):
         super().__init__(run)
         self._real = np.flatnonzero(~self.box.integer)
         self._low, self._high = self.box.low[self._real], self.box.high[self._real]
-        self._reached = np.inf  # the lowest error from which a descent has found no way on
+        self._lowest = np.inf  # of the current descent
 
     def steps(self) -> Steps:
         while self.run.best is None or self.run.evaluations <= _FEWEST_STARTS:
             yield None
-        from_best = True
+        from_best, reached = True, np.inf
         while True:
             starts = self.run.best if from_best else (yield self.box.anywhere(self.rng, self._starts))
             row = comparison.best(starts.errors)
@@ -50,8 +51,9 @@ class Descent(Stepper):
                 yield from self._descend(starts.points[row], starts.errors[row], from_best)
             self.restarts += 1
             self.claim = faded(_LATER_CLAIM, self.restarts)
+            reached = min(reached, self._lowest)
             yield None
-            from_best = not from_best and comparison.beats(self.run.error, self._reached)
+            from_best = not from_best and comparison.beats(self.run.error, reached)
 
     @property
     def _starts(self) -> int:
@@ -61,11 +63,11 @@ class Descent(Stepper):
         whole = np.repeat(self._origin[None], len(points), axis=0)
         whole[:, self._real] = points
         batch = yield whole
-        self._reached = min(self._reached, batch.errors.min())
+        self._lowest = min(self._lowest, batch.errors.min())
         return batch.points[:, self._real], batch.errors
 
     def _descend(self, start: np.ndarray, error: float, from_best: bool) -> Scoring[None]:
-        self._origin, self._reached, size = start, min(self._reached, error), len(self._real)
+        self._origin, self._lowest, size = start, error, len(self._real)
         self._least_rise, errors, failures, radius, claim = 0.0, [error], 0, _FIRST_RADIUS, self.claim
         here = yield from self._first_slope(start[self._real], error)
         while here is not None:
@@ -77,15 +79,15 @@ class Descent(Stepper):
             there = yield from (self._at_once if self.run.parallel > size / 2 + 1 else self._in_turn)(here, step)
             if there is None:
                 failures += 1
-                if failures > _MOST_FAILURES or here.error > self.run.error:
+                if failures > _MOST_FAILURES or self._lowest > self.run.error:
                     return
                 self._least_rise = _LONGER * self._rise(here.error)
                 here = yield from self._slope_at(here.point, here.error)
                 continue
-            radius = min(1, max(radius / 2, 4 * np.abs(there.point - here.point).max()))
+            radius = min(1, max(radius / 2, _RADIUS_GROWTH * np.abs(there.point - here.point).max()))
             self._least_rise *= min(1, abs(there.error / here.error))
             errors.append(there.error)
-            here, behind = there, there.error - self.run.error
+            here, behind = there, self._lowest - self.run.error
             if len(errors) > 3 and errors[-4] - here.error < _ABANDON * behind:
                 return
             if behind > 0 and not from_best and self._distance_to_best(here.point) < _SAME_VALLEY:

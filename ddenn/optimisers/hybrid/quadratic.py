@@ -6,7 +6,7 @@ import numpy as np
 
 _FLATTEST = 1e-6  # the least first curvature, as a share of the greatest
 _BOLDNESS = 2.0  # first curvatures are divided by this, since BFGS mends too low a curvature sooner than too high a one
-_MOST_FLATTENING = 0.1  # the least factor by which one update scales the model
+_MOST_FLATTENING = 0.15  # the least factor by which one update scales the model
 _LONGEST_DIFFERENCE = 0.01
 
 
