@@ -15,6 +15,11 @@ _HOMES = {
     "minimize": "ddenn.library",
     "run": "ddenn.library",
     "objective": "ddenn.library",
+    "evaluations": "ddenn.library",
+    "Log": "ddenn.functions.variables",
+    "Integer": "ddenn.functions.variables",
+    "Choice": "ddenn.functions.variables",
+    "Program": "ddenn.functions.program",
     "Problem": "ddenn.functions.problem",
     "NetworkProblem": "ddenn.functions.network",
     "DenseModel": "ddenn.networks.dense",
@@ -30,6 +35,7 @@ _HOMES = {
     "DDESettings": "ddenn.optimisers.de.settings",
     "CPSOSettings": "ddenn.optimisers.pso.settings",
     "InputError": "ddenn.errors",
+    "ObjectiveError": "ddenn.errors",
     "Paused": "ddenn.errors",
 }
 

@@ -1,6 +1,7 @@
 """A table as named arrays of one length: the form in which results and checkpoints travel and are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,5 +20,34 @@ def stack(tables: Sequence[Columns]) -> Columns:
     return {name: np.concatenate([table[name] for table in filled]) for name in filled[0]}
 
 
+def one_row(values: Mapping[str, Any]) -> Columns:
+    return {name: np.array([value]) for name, value in values.items()}
+
+
 def run_numbers(table: Columns) -> np.ndarray:
     return table.get("run", np.empty(0, np.int64))
+
+
+def merge(tables: Sequence[Columns]) -> Columns:
+    """Rows of evaluations, in order of run and number. A later row replaces an earlier one of the same evaluation.
+
+    A column that only some tables have is NaN in the others, or -1 if it holds whole numbers.
+    """
+    filled = [table for table in tables if table]
+    if not filled:
+        return {}
+    samples = {name: column for table in filled for name, column in table.items()}
+
+    def column_of(table: Columns, name: str) -> np.ndarray:
+        if name in table:
+            return table[name]
+        sample = samples[name]
+        return np.full((len(table["run"]), *sample.shape[1:]), np.nan if sample.dtype.kind == "f" else -1, sample.dtype)
+
+    joined = {name: np.concatenate([column_of(table, name) for table in filled]) for name in samples}
+    runs, numbers = np.diff(joined["run"]), np.diff(joined["evaluation"])
+    if ((runs > 0) | ((runs == 0) & (numbers > 0))).all():
+        return joined
+    order = np.lexsort([joined["evaluation"], joined["run"]])
+    last = np.append((np.diff(joined["run"][order]) != 0) | (np.diff(joined["evaluation"][order]) != 0), True)
+    return take(joined, order[last])

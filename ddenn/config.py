@@ -4,23 +4,50 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ddenn.data.options import FILE_OPTIONS, NAMED_PROBLEMS, DataOptions
-from ddenn.errors import InputError
+from ddenn.engine.handling import Handling
+from ddenn.errors import InputError, blame
+from ddenn.files import by_name, read_toml
 from ddenn.methods import METHODS, Settings
-from ddenn.optimisers.settings import settle
-from ddenn.options import checked, choice, flag, optional, options_of, parse_options, switch, whole
+from ddenn.optimisers.settings import Start, settle, start
+from ddenn.options import checked, choice, flag, optional, options_of, parse_options, suggestion, switch, whole
 from ddenn.user_code import is_reference
 
 PRESET = choice("paper", "tuned")
 RUNS = whole(1, 10**6)
 RANKS = optional(whole(1, 10**6))
 _KINDS = {"rows": "a model of labelled rows", "function": "a function", "network": "a network on a score"}
+# The keys of a problem file that describe the problem. Its other keys are settings.
+_PROBLEM_KEYS = (
+    "command",
+    "templates",
+    "files",
+    "variables",
+    "name",
+    "objective",
+    "constraints",
+    "equality_tolerance",
+    "noisy",
+)
+
+
+def is_program_file(problem: str) -> bool:
+    return problem.lower().endswith(".toml")
+
+
+class Call(NamedTuple):
+    """The Python objects that a rank's own call was given. They never go to another rank, so they need not pickle."""
+
+    problem: Any = None  # a Problem, unless the request names one
+    goals: Mapping[str, Any] = {}  # keywords that replace the problem's objective, constraints and so on
+    callback: Callable[..., bool] | None = None
+    make: Callable[..., Any] | None = None  # makes the user's own optimiser
 
 
 @dataclass(frozen=True)
@@ -28,22 +55,29 @@ class Request:
     """Checked flags. The preset may depend on the data, so the settings are not whole until that is loaded."""
 
     method: str
-    problem: str
+    problem: str  # only a name, if the call holds the problem
     preset: str
     given: dict[str, Any]
     options: DataOptions
-    in_memory: bool = False  # the problem is a Python object that every rank holds, and `problem` is only its name
+    handling: Handling = Handling()  # noqa: RUF009 - it is frozen
     same_objective: bool = False  # the user vouches that a changed objective gives the values that it gave before
+    call: Call = field(default=Call(), repr=False)
 
     @classmethod
-    def parse(cls, method: str, problem: str, values: Mapping[str, Any], in_memory: bool = False) -> "Request":
-        """`values` are by the names of the settings and data options, with `preset` and `same_objective`."""
-        values = dict(values)
-        preset = values.pop("preset", "paper" if problem.lower() in NAMED_PROBLEMS and not in_memory else "tuned")
+    def parse(cls, method: str, problem: str, values: Mapping[str, Any], call: Call | None = None) -> "Request":
+        """`values` are by the names of the settings and options, with `preset`, `objective` and `same_objective`."""
+        call, values = call or Call(), dict(values)
+        named = call.problem is None
+        if named and is_program_file(problem):
+            values = _settings_in(Path(problem), method) | values
+        preset = values.pop("preset", "paper" if named and problem.lower() in NAMED_PROBLEMS else "tuned")
         same = checked("same_objective", values.pop("same_objective", False), switch)
-        given = parse_options(values, METHODS[method].settings, DataOptions)
+        if "objective" in values:
+            call = call._replace(goals={**call.goals, "objective": values.pop("objective")})
+        given = parse_options(values, METHODS[method].settings, DataOptions, Handling)
         options = DataOptions(**{name: given.pop(name) for name in options_of(DataOptions) if name in given})
-        request = cls(method, problem, checked("preset", preset, PRESET), given, options, in_memory, same)
+        handling = Handling(**{name: given.pop(name) for name in options_of(Handling) if name in given})
+        request = cls(method, problem, checked("preset", preset, PRESET), given, options, handling, same, call)
         if not request.is_own_objective:
             request.require_kind("rows")
         if request.preset == "paper":
@@ -51,16 +85,42 @@ class Request:
         return request
 
     @property
+    def in_memory(self) -> bool:
+        return self.call.problem is not None
+
+    @property
     def is_own_objective(self) -> bool:
-        return self.in_memory or (is_reference(self.problem) and not os.path.exists(self.problem))
+        by_reference = is_reference(self.problem) and not os.path.exists(self.problem)
+        return self.in_memory or by_reference or is_program_file(self.problem)
 
     def require_kind(self, kind: str) -> None:
         """Refuses a setting that does not apply to this kind of problem."""
-        chosen = [name for name, value in asdict(self.options).items() if value != getattr(DataOptions, name)]
-        applying = [*settings_of(self.method, kind), *(FILE_OPTIONS if kind == "rows" else ())]
-        for name in (*self.given, *chosen):
-            if name not in applying:
+        groups = (self.options, self.handling)
+        chosen = [name for own in groups for name, value in asdict(own).items() if value != getattr(type(own), name)]
+        more = FILE_OPTIONS if kind == "rows" else (*options_of(Handling), *self.call.goals)
+        for name in (*self.given, *chosen, *self.call.goals):
+            if name not in (*settings_of(self.method, kind), *more):
                 raise InputError(f"{flag(name)} does not apply to {_KINDS[kind]}")
+
+
+def _settings_in(path: Path, method: str) -> dict[str, Any]:
+    with blame(path):
+        values = {
+            name: value for name, value in by_name(read_toml(path, "problem file")).items() if name not in _PROBLEM_KEYS
+        }
+        known = [*options_of(METHODS[method].settings, Handling), "preset"]
+        for name in values.keys() - known:
+            hint = (
+                "; a job file is for `ddenn run`" if name == "problem" else suggestion(name, [*known, *_PROBLEM_KEYS])
+            )
+            raise InputError(
+                f"{flag(name)} is a flag of the command, not a key"
+                if name in ("method", "runs", "out")
+                else f"unknown key {name!r}{hint}"
+            )
+    if isinstance(values.get("start"), str) and not isinstance(start(values["start"]), Start | None):
+        values["start"] = str(path.parent / values["start"])
+    return values | ({"folder": str(path.parent / str(values["folder"]))} if "folder" in values else {})
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,9 @@
-"""The failures that a user sees as one message, with no traceback."""
+"""The failures that a user sees as one message, with no traceback, and how an exception reaches another process."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 
 class InputError(ValueError):
@@ -15,3 +20,34 @@ class ObjectiveError(RuntimeError):
 
 class Paused(BaseException):
     """A signal stopped the job, and all that it had done is saved. Exit code 75."""
+
+
+@contextmanager
+def blame(place: object) -> Iterator[None]:
+    """Puts `place` before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def pack(error: BaseException) -> bytes:
+    """With its attributes, if they can be pickled. It is empty if not even the class can be."""
+    base: Any = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    arguments = base.__reduce__(error)[1]
+    attempts: list[Any] = [(arguments, vars(error)), (arguments, {}), ((str(error),), {})]
+    for parts in attempts:
+        with suppress(Exception):
+            return pickle.dumps((type(error), base, *parts))
+    return b""
+
+
+def unpack(packed: bytes) -> BaseException | None:
+    """Pickle would call the class with its message, which a class with other parameters refuses or doubles."""
+    with suppress(Exception):
+        kind, base, arguments, attributes = pickle.loads(packed)
+        error: Any = base.__new__(kind, *arguments)
+        base.__init__(error, *arguments)
+        vars(error).update(attributes)
+        return error
+    return None

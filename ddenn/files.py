@@ -1,15 +1,18 @@
-"""What keeps users' files safe: inputs are never replaced, outputs appear whole, and text in a CSV file stays text."""
+"""Users' files: settings come from TOML, inputs are never replaced, outputs appear whole, and text stays text."""
 
 import os
 import re
 import shutil
 import tempfile
+import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from ddenn.errors import InputError
 
+_MOST_TOML_BYTES = 2**20
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 _HARMLESS = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]+")
 
@@ -63,6 +66,29 @@ def _replace(draft: Path, target: Path, undo: ExitStack) -> None:
         undo.callback(earlier.replace, target)
     draft.replace(target)
     undo.callback(target.unlink)
+
+
+def read_toml(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            contents = file.read(_MOST_TOML_BYTES + 1)
+        if len(contents) > _MOST_TOML_BYTES:
+            raise ValueError("it is larger than 1 MiB")
+        return tomllib.loads(contents.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the {kind}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not a {kind} in TOML: {error}") from None
+
+
+def by_name(table: dict[str, Any]) -> dict[str, Any]:
+    named = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name in named:
+            raise InputError(f"{key!r} is given twice, with dashes and with underscores")
+        named[name] = value
+    return named
 
 
 def spreadsheet_text(cell: str) -> str:

@@ -1,5 +1,7 @@
-"""ddenn from Python: `minimize`, `run` and `objective`."""
+"""ddenn from Python: `minimize`, `run`, `evaluations` and `objective`."""
 
+import hashlib
+import inspect
 import logging
 import os
 import warnings
@@ -14,22 +16,23 @@ import numpy as np
 from ddenn.cli.console import Console
 from ddenn.cluster.joining import joined
 from ddenn.cluster.ranks import Cluster
-from ddenn.config import RANKS, RUNS, Request
-from ddenn.engine.plain import Stop
+from ddenn.config import RANKS, RUNS, Call, Request
 from ddenn.errors import InputError
 from ddenn.experiment.assigning import assignment_for
-from ddenn.experiment.conduct import Assignment, conduct
-from ddenn.functions.objective import CALL, Call
-from ddenn.functions.problem import Problem
+from ddenn.experiment.doubts import doubts_about
+from ddenn.experiment.running import Assignment, run_experiment
+from ddenn.functions.description import Description
+from ddenn.functions.outcome import outcome_of
+from ddenn.functions.problem import GOAL_KEYWORDS, Problem
+from ddenn.functions.trainer import find_problem
 from ddenn.kernels.blas import one_blas_thread
-from ddenn.methods import METHODS
-from ddenn.networks.dense import dense_model
-from ddenn.optimisers.protocol import Optimiser
-from ddenn.options import checked, choice, number
-from ddenn.store.results import Results
-from ddenn.user_code import UserCodeError
+from ddenn.methods import METHODS, OWN
+from ddenn.options import as_keywords, checked, choice, in_keywords, number
+from ddenn.store.results import Results, read_results
+from ddenn.user_code import name_of
 
 if TYPE_CHECKING:
+    import pandas as pd
     from scipy.optimize import OptimizeResult
 
     from ddenn.report.frames import Frames
@@ -47,22 +50,17 @@ _IN_PLACE_OF_SCIPYS = {
     "tol": "stop_error",
     "workers": "mpirun",
 }
-_MESSAGES = {
-    Stop.ITERATIONS: "All iterations are done.",
-    Stop.EVALUATIONS: "The budget of evaluations is spent.",
-    Stop.GOAL: "The error fell below stop_error.",
-    Stop.CALLBACK: "The callback asked to stop.",
-}
 
 
+@in_keywords
 def minimize(
     f: Callable[..., Any] | Problem,
     bounds: Any = None,
-    method: str = "dde",
+    method: str | Callable[..., Any] = "dde",
     integer: Any = False,
     vectorized: bool = False,
     x0: Any = None,
-    callback: Callable[["OptimizeResult"], Any] | None = None,
+    callback: Callable[..., Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> "OptimizeResult":
@@ -75,23 +73,32 @@ def minimize(
     ----------
     f, bounds, integer, vectorized
         As `Problem` takes them. `f` may also be a `Problem` or a `NetworkProblem`, which has its own bounds.
-    method : {"dde", "cpso"}
-        Differential evolution or cooperative PSO.
-    x0 : array_like, optional
-        A point, or rows of points, to score first.
+    method : {"dde", "cpso"} or callable
+        The default search, cooperative PSO, or any optimiser: ``method(space, seed)`` must give an object with
+        ``ask()`` and ``tell(points, errors)``, whose random numbers all follow from the seed.
+    x0 : array_like or dict, optional
+        A point, or a list of points, to score first.
     callback : callable, optional
         Called on rank 0 after each iteration with the result so far. A true value, or StopIteration, ends the run.
+        As in SciPy, a callback with two parameters gets the best point and a number that grows to 1, which here is
+        the share of the budget that is spent.
     out : path, optional
-        An HDF5 file for the trace and the checkpoint. The same call continues it. Without it, nothing is written.
+        An HDF5 file for every evaluation, the trace and the checkpoint. The same call continues it, and a larger budget
+        takes it further. Without it, nothing is saved.
     **settings
-        Any setting of the method, such as ``evaluations=10_000`` or ``seed=1``, and the keywords of `run` apart from
-        ``runs``. The default budget is 10,000 evaluations for each variable, and at most two million.
+        The keywords of `Problem`, such as ``objective`` and ``constraints``; any setting of the method, such as
+        ``evaluations=10_000`` or ``timeout=600``; and the keywords of `run` apart from ``runs``. The default budget is
+        10,000 evaluations for each variable and at most two million, or 1,000 for a `Program`.
 
     Returns
     -------
     scipy.optimize.OptimizeResult
-        With ``x``, ``fun``, ``nfev``, ``nit``, ``success`` and ``message``, and for a network ``model``. ``success`` is
-        false if no finite error was found, the callback ended the run, or a given ``stop_error`` was not reached.
+        With ``x``, ``fun``, ``nfev``, ``nit``, ``failures``, ``success`` and ``message``. ``x`` is a dict if the
+        variables have names. ``fun`` is what was minimised, so it is minus the gain for ``objective="-gain"``.
+        ``success`` is false if no feasible point was found, the callback or failures ended the run, or a given
+        ``stop_error`` was not reached. Where they apply there are also ``outputs``, the ``active`` constraints, the
+        ``front`` of several objectives, a fit's ``stderr`` and ``correlation``, ``fun_stderr`` under noise, a
+        network's ``model``, and the ``folder`` of a program's best evaluation.
 
     Examples
     --------
@@ -104,7 +111,7 @@ def minimize(
 
     if isinstance(f, Problem) and (bounds is not None or np.any(integer) or vectorized):
         raise InputError("a Problem has its own bounds, integer and vectorized; give them there")
-    problem = f if isinstance(f, Problem) else Problem(f, bounds, integer, vectorized)
+    problem = f if isinstance(f, Problem) else Problem(f, bounds, integer, vectorized, settings.pop("name", None))
     if "runs" in settings:
         raise InputError("minimize makes one run; ddenn.run makes several")
     for name in sorted(settings.keys() & _IN_PLACE_OF_SCIPYS.keys()):
@@ -114,45 +121,91 @@ def minimize(
     if callback is not None and not callable(callback):
         raise InputError(f"the callback must be a function, not {type(callback).__name__}")
 
-    def report(optimiser: Optimiser, iteration: int, evaluations: int) -> bool:
-        assert callback
-        so_far = OptimizeResult(x=optimiser.best.copy(), fun=optimiser.error, nfev=evaluations, nit=iteration)
-        try:
-            return bool(callback(so_far))
-        except StopIteration:
-            return True
-
     start = {} if x0 is None else {"start": x0}
-    results = _search(method, problem, report if callback else None, runs=1, out=out, **start, **settings)
-    return OptimizeResult(_outcome(results))
+    results = _search(method, problem, callback and partial(_call_back, callback), runs=1, out=out, **start, **settings)
+    return OptimizeResult(outcome_of(results, problem.variables))
 
 
-def _outcome(results: Results) -> dict[str, Any]:
-    row = {name: column[0] for name, column in results.runs.items()}
-    stop, found = Stop(row["stop"]), bool(np.isfinite(row["error"]))
-    fell_short = bool(results.config["stop_error"]) and stop != Stop.GOAL
-    outcome = {
-        "x": row["x"].copy(),
-        "fun": float(row["error"]),
-        "nfev": int(row["evaluations"]),
-        "nit": int(row["iterations"]),
-        "success": found and stop != Stop.CALLBACK and not fell_short,
-        "message": _MESSAGES[stop] if found else "The objective gave no finite value.",
-    }
-    if "network" in results.model:
-        outcome["model"] = dense_model(results.model["network"], row["x"], 0)
-    return outcome
+def _call_back(
+    callback: Callable[..., Any],
+    problem: Problem,
+    values: np.ndarray,
+    error: float,
+    iteration: int,
+    spent: int,
+    share: float,
+) -> bool:
+    from scipy.optimize import OptimizeResult
+
+    so_far = OptimizeResult(x=problem.variables.for_user(values), fun=error, nfev=spent, nit=iteration)
+    try:
+        return bool(_in_its_form(callback)(so_far, share))
+    except StopIteration:
+        return True
 
 
-def run(method: str, problem: Problem | str | os.PathLike[str], **settings: Any) -> "Frames":
+def _in_its_form(callback: Callable[..., Any]) -> Callable[[Any, float], Any]:
+    """SciPy has two forms of callback, and tells them apart by their parameters."""
+    try:
+        parameters = inspect.signature(callback).parameters
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return lambda so_far, share: callback(so_far)
+    needed = [
+        own
+        for own in parameters.values()
+        if own.default is own.empty and own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)
+    ]
+    if needed and needed[0].kind == needed[0].KEYWORD_ONLY:
+        return lambda so_far, share: callback(intermediate_result=so_far)
+    if "convergence" in parameters:
+        return lambda so_far, share: callback(so_far.x, convergence=share)
+    return lambda so_far, share: callback(so_far.x, share) if len(needed) == 2 else callback(so_far)
+
+
+@in_keywords
+def evaluations(path: str | os.PathLike[str]) -> "pd.DataFrame":
+    """Every evaluation in the result file of a problem of your own. It can be read while the job runs.
+
+    Parameters
+    ----------
+    path : str or path
+        The result file.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each evaluation, with ``run``, ``evaluation``, each variable (``x0``, ``x1`` and so on if they have no
+        names), each output, ``status``, ``seconds``, the ``error`` that was minimised, and the ``cause`` of a failure.
+        The status is ok, nan, failed, missing (an output), timeout or crashed. With constraints there is ``feasible``.
+
+    Examples
+    --------
+    >>> import ddenn
+    >>> _ = ddenn.minimize(lambda p: (p["n"] - 3) ** 2, {"n": ddenn.Integer(1, 5)}, out="tried.h5")
+    >>> ddenn.evaluations("tried.h5").sort_values("n").error.tolist()
+    [4.0, 1.0, 0.0, 1.0, 4.0]
+    """
+    results = read_results(Path(path), ("trace", "evaluations", "causes"))
+    if "kind" not in results.config:
+        raise InputError(
+            f"{path} holds models of labelled rows; only a problem of your own has its evaluations recorded"
+        )
+    if "evaluations" not in results.record and len(results.trace["run"]):
+        raise InputError(f"{path} has no record of evaluations, since ddenn {results.versions['ddenn']} kept none")
+    return Description.of(results.model).table(results.record)
+
+
+@in_keywords
+def run(method: str | Callable[..., Any], problem: Problem | str | os.PathLike[str], **settings: Any) -> "Frames":
     """Does what `ddenn dde`, `ddenn cpso` or `ddenn circuit` does, and gives the results as `load` would.
 
     Parameters
     ----------
-    method : {"dde", "cpso", "circuit"}
-        The command's name.
+    method : {"dde", "cpso", "circuit"} or callable
+        The command's name, or an optimiser of your own as `minimize` takes it.
     problem : Problem, str or path
-        A problem of your own, or what the command takes: a name such as "monk1", a table, or "task.py:problem".
+        A problem of your own, or what the command takes: a name such as "monk1", a table, "task.py:problem" or
+        "amp.toml".
     runs : int, optional
         Independent runs. The default is the command's.
     out : path, optional
@@ -165,7 +218,7 @@ def run(method: str, problem: Problem | str | os.PathLike[str], **settings: Any)
     progress : bool
         Whether to show progress and warnings on standard error. Otherwise warnings go to the logger "ddenn".
     **settings
-        ``preset``, and any setting or data option, with ``_`` for ``-``.
+        ``preset``, any setting or data option, with ``_`` for ``-``, and the keywords of `Problem`.
 
     Returns
     -------
@@ -184,23 +237,20 @@ def run(method: str, problem: Problem | str | os.PathLike[str], **settings: Any)
     return frames_of([_search(method, problem, None, **settings)])
 
 
-class _Logged:
-    def warn(self, message: str) -> None:
-        _LOG.warning(message)
+class _Logged(Console):
+    """Without `progress`, warnings go to the logger."""
 
-    note = warn
-
-    def show(self, done: float, runs: int) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
+    def _say(self, kind: str, message: str) -> None:
+        if self.quiet:
+            _LOG.warning(as_keywords(message))
+        else:
+            super()._say(kind, as_keywords(message))
 
 
 def _search(
-    method: str,
+    method: str | Callable[..., Any],
     problem: Problem | str | os.PathLike[str],
-    on_iteration: Callable[[Optimiser, int, int], bool] | None,
+    callback: Callable[..., bool] | None,
     /,
     *,
     runs: int | None = None,
@@ -212,17 +262,28 @@ def _search(
     progress: bool = False,
     **settings: Any,
 ) -> Results:
-    method = checked("method", method, choice(*METHODS))
     if not isinstance(problem, Problem | str | os.PathLike):
         raise InputError(f"the problem must be a ddenn.Problem, a name or a path, not {type(problem).__name__}")
-    own = problem if isinstance(problem, Problem) else None
-    request = Request.parse(method, own.name if own else str(problem), settings, in_memory=own is not None)
+    own, goals = (
+        problem if isinstance(problem, Problem) else None,
+        {name: settings.pop(name) for name in GOAL_KEYWORDS if name in settings},
+    )
+    call = Call(own, goals, callback, method if callable(method) else None)
+    if callable(method):
+        method, settings = OWN, settings | {"optimiser": name_of(method)}
+    else:
+        method = checked("method", method, choice(*(name for name in METHODS if name != OWN)))
+    request = Request.parse(method, own.name if own else str(problem), settings, call)
     count = checked("runs", METHODS[method].default_runs if runs is None else runs, RUNS)
     interval = checked("checkpoint_every", checkpoint_every, number(0, 1e9))
     sharing = checked("ranks_per_run", ranks_per_run, RANKS)
-    path = None if out is None else Path(out)
-    watcher: Any = Console(quiet=False) if progress else _Logged()
-    notify = watcher.note if progress else partial(warnings.warn, stacklevel=2)
+    path, watcher = (
+        None if out is None else Path(out),
+        _Logged(quiet=not progress, title="searching" if request.is_own_objective else "training"),
+    )
+
+    def notify(message: str) -> None:
+        watcher.note(message) if progress else warnings.warn(as_keywords(message), stacklevel=2)
 
     def assign() -> Assignment:
         assignment = assignment_for(request, path, count, overwrite, interval)
@@ -231,25 +292,21 @@ def _search(
         return assignment._replace(ranks_per_run=sharing)
 
     threads = nullcontext() if request.is_own_objective else one_blas_thread()
-    token = CALL.set(Call(own, on_iteration))
-    try:
-        with threads, joined(comm, heed_signals=path is not None) as cluster, closing(watcher):
-            _require_one_call(cluster, request, own, count)
-            results = cluster.broadcast(conduct(cluster, assign, watcher))
-    except UserCodeError as failure:
-        if failure.original is None:
-            raise
-        failure.original.add_note(str(failure))
-        raise failure.original from None
-    finally:
-        CALL.reset(token)
+    with threads, joined(comm, heed_signals=path is not None) as cluster, closing(watcher):
+        _require_one_call(cluster, request, count)
+        results = run_experiment(cluster, assign, watcher, call if request.is_own_objective else None)
+        for doubt in doubts_about(results) if results else ():
+            notify(doubt)
+        results = cluster.broadcast(results)
     assert results
     return results
 
 
-def _require_one_call(cluster: Cluster, request: Request, problem: Problem | None, runs: int) -> None:
+def _require_one_call(cluster: Cluster, request: Request, runs: int) -> None:
+    """Whether the ranks' functions give the same values is found by scoring a point."""
     if cluster.size > 1:
-        call = repr((request, runs, problem and problem.digests()[0]))
+        problem = request.call.problem and find_problem(None, request.call)
+        call = hashlib.sha256(repr((request, runs, problem and problem.describe())).encode()).digest()
         if len(set(cluster.all_gather(call))) > 1:
             raise InputError(
                 "the ranks were given different problems or settings, but they search together; to have each "
@@ -257,6 +314,7 @@ def _require_one_call(cluster: Cluster, request: Request, problem: Problem | Non
             )
 
 
+@in_keywords
 def objective(problem: str | os.PathLike[str], method: str = "dde", **settings: Any) -> Problem:
     """A network on labelled rows as a function of its weights, for any other optimiser to minimise.
 

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from ddenn.circuits.settings import CircuitSettings
 from ddenn.data.rows import Rows
 from ddenn.engine.trainer import Trainer
+from ddenn.errors import InputError
 from ddenn.optimisers.de import presets as de_presets
 from ddenn.optimisers.de.evolution import DifferentialEvolution
 from ddenn.optimisers.de.settings import DDESettings
+from ddenn.optimisers.own import OwnSettings
 from ddenn.optimisers.protocol import Optimiser, Space
 from ddenn.optimisers.pso import CooperativePSO
 from ddenn.optimisers.pso import presets as pso_presets
@@ -17,7 +19,8 @@ from ddenn.optimisers.pso.settings import CPSOSettings
 if TYPE_CHECKING:
     from ddenn.data.encoder import Encoder
 
-Settings = DDESettings | CPSOSettings | CircuitSettings
+Settings = DDESettings | CPSOSettings | CircuitSettings | OwnSettings
+OWN = "own"  # the method of a user's own optimiser, which has no command
 
 
 class Learner(Protocol):
@@ -61,9 +64,14 @@ def _circuits() -> Learner:
     return trainer
 
 
+def _no_learner() -> Learner:
+    raise InputError("an optimiser of your own needs a Problem; ddenn.objective makes one of a network on rows")
+
+
 METHODS = {
     "dde": Method(DDESettings, 30, "integer", _threshold_networks, DifferentialEvolution, de_presets.settings_for),
     "cpso": Method(CPSOSettings, 1, "real", _perceptrons, CooperativePSO, pso_presets.settings_for),
     "circuit": Method(CircuitSettings, 1, "raw", _circuits),
+    OWN: Method(OwnSettings, 1, "real", _no_learner),
 }
 SETTINGS_CLASSES = [method.settings for method in METHODS.values()]

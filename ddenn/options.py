@@ -5,13 +5,20 @@ says what it expected.
 """
 
 import difflib
+import functools
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, field, fields
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ddenn.errors import InputError
 
 Parser = Callable[[Any], Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# What stands in quotes, such as a user's own text or a command to type, is left as it is.
+_FLAG_IN_TEXT = re.compile(r"""`[^`\n]*`|(?<!\w)'[^'\n]*'|(?<![^\s(])--([a-z][a-z0-9]*(?:-[a-z0-9]+)*)(?![\w=-])""")
+_SWITCHES = ("overwrite", "same-objective")
 
 
 # The kinds of problem: a network on labelled rows, a network on a user's score, and a user's function.
@@ -26,6 +33,31 @@ def option(default: Any, parse: Parser, help: str, kinds: tuple[str, ...] = EVER
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_keywords(message: str) -> str:
+    """A message that names flags, for a caller in Python."""
+
+    def keyword(match: re.Match[str]) -> str:
+        if not match[1]:
+            return match[0]
+        return match[1].replace("-", "_") + "=True" * (match[1] in _SWITCHES)
+
+    return _FLAG_IN_TEXT.sub(keyword, message)
+
+
+def in_keywords(function: Function) -> Function:
+    """For what Python callers use: its messages name keywords in place of flags."""
+
+    @functools.wraps(function)
+    def translating(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except InputError as error:
+            error.args = (as_keywords(str(error)),)
+            raise
+
+    return cast(Function, translating)
 
 
 def _within(kind: Parser, low: float, high: float, expected: str) -> Parser:

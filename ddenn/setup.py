@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ddenn.columns import Columns
 from ddenn.config import Config
 from ddenn.engine.trainer import Trainer
 
@@ -26,8 +25,8 @@ class Setup:
     model: dict[str, Any] = field(default_factory=dict)  # likewise
     notices: tuple[str, ...] = ()
     sources: tuple[Path, ...] = ()  # the files that were read, which no output may replace
-    # For a user's objective: given a file's runs and checkpoint, whether its best point still has its error.
-    scores_as_before: Callable[[Columns, Columns], bool] | None = None
+    begun: Path | None = None  # for a user's objective, a file whose points must still score as they did
+    void: bool = False  # whether that file holds only failures of another objective, and so is replaced
 
     def identity(self) -> Identity:
         return Identity(self.config.describe(), self.digest)

@@ -1,11 +1,10 @@
-"""Users' own functions: finding one by name, telling whether it has changed, and showing how it failed."""
+"""Users' own functions: finding one by name, telling two apart, and showing how it failed."""
 
 import ast
 import functools
 import hashlib
 import importlib
 import inspect
-import pickle
 import re
 import sys
 import sysconfig
@@ -19,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.errors import InputError, ObjectiveError
+from ddenn.errors import InputError, ObjectiveError, pack, unpack
 
 _REFERENCE = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):([A-Za-z_][\w.]*)")
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parent))
@@ -27,8 +26,22 @@ _MOST_BYTES = 2**28  # of an array, past which a digest takes a sample
 _DEEPEST = 12  # levels of objects within objects that a digest looks into
 
 
+class _Original:
+    """The user's own exception. Another process gets a copy."""
+
+    def __init__(self, error: BaseException | None) -> None:
+        self.error = error
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"packed": pack(self.error) if self.error else b""}
+
+    def __setstate__(self, state: dict[str, bytes]) -> None:
+        self.error = unpack(state["packed"])
+
+
 class UserCodeError(ObjectiveError):
-    original: BaseException | None = None  # a copy of the user's own exception
+    cause = ""  # in one line
+    original = _Original(None)
 
 
 def is_reference(text: object) -> bool:
@@ -89,13 +102,19 @@ def failure_of(error: BaseException, culprit: str, where: str) -> UserCodeError:
         frames = frames.tb_next
     shown = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
     failure = UserCodeError(f"{culprit} failed {where}:\n{shown}")
-    with suppress(Exception):  # not every exception can be pickled and made again
-        failure.original = pickle.loads(pickle.dumps(error))
+    failure.cause = " ".join(f"{type(error).__name__}: {error}".removesuffix(": ").split())
+    if isinstance(error, SystemExit):  # raised again, it would end the script in silence
+        failure.args = (f"{culprit} called sys.exit({error.code!r}) {where}:\n{shown}",)
+    else:
+        failure.original = _Original(error)
     return failure
 
 
 class Digest:
-    """`code` covers the source of a function and of the user's functions that it names, and `values` their data."""
+    """`code` covers the source of a function and of the user's functions that it names, and `values` their data.
+
+    It labels experiments, so that reports do not pool two objectives of one name. It can err both ways.
+    """
 
     def __init__(self, function: Any) -> None:
         self._code, self._values = hashlib.sha256(), hashlib.sha256()

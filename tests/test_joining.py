@@ -18,7 +18,7 @@ def script(text):
 def test_alone_it_needs_neither_mpi_nor_numba(ddenn):
     program = """
         import sys
-        import ddenn.experiment.conduct
+        import ddenn.experiment.running
         from ddenn.cluster.joining import joined
 
         with joined() as cluster:

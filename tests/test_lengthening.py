@@ -8,7 +8,7 @@ import ddenn
 from ddenn.cluster.joining import joined
 from ddenn.config import Request
 from ddenn.errors import InputError
-from ddenn.experiment.conduct import Assignment, conduct
+from ddenn.experiment.running import Assignment, run_experiment
 from ddenn.experiment.setup import load_setup
 from ddenn.store.results import TABLES, read_results
 
@@ -26,7 +26,9 @@ class Warnings(list):
 def train(path, method, runs=4, checkpoint_every=0, **settings):
     setup, warnings = load_setup(Request.parse(method, "monk3", settings)), Warnings()
     with joined() as cluster:
-        conduct(cluster, lambda: Assignment(setup, path, np.arange(runs), runs, False, checkpoint_every), warnings)
+        run_experiment(
+            cluster, lambda: Assignment(setup, path, np.arange(runs), runs, False, checkpoint_every), warnings
+        )
     return warnings
 
 

@@ -42,7 +42,8 @@ def test_the_budget_is_spent_exactly_on_points_within_bounds(method, preset, bud
     result = ddenn.minimize(f, bounds, method, integer, evaluations=budget, preset=preset)
     points = np.array(seen)
     assert isinstance(result, OptimizeResult) and result.success
-    assert result.nfev == len(seen) == budget
+    assert result.nfev == budget and len(np.unique(points, axis=0)) == len(seen)
+    assert len(seen) == budget if preset == "tuned" else len(seen) <= budget  # the papers count a repeated point
     assert (points >= [-2, 0, 4]).all() and (points <= [3, 1e-3, 4]).all() and not (points[:, 0] % 1).any()
     assert result.fun == bowl(result.x) == min(map(bowl, seen))
 
@@ -130,7 +131,7 @@ def test_a_strategy_of_ones_own_is_called_as_scipy_calls_it():
 
     results = [ddenn.minimize(bowl, BOX, strategy=towards_best, evaluations=1500, out="a.h5") for _ in range(2)]
     assert results[0].fun == results[1].fun == pytest.approx(-7)
-    with pytest.raises(ddenn.InputError, match="--strategy is towards_best"):
+    with pytest.raises(ddenn.InputError, match="strategy is towards_best"):
         ddenn.minimize(bowl, BOX, strategy=lambda i, population, rng: population[i], evaluations=1500, out="a.h5")
     with pytest.raises(ddenn.InputError, match="must give 3 finite numbers"):
         ddenn.minimize(bowl, BOX, strategy=lambda i, population, rng: population)
@@ -147,7 +148,7 @@ def test_a_failure_shows_the_point_and_the_run_goes_on_from_where_it_was(method,
         ddenn.minimize(fragile, BOX, method, evaluations=600, out="a.h5")
     assert "at x = [" in caught.value.__notes__[-1] and "in fragile" in caught.value.__notes__[-1]
     result = ddenn.minimize(fragile, BOX, method, evaluations=600, out="a.h5")
-    assert len(os.environ["CALLS"]) == 601
+    assert len(os.environ["CALLS"]) == 603  # with the one that failed, and two stored points scored again
     assert result.x.tolist() == ddenn.minimize(bowl, BOX, method, evaluations=600, out="b.h5").x.tolist()
     assert ddenn.load("a.h5").trace.error.tolist() == ddenn.load("b.h5").trace.error.tolist()
 
@@ -161,8 +162,8 @@ def test_a_changed_objective_is_refused_and_a_changed_counter_is_not(tmp_path):
     stored = (tmp_path / "a.h5").read_bytes()
     assert ddenn.minimize(shifted(np.ones(3), calls), BOX, **options).fun == first.fun
     for f, bounds, cause in [
-        (shifted(np.zeros(3), []), BOX, "the data that it refers to"),
-        (lambda x: bowl(x - 1) + 1, BOX, "its code"),
+        (shifted(np.zeros(3), []), BOX, "it gave .* and now gives"),
+        (lambda x: bowl(x - 1) + 1, BOX, "it gave .* and now gives"),
         (shifted(np.ones(3), []), [(-5, 6)] * 3, "its bounds"),
     ]:
         with pytest.raises(ddenn.InputError, match=f"objective has changed.*{cause}"):
@@ -190,8 +191,8 @@ def test_a_changed_objective_is_refused_and_a_changed_counter_is_not(tmp_path):
         ({"x0": [0, 0, 6]}, "variable 2 of the start point is 6"),
         ({"method": "cma"}, "one of dde, cpso"),
         ({"evalutions": 5}, "did you mean 'evaluations'"),
-        ({"order": 3}, "--order does not apply to a function"),
-        ({"target": "y"}, "--target does not apply to a function"),
+        ({"order": 3}, "^order does not apply to a function"),
+        ({"target": "y"}, "^target does not apply to a function"),
         ({"maxiter": 5}, "use iterations or evaluations"),
         ({"evaluations": 10.5}, "must be a whole number"),
         ({"runs": 3}, "one run"),

@@ -56,6 +56,12 @@ def _composed(table: int, inputs: tuple[int, ...]) -> int:
     return inputs[-1] & high | ~inputs[-1] & low
 
 
+@lru_cache(_REMEMBERED)
+def _support(table: int) -> list[int]:
+    """The places of the inputs that matter."""
+    return [place for place in range(MOST_INPUTS) if len(set(halves(table, place))) == 2]
+
+
 def _splits_simply(low: int, high: int) -> bool:
     """Whether one of the halves says all, so that the input is joined to it by AND, OR or XOR."""
     return low in (0, ONES) or high in (0, ONES) or low ^ high == ONES
@@ -66,7 +72,7 @@ def _formula(table: int) -> str:
     """A short Verilog expression, with {0} to {5} for the inputs, from the best order of splitting on them."""
     if table in (0, ONES):
         return f"1'b{table & 1}"
-    formulas, places = [], [place for place in range(MOST_INPUTS) if len(set(halves(table, place))) == 2]
+    formulas, places = [], _support(table)
     if len(places) > _SEARCHED_INPUTS:
         places = [max(places, key=lambda place: _splits_simply(*halves(table, place)))]
     for place in places:
@@ -101,9 +107,8 @@ class Gates:
         inputs = sorted({signal >> 1 for signal in signals} - {0})
         tables = dict(zip([0, *inputs], [0, *INPUT_TABLES], strict=False))
         table = _composed(table, tuple(tables[signal >> 1] ^ ONES * (signal & 1) for signal in signals))
-        needed = [len(set(halves(table, place))) == 2 for place in range(len(inputs))]
-        if not all(needed):
-            return self.gate(table, *(2 * number * need for number, need in zip(inputs, needed, strict=True)))
+        if len(needed := _support(table)) < len(inputs):
+            return self.gate(table, *(2 * number * (place in needed) for place, number in enumerate(inputs)))
         inverted = table & 1
         if len(inputs) < 2:
             return 2 * sum(inputs) + inverted

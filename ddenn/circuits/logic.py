@@ -123,8 +123,3 @@ def _most_votes(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
             )
         entrants = winners + entrants[2 * len(winners) :]
     return entrants[0][1]
-
-
-def circuit_wires(circuit: Circuit) -> list[Wire]:
-    """One wire for each LUT, in order of dependence. They read the bus `x`, and the last is `label`."""
-    return logic_of(circuit).wires()

@@ -15,7 +15,7 @@ from ddenn.errors import InputError, Paused
 
 # By the inputs of a LUT, the most LUTs that yosys is taken to make of one gate. benchmarks/circuit_margin.py checks it.
 MARGINS = {4: 1.3, 6: 1.5}
-_SPARE_LUTS = 2
+SPARE_LUTS = 2
 _TRIES = 3
 _POLL_SECONDS = 0.2
 
@@ -99,7 +99,7 @@ def count_xilinx_luts(logic: Logic, pause_wanted: Callable[[], bool] = never) ->
 
 def high_estimate(gates: int, lut_inputs: int = 4) -> int:
     """yosys maps for speed first, and may use more LUTs than there are gates."""
-    return gates if gates < 2 else math.ceil(MARGINS[lut_inputs] * gates) + _SPARE_LUTS
+    return gates if gates < 2 else math.ceil(MARGINS[lut_inputs] * gates) + SPARE_LUTS
 
 
 def size_of(logic: Logic, pause_wanted: Callable[[], bool] = never) -> int:

@@ -8,18 +8,24 @@ from typing import Any
 from ddenn.cluster.launch import say
 from ddenn.cluster.launchers import reaches_terminal
 
-_FIGURES = "{n:.1f} of {total} runs [{elapsed}, {remaining} left]"
+_FIGURES = "{n:.1f} of {total} runs [{elapsed}, {remaining} left]{postfix}"
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| " + _FIGURES
 _LINE = "{desc}: {percentage:.0f}%, " + _FIGURES
-_FIRST_LINE_SECONDS, _MOST_SECONDS_APART = 5, 600
+_SEARCH_LINE = "{desc}: {percentage:.0f}% [{elapsed}, {remaining} left]{postfix}"  # the best point needs the room
+_SILENT_SECONDS = 3
+_MOST_SHOWN_VARIABLES = 8
+_FIRST_LINE_SECONDS, _MOST_SECONDS_APART = 2, 600
 
 
 class _Lines:
     """Progress for a log file: a plain line at growing intervals, and one at the end."""
 
-    def __init__(self, title: str, done: float, runs: int) -> None:
-        self._figures: dict[str, Any] = {"prefix": title, "initial": done, "total": runs, "bar_format": _LINE}
+    def __init__(self, title: str, done: float, runs: int, layout: str) -> None:
+        self._figures: dict[str, Any] = {"prefix": title, "initial": done, "total": runs, "bar_format": layout}
         self.n, self._started, self._due = done, time.monotonic(), float(_FIRST_LINE_SECONDS)
+
+    def set_postfix_str(self, text: str, refresh: bool) -> None:
+        self._figures["postfix"] = text
 
     def update(self, gain: float) -> None:
         self.n += gain
@@ -33,41 +39,76 @@ class _Lines:
         say(tqdm.format_meter(self.n, elapsed=time.monotonic() - self._started, **self._figures))
 
 
-def _bar(title: str, done: float, runs: int) -> Any:
+def _bar(title: str, done: float, runs: int, layout: str) -> Any:
     from tqdm import tqdm
 
     tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed job would leak
     tqdm.monitor_interval = 0
-    width = None if sys.stderr.isatty() else 79
+    width = None if sys.stderr.isatty() else 79 if layout == _BAR else 119
     return tqdm(
-        desc=title, total=runs, initial=done, bar_format=_BAR, mininterval=0.5, miniters=0, smoothing=0, ncols=width
+        desc=title, total=runs, initial=done, bar_format=layout, mininterval=0.5, miniters=0, smoothing=0, ncols=width
     )
+
+
+def status_line(status: dict[str, Any]) -> str:
+    """How a user's problem stands, from what `ResultsInHand.status` gives."""
+    parts = [f"{status['evaluations']:,} evaluations", f"{status['failures']:,} failed"]
+    if status["oldest_started"] and (age := time.time() - status["oldest_started"]) >= 1:
+        parts.append(f"oldest under way {age:,.0f} s")
+    if status["best"] is None:
+        return ", ".join([*parts, "no feasible point yet"])
+    point = list((status["best_point"] or {}).items())
+    shown = " ".join(f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in point)
+    best = f"best {status['objective']} {status['best']:.6g}" + f" at {shown}" * (
+        0 < len(point) <= _MOST_SHOWN_VARIABLES
+    )
+    return ", ".join([*parts, best])
 
 
 class Console:
     def __init__(self, quiet: bool, title: str = "training") -> None:
         self.quiet, self.title = quiet, title
         self._progress: Any = None
+        self._status: dict[str, Any] = {}
+        self._reminder: threading.Timer | None = None
 
     def warn(self, message: str) -> None:
-        self._say(f"ddenn: warning: {message}")
+        self._say("warning", message)
 
     def note(self, message: str) -> None:
-        self._say(f"ddenn: note: {message}")
+        self._say("note", message)
 
-    def _say(self, line: str) -> None:
+    def _say(self, kind: str, message: str) -> None:
         if hasattr(self._progress, "clear"):  # a bar
             self._progress.clear()
-        say(line)
+        say(f"ddenn: {kind}: {message}")
+
+    def expect_progress(self) -> None:
+        """Says that the job is alive, if reading the data and preparing the search take long."""
+        if not self.quiet:
+            self._reminder = threading.Timer(_SILENT_SECONDS, say, [f"{self.title}: preparing the search"])
+            self._reminder.daemon = True
+            self._reminder.start()
+
+    def describe(self, status: dict[str, Any]) -> None:
+        self._status = status
 
     def show(self, done: float, runs: int) -> None:
         if self.quiet:
             return
         if self._progress is None:
-            self._progress = (_bar if reaches_terminal() else _Lines)(self.title, min(done, runs), runs)
+            self.close()
+            kind, layout = (_bar, _BAR) if reaches_terminal() else (_Lines, _LINE)
+            self._progress = kind(
+                self.title, min(done, runs), runs, _SEARCH_LINE if self._status and runs == 1 else layout
+            )
+        if self._status:
+            self._progress.set_postfix_str(status_line(self._status), refresh=False)
         self._progress.update(min(done, runs) - self._progress.n)
 
     def close(self) -> None:
+        if self._reminder:
+            self._reminder.cancel()
         if self._progress is not None:
             self._progress.close()
-        self._progress = None
+        self._progress = self._reminder = None

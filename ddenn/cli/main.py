@@ -18,6 +18,7 @@ COMMANDS = {
     "dde": "train an integer network by distributed differential evolution",
     "cpso": "train a multilayer perceptron by cooperative PSO",
     "circuit": "search for the most accurate circuit that fits a budget",
+    "minimize": "find the best settings of your own program or function",
     "run": "run the grid of experiments in a job file",
     "status": "show what is done, under way and missing, and about how long is left",
     "report": "make tables and figures from result files",
@@ -26,7 +27,8 @@ COMMANDS = {
     "export": "write a trained model as C or Verilog",
     "fetch": "download a data set",
 }
-_ON_RANKS = ("dde", "cpso", "circuit", "run")
+_METHODS = ("dde", "cpso", "circuit")
+_ON_RANKS = (*_METHODS, "minimize", "run")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,6 +44,19 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+def add_command(parser: argparse.ArgumentParser, name: str) -> None:
+    """Only the command that is asked for is imported. Each method is a command, and any other has a file."""
+    if name in _METHODS:
+        from ddenn.cli.training import add_training_flags, train
+
+        add_training_flags(parser, name)
+        parser.set_defaults(action=partial(train, name))
+    else:
+        module = import_module(f"ddenn.cli.{name}")
+        module.add_arguments(parser)
+        parser.set_defaults(action=module.run)
+
+
 def _command(arguments: Sequence[str]) -> Callable[..., Any]:
     parser = _Parser(
         prog="ddenn",
@@ -55,9 +70,7 @@ def _command(arguments: Sequence[str]) -> Callable[..., Any]:
             name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
         )
         if name in arguments[:1]:
-            module = import_module(f"ddenn.cli.{name}")
-            module.add_arguments(command)
-            command.set_defaults(action=module.run)
+            add_command(command, name)
     parsed, unknown = parser.parse_known_args(arguments)
     if unknown:
         command, word = commands.choices[parsed.command], unknown[0].partition("=")[0]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from ddenn.cli.console import Console
 from ddenn.cli.training import add_saving_flags, checkpoint_interval, ranks_per_run
 from ddenn.cluster.ranks import Cluster
-from ddenn.config import RUNS
-from ddenn.errors import InputError
+from ddenn.config import RUNS, Call
+from ddenn.errors import InputError, Paused
 from ddenn.experiment.jobs import Shard, read_job
 from ddenn.options import checked
 
@@ -38,33 +38,51 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
     console = Console(arguments.quiet)
     grid: Grid
 
-    def plan() -> list[bool]:
-        """Whether each work has work left. Rank 0 alone reads the job file and the folder."""
+    def plan() -> list[tuple[bool, Call | None]]:
+        """For each cell, whether the ranks are needed, and the call of a user's problem. Rank 0 alone reads files."""
         nonlocal grid
         cells = read_job(arguments.job, runs)
         from ddenn.experiment.grid import Grid
 
-        with cluster.signals.interruptible():
-            grid = Grid(arguments.job, cells, folder, shard, console.note)
+        try:
+            with cluster.signals.interruptible():
+                grid = Grid(arguments.job, cells, folder, shard, console.note)
+                if arguments.dry_run:
+                    _preview(grid)
+                    return []
+        except Paused:
             if arguments.dry_run:
-                _preview(grid)
-                return []
-        return [bool(len(work.pending)) for work in grid.works]
+                raise Paused("interrupted; a dry run saves nothing") from None
+            raise
+        # An objective that has changed must not pass for finished, so one finished cell of each is checked.
+        checked_cells = {work.cell.request.problem: work for work in grid.works if work.path and not len(work.pending)}
+        requests = [work.cell.request for work in grid.works]
+        return [
+            (
+                bool(len(work.pending)) or (own.is_own_objective and checked_cells.get(own.problem) is work),
+                own.call if own.is_own_objective else None,
+            )
+            for work, own in zip(grid.works, requests, strict=True)
+        ]
 
     unfinished = cluster.from_root(plan)
-    from ddenn.experiment.conduct import Assignment, conduct
+    from ddenn.experiment.running import Assignment, run_experiment
 
     def assign(number: int) -> Assignment:
         return grid.assignment(grid.works[number], interval)._replace(ranks_per_run=sharing)
 
-    for number, has_work in enumerate(unfinished):
+    for number, (has_work, call) in enumerate(unfinished):
         console.title = f"cell {number + 1} of {len(unfinished)}"
         with closing(console):
-            results = conduct(cluster, partial(assign, number), console) if has_work else None
+            results = run_experiment(cluster, partial(assign, number), console, call) if has_work else None
         if cluster.rank == 0:
+            from ddenn.experiment.doubts import doubts_about
+
             work = grid.works[number]
             work.settle(results)
             print(f"{_label(grid, work)}  {_scores(work)}  {work.path or ''}".rstrip(), flush=True)
+            for doubt in doubts_about(results) if results else ():
+                console.warn(f"{work.cell.label}: {doubt}")
 
 
 def _label(grid: "Grid", work: "CellWork") -> str:

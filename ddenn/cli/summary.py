@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from ddenn.cli.circuit_summary import circuit_lines
+from ddenn.cli.objective_summary import objective_lines
 from ddenn.columns import Columns, take
 from ddenn.published import cpso_cell, dde_row, departures
 from ddenn.store.results import Results
 
 Lines = list[tuple[str, str]]
-_SHOWN_VARIABLES, _RECALLS_A_LINE = 12, 6
+_RECALLS_A_LINE = 6
 _CPSO_MEASURES = {"train_error": "training error E_T", "test_error": "test error E_G", "diversity": "diversity D_S"}
 
 
@@ -19,7 +20,7 @@ def summarise(results: Results, wanted: int, path: Path) -> str:
     config, effort = results.config, results.effort
     runs = take(results.runs, results.runs["run"] < wanted)
     lines = [
-        *(_objective_lines if "kind" in config else _rows_lines)(results, runs),
+        *(objective_lines if "kind" in config else _rows_lines)(results, runs),
         ("speed", f"{effort['evaluations'] / effort['seconds']:,.0f} evaluations a second, {effort['seconds']:.1f} s"),
         ("results", str(path)),
     ]
@@ -41,22 +42,6 @@ def _rows_lines(results: Results, runs: Columns) -> Lines:
         *_majority(results),
         *_recalls(results, runs),
     ]
-
-
-def _objective_lines(results: Results, runs: Columns) -> Lines:
-    errors, best = runs["error"], int(runs["error"].argmin())
-    lines = [("variables", f"{results.facts['variables']:,}")]
-    if not np.isfinite(errors[best]):
-        return [*lines, ("best error", "none: the objective gave no finite value")]
-    lines += [("best error", f"{errors[best]:.10g}" + f", in run {runs['run'][best]}" * (len(errors) > 1))]
-    point = runs["x"][best]
-    shown = ", ".join(f"{value:.8g}" for value in point[:_SHOWN_VARIABLES])
-    lines += [("at", shown + ", and more in the file" * (len(point) > _SHOWN_VARIABLES))]
-    if len(errors) > 1:
-        lines += [("all runs", f"median {np.median(errors):.6g}, worst {errors.max():.6g}")]
-    if goal := results.config["stop_error"]:
-        lines += [("solved", f"{100 * runs['solved'].mean():.1f}% of runs, with an error under {goal:g}")]
-    return [*lines, ("evaluations", f"{runs['evaluations'].mean():,.0f}" + " a run" * (len(errors) > 1))]
 
 
 def _recalls(results: Results, runs: Columns) -> Lines:

@@ -1,9 +1,9 @@
 """An exception on its way from the rank that raised it to the others."""
 
-import pickle
 import traceback
-from contextlib import suppress
 from typing import NamedTuple
+
+from ddenn.errors import pack, unpack
 
 
 class FailedElsewhere(BaseException):
@@ -17,15 +17,8 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, rank: int, error: BaseException) -> "Failure":
-        pickled = b""
-        with suppress(Exception):
-            pickled = pickle.dumps(type(error)(*error.args))
-        with suppress(Exception):  # with its attributes, if they can be pickled
-            pickled = pickle.dumps(pickle.loads(pickle.dumps(error)))
-        return cls(rank, pickled, "".join(traceback.format_exception(error)))
+        return cls(rank, pack(error), "".join(traceback.format_exception(error)))
 
     def exception(self) -> BaseException:
         """A copy of the exception, or a RuntimeError that quotes it if its class cannot be pickled."""
-        with suppress(Exception):
-            return pickle.loads(self.pickled)
-        return RuntimeError(f"rank {self.rank} failed:\n{self.traceback}")
+        return unpack(self.pickled) or RuntimeError(f"rank {self.rank} failed:\n{self.traceback}")

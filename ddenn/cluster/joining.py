@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -10,8 +12,9 @@ from ddenn.cluster.failures import FailedElsewhere
 from ddenn.cluster.launchers import WORK_ALONE, Place, connection_hidden, launched_place, require_unused_connection
 from ddenn.cluster.ranks import Cluster
 from ddenn.cluster.signals import Signals, handlers_restored
-from ddenn.errors import InputError
+from ddenn.errors import InputError, Paused
 from ddenn.kernels.clock import around_compiling
+from ddenn.user_code import UserCodeError
 
 _SHM_BYTES_A_RANK, _AMPLE_SHM_BYTES = 2**23, 2**30
 _at_work: list[Cluster] = []
@@ -107,18 +110,45 @@ def joined(comm: Any = None, heed_signals: bool = False) -> Iterator[Cluster]:
             cluster = join(signals, None if _at_work else launched_place())
         else:
             cluster = _on_communicator(signals, comm)
+        raised: BaseException | None = None
         try:
             with at_work(cluster):
                 yield cluster
+                # A signal during the last evaluation must pause the script, which may have more searches to make.
+                if heed_signals and any(cluster.all_gather(signals.received)):
+                    raise Paused
         except FailedElsewhere:
-            cluster.leave()
+            pass
         except BaseException as error:
-            cluster.leave(error)
-            raise
-        else:
-            cluster.leave()
-    if cluster.failures:
-        failure = cluster.failures[0]
-        copy = failure.exception()
-        copy.add_note(f"It was raised on rank {failure.rank}.")
-        raise copy
+            raised = error
+        cluster.leave(raised)
+    if not cluster.failures:
+        if signals.received:  # it came too late for the ranks to agree on, so it is the script's own
+            signal.raise_signal(signals.number)
+        return
+    first = cluster.failures[0]
+    error_here = _users_own(raised or first.exception())
+    if raised is None:
+        error_here.add_note(f"It was raised on rank {first.rank}.")
+    if first.rank != cluster.rank:
+        _hide_traceback_of(error_here)
+    raise error_here
+
+
+def _users_own(error: BaseException) -> BaseException:
+    """The exception that the user's code raised, with a note of the point, in place of ddenn's account of it."""
+    if not isinstance(error, UserCodeError) or error.original.error is None:
+        return error
+    error.original.error.add_note(str(error))
+    return error.original.error
+
+
+def _hide_traceback_of(echo: BaseException) -> None:
+    """Every rank raises the exception, so that a script can catch it. If none does, one traceback is enough."""
+    earlier_hook = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if error is not echo:
+            earlier_hook(kind, error, traceback)
+
+    sys.excepthook = hook

@@ -39,7 +39,7 @@ def say(message: str) -> None:
 def verdict(error: BaseException) -> tuple[int, str] | None:
     """The exit code and the message for an exception, or None if it is a fault of ddenn's own."""
     if isinstance(error, Paused):
-        return PAUSED, "ddenn: paused; give the same command again to continue"
+        return PAUSED, f"ddenn: {str(error) or 'paused; give the same command again to continue'}"
     if isinstance(error, BrokenPipeError):  # as under `| head`
         return 1, ""
     if isinstance(error, InputError | ObjectiveError | SaveError):

@@ -7,13 +7,12 @@ import os
 import pickle
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 from mpi4py import MPI
 
-from ddenn.cluster import memory
 from ddenn.cluster.messages import BYTES_A_MESSAGE, Messenger, Tag
 from ddenn.cluster.ranks import Cluster, Value
 from ddenn.cluster.signals import Signals
@@ -27,6 +26,42 @@ _CACHE_LINE = 64  # vector loads want whole ones
 
 def _cores() -> set[int]:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+class _Handle(NamedTuple):
+    """Of memory that the ranks of a node share. Where they cannot, each has memory of its own.
+
+    It is a file with no name, which the others open through its owner's entry in /proc. So it needs no room in
+    /dev/shm, and a killed job leaves nothing behind.
+    """
+
+    path: str
+    identity: tuple[int, int, int]
+
+
+def _identity(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_dev, status.st_ino, status.st_ctime_ns
+
+
+def _allocate(size: int, stack: ExitStack) -> tuple[mmap.mmap, _Handle | None]:
+    """The handle serves until `stack` closes; the memory lasts as long as it is in use."""
+    with suppress(AttributeError, OSError):
+        descriptor = os.memfd_create("ddenn-data")
+        stack.callback(os.close, descriptor)
+        os.ftruncate(descriptor, size)
+        return mmap.mmap(descriptor, size), _Handle(
+            f"/proc/{os.getpid()}/fd/{descriptor}", _identity(os.fstat(descriptor))
+        )
+    return mmap.mmap(-1, size), None
+
+
+def _attach(handle: _Handle | None) -> mmap.mmap | None:
+    with suppress(OSError):
+        # In another container, the path may name another process's file.
+        if handle and _identity(os.stat(handle.path)) == handle.identity:
+            with open(handle.path, "rb") as file:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return None
 
 
 class MPIRankGroup(RankGroup):
@@ -80,7 +115,7 @@ class MPIRankGroup(RankGroup):
         self._messenger.send_buffer(rows, self._ahead(1), Tag.RING)
 
     def receive_from_previous(self, room: np.ndarray, wait: bool) -> int:
-        row_bytes = room[0].nbytes
+        row_bytes = room.strides[0]
         rows = self._messenger.receive_buffer(room, self._ahead(-1), Tag.RING) // row_bytes if wait else 0
         while rows < len(room) and self._messenger.has_arrived(Tag.RING):
             rows += self._messenger.receive_buffer(room[rows:], self._ahead(-1), Tag.RING) // row_bytes
@@ -119,6 +154,7 @@ class MPICluster(Cluster):
         super().__init__(signals)
         self._messenger = Messenger(comm, signals)
         self.rank, self.size, self.failures = comm.rank, comm.size, self._messenger.failures
+        self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._everyone = MPIRankGroup(self._messenger, 0, self.size)
         nodes = self.all_gather((MPI.Get_processor_name(), _cores()))
         neighbours = [rank for rank, (name, _) in enumerate(nodes) if name == nodes[self.rank][0]]
@@ -163,9 +199,9 @@ class MPICluster(Cluster):
     def _node_memory(self, size: int) -> tuple[memoryview, list[int]]:
         """This rank's view of its node's memory, and the ranks that have memory to fill."""
         with ExitStack() as stack:
-            own, handle = memory.allocate(size, stack) if self.rank == self._first_on_node else (None, None)
+            own, handle = _allocate(size, stack) if self.rank == self._first_on_node else (None, None)
             handles = self.all_gather(handle)
-            attached = None if own else memory.attach(handles[self._first_on_node])
+            attached = None if own else _attach(handles[self._first_on_node])
             owners = [rank for rank, owns in enumerate(self.all_gather(attached is None)) if owns]
         return memoryview(attached or own or mmap.mmap(-1, size)), owners
 
@@ -197,6 +233,10 @@ class MPICluster(Cluster):
 
     def leave(self, error: BaseException | None = None, patience: float = math.inf) -> bool:
         return self._messenger.close(error, patience)
+
+    def split(self, colour: int) -> MPI.Comm:
+        self.all_gather(None)  # a rank that has failed would never come to the blocking call
+        return self._messenger.comm.Split(colour, self.rank)
 
     def abort(self, code: int) -> None:
         MPI.COMM_WORLD.Abort(code)

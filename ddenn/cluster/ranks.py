@@ -24,6 +24,7 @@ class Cluster:
     rank = 0
     size = 1
     ranks_on_node = 1
+    allows_threads = True  # whether a second thread may send and receive while the user's code does
 
     def __init__(self, signals: Signals) -> None:
         self.signals = signals
@@ -74,6 +75,10 @@ class Cluster:
     def group(self, size: int, count: int) -> RankGroup | None:
         """This rank's group, when the first ranks form `count` groups of `size`."""
         return _Alone(self)
+
+    def split(self, colour: int) -> Any:
+        """A new mpi4py communicator of the ranks that give the same `colour`."""
+        raise ValueError("a single process has no communicator to split")
 
     def send(self, message: Any, rank: int) -> None:
         """Sends between rank 0 and the leader of another group, without waiting."""

@@ -1,16 +1,21 @@
 """SIGUSR1, SIGTERM and Ctrl-C ask a job to save and stop."""
 
+import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ddenn.errors import Paused
 
+with suppress(ImportError):  # Windows has none, and gets its own message later
+    import resource
+
 _ECHO_SECONDS = 1.0  # a launcher may pass on a Ctrl-C that the terminal has already delivered
+_SETTLING_SECONDS = 0.2  # for a child that has got the same signal to die of it
 _NUMBERS = [getattr(signal, name) for name in ("SIGUSR1", "SIGTERM", "SIGINT") if hasattr(signal, name)]
 
 
@@ -34,9 +39,59 @@ def _interrupt() -> NoReturn:
     raise KeyboardInterrupt
 
 
+class _Harmed(BaseException):
+    """Leaves a call that could wait for ever for a child that the signal has killed."""
+
+
+def _is_ours(number: int) -> bool:
+    return isinstance(getattr(signal.getsignal(number), "__self__", None), Signals)
+
+
+class _Forks(threading.local):
+    """A forked child, such as a pool's worker, ignores a request to pause, but its parent can terminate it."""
+
+    mask: Any = None
+
+    def before(self) -> None:
+        # A SIGTERM that came before the child had changed its handlers would be lost.
+        self.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _NUMBERS) if _is_ours(signal.SIGTERM) else None
+
+    def after(self) -> None:
+        if self.mask is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, self.mask)
+
+    def in_child(self) -> None:
+        for number in filter(_is_ours, _NUMBERS):
+            signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
+        self.after()
+
+
+if hasattr(os, "register_at_fork"):
+    _forks = _Forks()
+    os.register_at_fork(before=_forks.before, after_in_parent=_forks.after, after_in_child=_forks.in_child)
+
+
+def _children_ended() -> Any:
+    """Something that changes whenever this process has waited for a child."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN)
+
+
+def _living_children() -> dict[int, bool]:
+    import psutil
+
+    alive = {}
+    for child in psutil.Process().children(recursive=True):
+        alive[child.pid] = False
+        with suppress(psutil.Error):
+            alive[child.pid] = child.status() != psutil.STATUS_ZOMBIE
+    return alive
+
+
 class Signals:
     def __init__(self, at_second_interrupt: Callable[[], NoReturn] = _interrupt) -> None:
-        self.received = False
+        self.received = self.listening = False
+        self.number = 0  # of the first signal
+        self._in_call = self._may_leave_call = self._children_survived = False
         self._at_second_interrupt = at_second_interrupt
         self._first = 0.0
         self._interruptible = False
@@ -44,14 +99,40 @@ class Signals:
     def listen(self) -> None:
         for number in _NUMBERS if _on_main_thread() else ():
             signal.signal(number, self._note)
+            self.listening = True
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         if not self.received:
-            self.received, self._first = True, time.monotonic()
+            self.received, self.number, self._first = True, number, time.monotonic()
             if self._interruptible:
                 raise Paused
+            if self._in_call:
+                self._look_at_children()
         elif number == signal.SIGINT and time.monotonic() > self._first + _ECHO_SECONDS:
             self._at_second_interrupt()
+
+    def _look_at_children(self) -> None:
+        if children := _living_children():
+            time.sleep(_SETTLING_SECONDS)
+            self._children_survived = all(map(_living_children().get, children))
+            if self._may_leave_call and not self._children_survived:
+                raise _Harmed
+
+    def unless_children_harmed(self, function: Callable[..., Any], *arguments: Any, alone: bool = True) -> Any:
+        """Calls a user's `function`, and gives None if a signal during the call may have killed a process of its own.
+
+        Launchers and terminals signal a whole process group. A call that this rank makes `alone` is then given up.
+        """
+        before, self._may_leave_call = _children_ended(), alone
+        try:
+            self._in_call = True
+            answer = function(*arguments)
+            self._in_call = False
+        except _Harmed:
+            return None
+        finally:
+            self._in_call = False
+        return None if self.received and not self._children_survived and _children_ended() != before else answer
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:

@@ -11,6 +11,11 @@ from ddenn.portions import portion
 ROUND_SECONDS = 0.2  # a signal is heeded between rounds
 
 
+def next_stride(stride: int, steps: int, seconds: float) -> int:
+    """The most steps of a command, if the last one took `seconds` for `steps`. It should take half a round at most."""
+    return max(1, min(int(ROUND_SECONDS / 2 * steps / max(seconds, 1e-6)), max(stride, 4 * steps)))
+
+
 class Search(Protocol):
     """The leader's side of a method. The runs that it has in flight at one time are a cohort."""
 

@@ -1,17 +1,18 @@
-"""The plain path: any optimiser on any scorer, one run at a time, with the scoring shared among the ranks."""
+"""The plain path of a network on rows: any optimiser on any scorer, with the scoring shared among the ranks."""
 
 import time
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ddenn.columns import Columns, stack
+from ddenn.columns import Columns, one_row, stack
 from ddenn.engine.loop import ROUND_SECONDS
 from ddenn.engine.schedule import next_trace_point
-from ddenn.engine.scoring import Batch, ScoringWorker, SharedScoring
+from ddenn.engine.scoring import ScoringWorker, SharedScoring, Task
 from ddenn.engine.workers import Workers
 from ddenn.errors import InputError, ObjectiveError
+from ddenn.optimisers.comparison import as_errors
 from ddenn.optimisers.protocol import Optimiser
 
 
@@ -23,6 +24,9 @@ class Stop(IntEnum):
     EVALUATIONS = 2
     GOAL = 3
     CALLBACK = 4
+    EXHAUSTED = 5
+    NOTHING_NEW = 6
+    FAILURES = 7
 
 
 class Plan(Protocol):
@@ -40,12 +44,18 @@ class Plan(Protocol):
         """A trace row's columns, beside those that count the run's progress."""
 
 
+class Batch(NamedTuple):
+    iteration: int
+    candidates: np.ndarray
+    errors: np.ndarray  # NaN where a candidate has not been scored yet
+
+
 class PlainSearch:
     capacity = 1
     lockstep = False
 
     def __init__(self, workers: Workers[ScoringWorker], plan: Plan) -> None:
-        self.plan, self.scoring, self.group = plan, SharedScoring(workers), workers.group
+        self.plan, self.scoring, self.group = plan, SharedScoring(workers, self._on_scored), workers.group
         self.last, self.budget = plan.settings.iterations, plan.settings.evaluations or np.inf
         self.optimiser: Optimiser | None = None
         self.batch: Batch | None = None
@@ -62,7 +72,7 @@ class PlainSearch:
         if saved and not np.isnan(known := saved["batch_errors"][0]).all():
             self.batch = batch = self._ask(optimiser)
             batch.errors[: len(known)] = known[: len(batch.errors)]
-            self.scoring.begin(batch, fresh=False)
+            self._submit(batch)
 
     def iterations(self) -> np.ndarray:
         if self.optimiser is None:
@@ -91,7 +101,15 @@ class PlainSearch:
         candidates = optimiser.ask()
         self._asked = len(candidates)
         candidates = candidates[: int(min(len(candidates), self.budget - self.evaluations))]
-        return Batch(self.run, optimiser.iteration, candidates, np.full(len(candidates), np.nan))
+        return Batch(optimiser.iteration, candidates, np.full(len(candidates), np.nan))
+
+    def _submit(self, batch: Batch) -> None:
+        rows = np.flatnonzero(np.isnan(batch.errors))
+        self.scoring.submit(Task(self.run, batch.iteration, rows, batch.candidates[rows]))
+
+    def _on_scored(self, task: Task, errors: list[float]) -> None:
+        assert self.batch
+        self.batch.errors[task.numbers] = as_errors(errors)
 
     def _step(self, optimiser: Optimiser, deadline: float) -> bool:
         """Takes one ask to its tell, unless the deadline or a pause comes first."""
@@ -99,7 +117,7 @@ class PlainSearch:
             if self.group.pause_wanted():
                 return False
             self.batch = self._ask(optimiser)
-            self.scoring.begin(self.batch)
+            self._submit(self.batch)
         if not self.scoring.advance(deadline):
             return False
         iteration, errors, self.batch = self.batch.iteration, self.batch.errors, None
@@ -119,7 +137,7 @@ class PlainSearch:
         if stop or iteration >= self.trace_point:
             row = {"run": self.run, "iteration": iteration, "evaluations": self.evaluations}
             self._due.append(
-                _row(row | {"finished": bool(stop), "stop": np.uint8(stop)} | self.plan.observe(optimiser))
+                one_row(row | {"finished": bool(stop), "stop": np.uint8(stop)} | self.plan.observe(optimiser))
             )
             self.trace_point = next_trace_point(iteration, self.last)
         if stop:
@@ -133,8 +151,4 @@ class PlainSearch:
         if self.batch:
             known[: len(self.batch.errors)] = self.batch.errors[: len(known)]
         progress = {"run": self.run, "iteration": self.optimiser.iteration, "spent": self.evaluations}
-        return _row(self.optimiser.state() | progress | {"batch_errors": known})
-
-
-def _row(values: dict[str, Any]) -> Columns:
-    return {name: np.array([value]) for name, value in values.items()}
+        return one_row(self.optimiser.state() | progress | {"batch_errors": known})

@@ -13,6 +13,7 @@ from ddenn.engine.trainer import Spread
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.protocol import Optimiser
+from ddenn.optimisers.pso.settings import CPSOSettings
 
 _SHARING_COST = 1.1  # ranks that share a run wait for each other, and ranks with runs of their own do not
 
@@ -20,8 +21,19 @@ _SHARING_COST = 1.1  # ranks that share a run wait for each other, and ranks wit
 def candidates_at_once(settings: Any) -> int:
     """How many candidates the method asks for together."""
     if isinstance(settings, DDESettings):
-        return settings.islands * settings.population
-    return settings.particles * (settings.parts if settings.update == "parallel" else 1)
+        return settings.parallel if settings.hybrid else settings.islands * settings.population
+    if isinstance(settings, CPSOSettings):
+        return settings.particles * (settings.parts if settings.update == "parallel" else 1)
+    return 1  # only a user's own optimiser knows
+
+
+def group_size_for_calls(ranks: int, runs: int, calls: int) -> int:
+    """The largest size with which the runs would end soonest, if all `calls` of a step took equally long."""
+
+    def duration(size: int) -> float:
+        return math.ceil(runs / (ranks // size)) * math.ceil(calls / size) * (_SHARING_COST if size > 1 else 1)
+
+    return min(range(min(ranks, calls), 0, -1), key=duration)
 
 
 class PlainTrainer:
@@ -42,13 +54,7 @@ class PlainTrainer:
         """Nothing is left to the data."""
 
     def group_size(self, ranks: int, runs: int) -> int:
-        """The size with which the runs would end soonest if all calls took equally long; the largest, of a tie."""
-        calls = math.ceil(self.most_candidates / self.scorer.call_size)
-
-        def duration(size: int) -> float:
-            return math.ceil(runs / (ranks // size)) * math.ceil(calls / size) * (_SHARING_COST if size > 1 else 1)
-
-        return min(range(min(ranks, calls), 0, -1), key=duration)
+        return group_size_for_calls(ranks, runs, math.ceil(self.most_candidates / self.scorer.call_size))
 
     def worker(self, group: RankGroup) -> ScoringWorker:
         return ScoringWorker(self.scorer, group)

@@ -1,12 +1,13 @@
 """From one request, and the file that it names, to the work that is to be done."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ddenn.config import Request
-from ddenn.experiment.continuing import setup_to_continue
+from ddenn.experiment.continuing import any_released, setup_to_continue
 from ddenn.experiment.plan import Assignment
 from ddenn.experiment.setup import load_setup
 from ddenn.setup import Setup
@@ -28,7 +29,8 @@ def assignment_for(
     else:
         return Assignment(setup, None, np.arange(runs), runs)
     if not overwrite:
+        released = partial(any_released, neighbours)
         setup = setup_to_continue(
-            request, setup, lambda setup: [path_of(setup)], neighbours, lambda: load_setup(request, as_released=True)
+            request, setup, lambda setup: [path_of(setup)], released, partial(load_setup, request)
         )
     return Assignment(setup, path_of(setup), np.arange(runs), runs, overwrite, interval)

@@ -4,18 +4,19 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from ddenn.columns import Columns
+from ddenn.columns import Columns, take
 from ddenn.data.problems import load_problem
-from ddenn.errors import InputError
-from ddenn.experiment.conduct import Assignment
-from ddenn.experiment.continuing import setup_to_continue
-from ddenn.experiment.jobs import Cell, Shard, blame, stem_of
+from ddenn.errors import InputError, blame
+from ddenn.experiment.continuing import any_released, setup_to_continue
+from ddenn.experiment.jobs import Cell, Shard, stem_of
+from ddenn.experiment.lengthening import was_cut_short
 from ddenn.experiment.record import read_to_continue
+from ddenn.experiment.running import Assignment
 from ddenn.experiment.setup import load_setup
 from ddenn.setup import Identity, Setup
 from ddenn.store.results import Results
@@ -33,6 +34,8 @@ class CellWork:
     scored: list[str] = field(default_factory=list)  # the columns that `means` averages
 
     def count(self, finished: Columns) -> None:
+        if "stop" in finished:
+            finished = take(finished, ~was_cut_short(finished))
         self.scored = ["error"] if "error" in finished else ["train_error", "test_accuracy"]
         rows = zip(*(finished[name].tolist() for name in ("run", *self.scored)), strict=True)
         self._scores |= {run: scores for run, *scores in rows if run in self.runs}
@@ -61,6 +64,11 @@ class Grid:
         self._load = lru_cache(maxsize=2)(load_problem)  # neighbouring cells mostly share their data
         self.works: list[CellWork] = []
         self._files = files = _files_by_stem(folder)
+        by_prefix: dict[str, list[Path]] = defaultdict(list)
+        for stem, paths in files.items():
+            by_prefix["-".join((stem or "").split("-")[:2])] += paths
+        self._any_released = cache(lambda prefix: any_released(by_prefix[prefix]))
+        self._void: set[str] = set()  # the stems of files that hold only failures of another objective
         earlier = 0
         with blame(job):
             distinct = self._distinct(cells, note)
@@ -70,7 +78,7 @@ class Grid:
             if not work.runs:
                 continue
             for path in files[stem]:
-                if stored := read_to_continue(path, identity, _REMEDY, tables=("runs",)):
+                if stem not in self._void and (stored := read_to_continue(path, identity, _REMEDY, tables=("runs",))):
                     work.count(stored.runs)
             if folder and (work.pending or folder / shard.file_name(stem) in files[stem]):
                 work.path = folder / shard.file_name(stem)
@@ -81,10 +89,8 @@ class Grid:
 
     def setup(self, cell: Cell) -> Setup:
         request, setup = cell.request, load_setup(cell.request, self._load)
-        prefix = f"{setup.config.prefix}-"
-        neighbours = (path for stem, paths in self._files.items() if stem and stem.startswith(prefix) for path in paths)
-        released = partial(load_setup, request, self._load, as_released=True)
-        return setup_to_continue(request, setup, self._files_of, neighbours, released)
+        released = partial(self._any_released, setup.config.prefix)
+        return setup_to_continue(request, setup, self._files_of, released, partial(load_setup, request, self._load))
 
     def _files_of(self, setup: Setup) -> list[Path]:
         stem = setup.config.stem
@@ -98,6 +104,7 @@ class Grid:
             with blame(f"cell {cell.label}"):
                 setup = self.setup(cell)
                 setup.trainer()  # refuses what is past a limit of size
+            self._void |= {setup.config.stem} if setup.void else set()
             notices |= dict.fromkeys(setup.notices)
             identity, namesakes = setup.identity(), found[setup.config.stem]
             first, _ = namesakes.get(identity.data_digest, (cell, identity))
@@ -115,7 +122,7 @@ class Grid:
 
     def assignment(self, work: CellWork, checkpoint_every: float) -> Assignment:
         assert work.path
-        runs = np.array(work.pending)
+        runs = np.array(work.pending, np.int64)
         return Assignment(self.setup(work.cell), work.path, runs, work.cell.runs, checkpoint_every=checkpoint_every)
 
 

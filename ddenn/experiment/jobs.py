@@ -4,15 +4,14 @@ import itertools
 import math
 import os
 import re
-import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddenn.config import RUNS, Request, spell
 from ddenn.data.options import NAMED_PROBLEMS, DataOptions
-from ddenn.errors import InputError
+from ddenn.engine.handling import Handling
+from ddenn.errors import InputError, blame
+from ddenn.files import by_name, read_toml
 from ddenn.methods import METHODS, SETTINGS_CLASSES
 from ddenn.optimisers.settings import Start, start
 from ddenn.options import checked, choice, flag, options_of, suggestion
@@ -20,8 +19,7 @@ from ddenn.user_code import is_reference
 
 MOST_CELLS = 10_000
 MOST_SHARDS = 1_000_000
-_MOST_BYTES = 2**20
-_GENERAL_KEYS = ("method", "problem", "preset", "runs", "same_objective")
+_GENERAL_KEYS = ("method", "problem", "preset", "runs", "same_objective", "objective")
 _COMMAND_FLAGS = ("out", "out_dir", "overwrite", "checkpoint_every", "ranks_per_run", "quiet", "shard", "dry_run")
 
 
@@ -56,19 +54,10 @@ def stem_of(file_name: str) -> str | None:
     return match[1] if match else None
 
 
-@contextmanager
-def blame(place: object) -> Iterator[None]:
-    """Puts `place` before the message of an InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
 def read_job(path: Path, runs: int | None = None) -> list[Cell]:
     """Each variant crossed with the sweep, whose last list varies fastest. `runs` overrides the file's."""
     with blame(path):
-        fixed = _by_name(_read_toml(path))
+        fixed = by_name(read_toml(path, "job file"))
         sweep, variants = _sweep(fixed.pop("sweep", {})), _variants(fixed.pop("variant", [{}]))
         if both := sorted(fixed.keys() & sweep.keys()):
             raise InputError(f"{both[0]!r} is both fixed and in [sweep]; keep one")
@@ -77,29 +66,6 @@ def read_job(path: Path, runs: int | None = None) -> list[Cell]:
             raise InputError(f"the grid has {count} cells, and the limit is {MOST_CELLS:,}; split it into several jobs")
         points = [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
         return [_cell(fixed, point | variant, path.parent, runs) for variant in variants for point in points]
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            contents = file.read(_MOST_BYTES + 1)
-        if len(contents) > _MOST_BYTES:
-            raise ValueError("it is larger than 1 MiB")
-        return tomllib.loads(contents.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read the job file: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not a job file in TOML: {error}") from None
-
-
-def _by_name(table: dict[str, Any]) -> dict[str, Any]:
-    named = {}
-    for key, value in table.items():
-        name = key.replace("-", "_")
-        if name in named:
-            raise InputError(f"{key!r} is given twice, with dashes and with underscores")
-        named[name] = value
-    return named
 
 
 def _sweep(table: Any) -> dict[str, list[Any]]:
@@ -111,19 +77,22 @@ def _sweep(table: Any) -> dict[str, list[Any]]:
                 f"{key!r} in [sweep] must be a list of one or more values, not {values!r}; "
                 "a fixed setting goes above [sweep]"
             )
-    return _by_name(table)
+    return by_name(table)
 
 
 def _variants(tables: Any) -> list[dict[str, Any]]:
     if not isinstance(tables, list) or not tables or not all(isinstance(table, dict) for table in tables):
         raise InputError("each variant must be a table, written [[variant]]")
-    return [_by_name(table) for table in tables]
+    return [by_name(table) for table in tables]
 
 
 def _check_keys(values: dict[str, Any]) -> str:
     """Gives the method, which decides what the other keys may be."""
     method = checked("method", values["method"], choice(*METHODS)) if "method" in values else None
-    known = [*_GENERAL_KEYS, *options_of(*([METHODS[method].settings] if method else SETTINGS_CLASSES), DataOptions)]
+    known = [
+        *_GENERAL_KEYS,
+        *options_of(*([METHODS[method].settings] if method else SETTINGS_CLASSES), DataOptions, Handling),
+    ]
     for name in values:
         if name in known:
             continue
@@ -153,8 +122,11 @@ def _cell(fixed: dict[str, Any], own: dict[str, Any], folder: Path, runs: int | 
             problem = _located("problem", problem, folder)
         if "test" in values:
             values["test"] = _located("test", values["test"], folder)
-        if is_reference(values.get("strategy")) and not _names_a_module(values["strategy"]):
-            values["strategy"] = _located("strategy", values["strategy"], folder)
+        if "folder" in values:
+            values["folder"] = _located("folder", values["folder"], folder)
+        for name in ("strategy", "optimiser"):
+            if is_reference(values.get(name)) and not _names_a_module(values[name]):
+                values[name] = _located(name, values[name], folder)
         if isinstance(values.get("start"), str) and not isinstance(start(values["start"]), Start | None):
             values["start"] = _located("start", values["start"], folder)
         written = checked("runs", values.pop("runs", METHODS[method].default_runs), RUNS)

@@ -3,24 +3,29 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from ddenn.cluster.ranks import Cluster
 from ddenn.columns import Columns, run_numbers, stack, take
 from ddenn.engine.loop import RunQueue
+from ddenn.engine.progress import RecordingSearch, RunStatus
 from ddenn.engine.trainer import Trainer
 from ddenn.engine.workers import RankGroup, Workers
-from ddenn.errors import ObjectiveError
+from ddenn.errors import InputError, ObjectiveError, SaveError
 from ddenn.portions import portion
 
 if TYPE_CHECKING:  # only rank 0 needs h5py
-    from ddenn.experiment.record import Record
+    from ddenn.experiment.record import ResultsInHand
 
 _PROGRESS_SECONDS = 1.0
 _LISTENING_SECONDS = 0.1
 _SHORTEST_INTERVAL = 2.0
 _WORK_PER_SAVE = 50  # saving takes at most 2% of the time, unless the checkpoint interval asks for more
+# Evaluations are saved between checkpoints too, if they are slow: this often, and in at most a tenth of the time.
+_RECORD_SECONDS, _WORK_PER_RECORD_SAVE = 0.5, 10
+_SLOW_EVALUATION = 0.01
 
 
 class Request(Enum):
@@ -36,6 +41,7 @@ class Report(NamedTuple):
     runs: Columns
     trace: Columns
     checkpoint: Columns
+    final_states: Columns
 
 
 class Progress(NamedTuple):
@@ -45,6 +51,7 @@ class Progress(NamedTuple):
     runs_done: float  # counting those under way by their share of the iterations or evaluations
     report: Report | None
     last: bool
+    news: tuple[list[dict[str, Columns]], list[RunStatus]]  # as a RecordingSearch gives them
 
 
 class Leader:
@@ -63,6 +70,7 @@ class Leader:
         self._most_iterations, self._most_evaluations = iterations, evaluations
         self._evaluations: dict[int, int] = {}  # of each run under way, at its last trace row
         self.workers = Workers(group, trainer, receiver=1)
+        self.recording = queue.search if isinstance(queue.search, RecordingSearch) else None
         self.rounds = iter(queue)
         self.done = False
         self._finished = 0
@@ -99,23 +107,31 @@ class Leader:
             self._measure(1)
             measured, self._measured = self._measured, []
             runs, trace = stack([runs for runs, _ in measured]), stack([trace for _, trace in measured])
-            report = Report(runs, trace, self.queue.save())
+            report = Report(runs, trace, self.queue.save(), self.recording.final_states() if self.recording else {})
         under_way = self.queue.iterations_so_far() / self._most_iterations
         if self._most_evaluations:
             under_way = max(under_way, sum(self._evaluations.values()) / self._most_evaluations)
-        return Progress(self.rank, float(self._finished + under_way), report, self.done)
+        news = self.recording.news() if self.recording else ([], [])
+        return Progress(self.rank, float(self._finished + under_way), report, self.done and with_report, news)
 
 
-def lead_other_group(cluster: Cluster, leader: Leader) -> None:
+def lead_other_group(cluster: Cluster, leader: Leader, stored: dict[str, Columns]) -> None:
     """For every leader but rank 0."""
     told, requests = -math.inf, []
+
+    def tell(with_report: bool = False) -> None:
+        nonlocal told
+        if with_report or time.monotonic() > told + (_RECORD_SECONDS / 2 if leader.recording else _PROGRESS_SECONDS):
+            cluster.send(leader.progress(with_report), 0)
+            told = time.monotonic()
+
+    if leader.recording:
+        leader.recording.start_recording(stored, tell, watched=True)
     while not leader.done:
         leader.step()
         requests = cluster.receive()
         leader.done |= cluster.pause_wanted()
-        if leader.done or requests or time.monotonic() > told + _PROGRESS_SECONDS:
-            cluster.send(leader.progress(with_report=leader.done or bool(requests)), 0)
-            told = time.monotonic()
+        tell(with_report=leader.done or bool(requests))
     while Request.DISMISS not in requests:  # a request may have crossed the last report
         requests = cluster.receive(math.inf)
 
@@ -123,33 +139,65 @@ def lead_other_group(cluster: Cluster, leader: Leader) -> None:
 class Coordinator:
     """Rank 0, which leads its own group, and saves what all groups report at most `interval` seconds apart."""
 
-    def __init__(self, cluster: Cluster, leader: Leader, others: range, record: "Record", interval: float) -> None:
+    def __init__(
+        self, cluster: Cluster, leader: Leader, others: range, record: "ResultsInHand", interval: float
+    ) -> None:
         self.cluster, self.leader, self.record, self.interval = cluster, leader, record, interval
         self.working = set(others)
         self.runs_done: dict[int, float] = {}
         self._awaited: set[int] | None = None  # during a save, the leaders that have yet to report
         self._due = time.monotonic() + min(interval, _SHORTEST_INTERVAL) if record.writer else math.inf
-        self._cost = 0.0
+        self._cost = self._record_due = 0.0
 
-    def lead(self, show: Callable[[float], None]) -> None:
-        """Returns when every group has finished or paused, and all is saved."""
-        while not self.leader.done or self.working:
-            self.leader.done |= self.cluster.pause_wanted()
-            try:
-                if not self.leader.done:
-                    self.leader.step()
-            except ObjectiveError:  # it leaves the search in a state that can be continued
-                self._save()
-                raise
-            self._listen()
-            self._save_if_due()
-            if self.working <= self.runs_done.keys():  # or a group's earlier work would count as sudden progress
-                show(sum(self.runs_done.values()))
+    def lead(self, show: Callable[[float], None], watched: bool) -> None:
+        """Returns when every group has finished or paused, and all is saved. `watched` says whether `show` shows."""
+        self._show = show
+        if recording := self.leader.recording:
+            watched = watched or bool(self.record.writer or self.working)
+            recording.start_recording(self.record.results.record, self._meanwhile, watched)
+        try:
+            while not self.leader.done or self.working:
+                self.leader.done |= self.cluster.pause_wanted()
+                try:
+                    if not self.leader.done:
+                        self.leader.step()
+                except (InputError, ObjectiveError):  # these leave the search in a state that can be continued
+                    self._save()
+                    raise
+                self._listen()
+                self._save_if_due()
+                self._save_record_and_show()
+        except BaseException as error:
+            if recording and not isinstance(error, InputError | ObjectiveError | SaveError):
+                with suppress(SaveError):
+                    self.record.add_news(*recording.news())
+                    self.record.save()
+            raise
         self._save()
+        self._show(sum(self.runs_done.values()))
 
     def _save(self) -> None:
         self._note(self.leader.progress(with_report=True))
         self.record.save()
+
+    def _meanwhile(self) -> None:
+        """During an evaluation of rank 0's own, when its search has no state that could be saved."""
+        self._listen()
+        self._save_record_and_show()
+
+    def _save_record_and_show(self) -> None:
+        if self.leader.recording and self.record.writer and (started := time.monotonic()) >= self._record_due:
+            oldest, saved = (
+                own.get("oldest_started") or 0 for own in (self.record.status(), self.record.results.effort)
+            )
+            may_hang = (
+                oldest and time.time() > oldest + 1 and abs(oldest - saved) > 1
+            )  # `ddenn status` must learn of it
+            if may_hang or self.record.has_unsaved(_SLOW_EVALUATION):
+                self.record.save()
+            self._record_due = started + max(_RECORD_SECONDS, _WORK_PER_RECORD_SAVE * (time.monotonic() - started))
+        if self.working <= self.runs_done.keys():  # or a group's earlier work would count as sudden progress
+            self._show(sum(self.runs_done.values()))
 
     def _listen(self) -> None:
         self._note(self.leader.progress(with_report=False))
@@ -166,6 +214,7 @@ class Coordinator:
 
     def _note(self, progress: Progress) -> None:
         self.runs_done[progress.leader] = progress.runs_done
+        self.record.add_news(*progress.news)
         if progress.report:
             self.record.add(progress.report)
 

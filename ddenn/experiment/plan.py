@@ -1,7 +1,7 @@
 """What is asked of one experiment, and what rank 0 tells the other ranks of it."""
 
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,12 +19,17 @@ class Assignment(NamedTuple):
 
 
 class Watcher(Protocol):
-    """Called on rank 0 alone."""
+    """Only `warn` is called on other ranks than 0."""
+
+    quiet: bool  # whether `show` shows nothing
 
     def warn(self, message: str) -> None: ...
 
     def show(self, done: float, runs: int) -> None:
         """`done` counts a run under way by its share of the iterations."""
+
+    def describe(self, status: dict[str, Any]) -> None:
+        """How a user's problem stands, before each `show`."""
 
 
 class Plan(NamedTuple):
@@ -34,3 +39,4 @@ class Plan(NamedTuple):
     iterations: int
     evaluations: int | None
     ranks_per_run: int | None
+    evidence: Any = None  # the `Evidence` against which a user's objective is checked

@@ -12,6 +12,7 @@ from ddenn.data.dataset import Dataset
 from ddenn.data.problems import files_read, load_problem
 from ddenn.data.rows import Rows
 from ddenn.functions.problem import Problem
+from ddenn.functions.variables import Variables
 from ddenn.methods import METHODS
 from ddenn.setup import Setup
 
@@ -38,7 +39,7 @@ def _load_rows(request: Request, load: Callable[..., Dataset], as_released: bool
         raw=inputs == "raw",
         seed=request.given.get("seed", 0),
         uneven=request.preset == "tuned" and inputs != "raw",
-        as_version_0_1=as_released,
+        as_version_0_1=as_released and inputs != "raw",
     )
     return data, data.train, data.test
 
@@ -69,8 +70,9 @@ class RowsObjective(Problem):
         data, train, test = _load_rows(request, load_problem)
         classes = len(data.encoder.classes)
         settings = problem.settings_for(request.preset, train, classes, request.given)
-        self.network, self.space, score = problem.objective_for(settings, train, classes)
+        self.network, space, score = problem.objective_for(settings, train, classes)
         self.f, self.vectorized, self.takes_rng, self.name = score, True, False, data.name
+        self.variables = Variables(space)
         self._rows, self._identity = {"train": train, "test": test}, f"{data.digest()}{settings}"
 
     def measure(self, x: Any) -> dict[str, float]:

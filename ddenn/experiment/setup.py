@@ -3,7 +3,7 @@
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,36 +17,52 @@ from ddenn.errors import InputError
 from ddenn.experiment.rows import setup_on_rows
 from ddenn.functions.objective import setup_of_objective
 from ddenn.model import best_row
-from ddenn.optimisers.settings import Start
+from ddenn.optimisers.comparison import best
+from ddenn.optimisers.settings import NamedPoints, Start
 from ddenn.setup import Setup
 from ddenn.store.results import Results, read_results
 
 
-def load_setup(request: Request, load: Callable[..., Any] | None = None, as_released: bool = False) -> Setup:
+def load_setup(
+    request: Request,
+    load: Callable[..., Any] | None = None,
+    as_released: bool = False,
+    planned_for: Mapping[str, Any] | None = None,
+) -> Setup:
     """`load` reads the data, and may remember them from an earlier request.
 
-    With `as_released`, presets and tables mean what they did in version 0.1.
+    With `as_released`, presets and tables mean what they did in the release that first had this kind of problem. A
+    user's problem gets the preset that was `planned_for` these limits.
     """
-    start = request.given.get("start")
+    start, given, earlier = request.given.get("start"), sorted(request.given), None
     sources: tuple[Path, ...] = ()
-    if start is not None and not isinstance(start, Start):
-        request, sources = replace(request, given=request.given | {"start": _best_of(Path(start))}), (Path(start),)
+    if isinstance(start, NamedPoints) and not request.is_own_objective:
+        raise InputError("--start must be numbers or a result file, since a network's weights have no names")
+    if start is not None and not isinstance(start, Start | NamedPoints):
+        earlier, sources = _read_start(Path(start)), (Path(start),)
+        request = replace(request, given=request.given | {"start": _best_of(earlier, Path(start))})
     if request.is_own_objective:
-        setup = setup_of_objective(request)
+        setup = setup_of_objective(request, earlier, as_released, planned_for)
     else:
         setup = setup_on_rows(request, load or load_problem, as_released)
-    return replace(setup, sources=setup.sources + sources)
+    return replace(setup, sources=setup.sources + sources, facts=setup.facts | {"given": given})
 
 
-def _best_of(path: Path) -> Start:
+def _read_start(path: Path) -> Results:
     try:
-        results = read_results(path, ("runs",))
+        return read_results(path, ("runs", "evaluations"))
     except InputError as error:
         raise InputError(f"--start must be numbers or a result file, but {error}") from None
-    points = results.runs.get("x", results.runs.get("weights", np.empty(0)))
-    if not len(points):
-        raise InputError(f"{path} holds no finished run to start from (--start)")
-    return Start.at(points[best_row(results)])
+
+
+def _best_of(results: Results, path: Path) -> Start:
+    """Of the finished runs, or else of the evaluations so far."""
+    points, rows = results.runs.get("x", results.runs.get("weights", np.empty(0))), results.record.get("evaluations")
+    if len(points):
+        return Start.at(points[best_row(results)])
+    if rows and len(scored := np.flatnonzero(rows["status"] == b"ok")):
+        return Start.at(rows["x"][scored[best(rows["error"][scored])]])
+    raise InputError(f"{path} holds no finished run to start from (--start)")
 
 
 def empty_results(setup: Setup, trainer: Trainer, planned_runs: int) -> Results:

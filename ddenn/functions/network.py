@@ -8,12 +8,37 @@ from typing import Any
 import numpy as np
 
 from ddenn.errors import InputError
-from ddenn.functions.problem import MOST_VARIABLES, Problem
-from ddenn.networks.dense import ACTIVATIONS, TOP_LEVEL, Dense, DenseModel
+from ddenn.functions.problem import Problem
+from ddenn.functions.variables import MOST_VARIABLES, Variables
+from ddenn.networks.dense import ACTIVATIONS, BIAS_INPUT, TOP_LEVEL, Dense, DenseModel
 from ddenn.optimisers.protocol import Space
 from ddenn.options import checked_argument, choice, number, whole
 
 _SIZE, _POSITIVE = whole(1, MOST_VARIABLES), number(1e-30, 1e30)
+
+
+class DenseModels(list[DenseModel]):
+    """Networks of one shape, which can be called together. The first axis of the inputs says whose they are."""
+
+    def __init__(self, network: Dense, weights: np.ndarray) -> None:
+        super().__init__(DenseModel(network, row) for row in weights)
+        self.network = network
+        layers = [np.stack(layer) for layer in zip(*(network.layers(model.weights) for model in self), strict=True)]
+        self._layers = [(layer[:, :, :-1].swapaxes(1, 2).copy(), layer[:, None, :, -1].copy()) for layer in layers]
+        self._layers[0][1][:] *= BIAS_INPUT if network.integer else 1
+
+    def __call__(self, inputs: Any) -> np.ndarray:
+        x, shape = np.asarray(inputs, np.float64), (len(self), self.network.inputs)
+        if x.ndim < 2 or (len(x), x.shape[-1]) != shape:
+            raise ValueError(f"{shape[0]} networks need inputs of shape ({shape[0]}, ..., {shape[1]}), not {x.shape}")
+        values = self.network.encode(x.reshape(len(x), -1, x.shape[-1]))
+        for weights, biases in self._layers[:-1]:
+            values = ACTIVATIONS[self.network.activation](values @ weights + biases)
+        return (values @ self._layers[-1][0] + self._layers[-1][1]).reshape(*x.shape[:-1], -1)
+
+    def action(self, inputs: Any) -> np.ndarray:
+        """The number of the largest output, for each row of inputs."""
+        return self(inputs).argmax(axis=-1)
 
 
 class NetworkProblem(Problem):
@@ -38,6 +63,12 @@ class NetworkProblem(Problem):
         The size that an input is expected to reach. An integer network takes a larger input as if it had this size.
     name : str, optional
         What reports and file names call the problem.
+    vectorized : bool
+        If true, `f` takes a list of networks and gives an error for each. The list can be called, too: from an array
+        with a row of inputs for each network, or several rows, it gives all their outputs at once, and ``action``
+        gives their actions. That suits a vectorised environment.
+    **goals
+        ``objective``, ``constraints``, ``residuals``, ``noisy`` and ``equality_tolerance``, as `Problem` takes them.
 
     Examples
     --------
@@ -62,6 +93,9 @@ class NetworkProblem(Problem):
         activation: str | None = None,
         input_range: Any = 1.0,
         name: str | None = None,
+        *,
+        vectorized: bool = False,
+        **goals: Any,
     ) -> None:
         inputs, outputs = checked_argument("inputs", inputs, _SIZE), checked_argument("outputs", outputs, _SIZE)
         activation = checked_argument(
@@ -76,8 +110,9 @@ class NetworkProblem(Problem):
         )
         default, parser = (32, whole(1, 2**15 - 1)) if integer else (2.0, _POSITIVE)
         self.bound = checked_argument("bound", default if bound is None else bound, parser)
-        super().__init__(f, [(0, 0)], name=name)
+        super().__init__(f, [(0, 0)], vectorized=vectorized, name=name)
         self._shape(Dense(ranges, (), outputs, activation, bool(integer)), hidden)
+        self._set_goals(goals)
 
     def _shape(self, network: Dense, hidden: Any) -> None:
         sizes = tuple(checked_argument("hidden", units, _SIZE) for units in np.ravel(hidden).tolist())
@@ -88,15 +123,15 @@ class NetworkProblem(Problem):
             largest = TOP_LEVEL * np.prod([float(self.bound * weights) for _, weights in network.shapes])
             if largest >= 2**63:
                 raise InputError("the network's sums could pass 64 bits; lower its bound, or take fewer layers")
-        self.space = Space.uniform(network.size, -self.bound, self.bound, network.integer)
+        self.variables = Variables(Space.uniform(network.size, -self.bound, self.bound, network.integer))
 
     def with_hidden(self, hidden: Any) -> "NetworkProblem":
         problem = copy.copy(self)
         problem._shape(self.network, hidden)
         return problem
 
-    def _argument(self, x: np.ndarray) -> DenseModel:
-        return DenseModel(self.network, x)
+    def _argument(self, values: np.ndarray) -> DenseModel | DenseModels:
+        return (DenseModels if self.vectorized else DenseModel)(self.network, values)
 
-    def describe(self) -> dict[str, Any]:
+    def _describe_variables(self) -> dict[str, Any]:
         return {"network": {"kind": "dense", **asdict(self.network)}, "bound": self.bound}

@@ -1,164 +1,182 @@
-"""A user's problem joined to a search: its settings, its trainer, and the check that it has not changed."""
+"""From a request about a user's problem to its whole settings."""
 
 import math
-from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ddenn.columns import Columns
-from ddenn.config import Config, Request
-from ddenn.engine.plain import Stop
-from ddenn.engine.plain_trainer import PlainTrainer, candidates_at_once
+from ddenn.columns import Columns, take
+from ddenn.config import Call, Config, Request, is_program_file
+from ddenn.engine.plain_trainer import candidates_at_once
 from ddenn.errors import InputError
 from ddenn.functions.network import NetworkProblem
 from ddenn.functions.problem import Problem
-from ddenn.methods import METHODS
-from ddenn.optimisers.protocol import Optimiser, Space
-from ddenn.optimisers.settings import MOST_ITERATIONS, settle
+from ddenn.functions.program import Program
+from ddenn.functions.record import default_limit, keys_of, outputs_in
+from ddenn.functions.trainer import ObjectiveTrainer, find_problem, is_replayed
+from ddenn.functions.variables import Variables
+from ddenn.methods import METHODS, OWN
+from ddenn.optimisers.protocol import Space
+from ddenn.optimisers.settings import MOST_ITERATIONS, NamedPoints, Start, settle
+from ddenn.optimisers.start import check_start
+from ddenn.options import flag
 from ddenn.setup import Setup
-from ddenn.streams import NOISE, NumpyDraws
-from ddenn.user_code import load_reference
 
 MOST_HELD = 2**27  # candidates of one ask, times variables
 _EVALUATIONS_A_VARIABLE, _MOST_BY_DEFAULT = 10_000, 2_000_000
+_FOR_A_PROGRAM = 1000  # evaluations by default
+_MOST_HYBRID_VARIABLES = 100_000
+# A call that names any other setting of DE gets DE alone.
+_HYBRID_SETTINGS = {
+    *("seed", "iterations", "evaluations", "stop_error", "start", "call_size", "hidden"),
+    *("hybrid", "parallel", "asynchronous", "count_repeats", "record_limit"),
+}
 
 
-class Call(NamedTuple):
-    """What a rank's own call of the library was given. It is never sent to another rank, so it need not pickle."""
+def setup_of_objective(
+    request: Request, earlier: Any = None, as_released: bool = False, planned_for: Mapping[str, Any] | None = None
+) -> Setup:
+    """`earlier` holds the results that `start` names.
 
-    problem: Problem | None
-    callback: Callable[[Optimiser, int, int], bool] | None  # takes the iteration and the evaluations too
-
-
-CALL: ContextVar[Call] = ContextVar("call", default=Call(None, None))  # noqa: B039 - it is immutable
-
-
-def find_problem(reference: str | None) -> Problem:
-    problem = CALL.get().problem if reference is None else load_reference(reference)
-    if not isinstance(problem, Problem):
-        remedy = "; give it bounds with ddenn.Problem(f, bounds)" if callable(problem) else ""
-        raise InputError(f"{reference} is a {type(problem).__name__}, not a ddenn.Problem{remedy}")
-    return problem
-
-
-def _shaped(problem: Problem, hidden: Any) -> Problem:
-    return problem.with_hidden(hidden) if hidden is not None and isinstance(problem, NetworkProblem) else problem
-
-
-@dataclass
-class ObjectiveScorer:
-    """Each rank finds the problem for itself: by its reference, or else in its own call."""
-
-    reference: str | None
-    hidden: Any
-    seed: int
-    call_size: int
-
-    @cached_property
-    def problem(self) -> Problem:
-        return _shaped(find_problem(self.reference), self.hidden)
-
-    def score(self, candidates: np.ndarray, run: int, iteration: int) -> np.ndarray:
-        return self.problem.errors(candidates, lambda: NumpyDraws(self.seed, run).generator(iteration, NOISE))
-
-
-def _optimiser(method: str, space: Space, settings: Any, run: int) -> Optimiser:
-    x0 = settings.start.points if settings.start else None
-    make: Any = METHODS[method].optimiser
-    return make(space, settings, NumpyDraws(settings.seed, run), x0)
-
-
-class ObjectiveTrainer(PlainTrainer):
-    def __init__(self, method: str, problem: Problem, scorer: ObjectiveScorer, settings: Any) -> None:
-        super().__init__(settings, replace(scorer), partial(_optimiser, method, problem.space, settings))
-        self.model = problem.describe()
-
-    def stop_early(self, optimiser: Optimiser, iteration: int, evaluations: int) -> Stop:
-        stop, callback = super().stop_early(optimiser, iteration, evaluations), CALL.get().callback
-        return (stop or Stop.CALLBACK) if callback and callback(optimiser, iteration, evaluations) else stop
-
-    def measure(self, observed: Columns) -> tuple[Columns, Columns]:
-        observed = observed or self.nothing_observed()
-        runs = {name: observed[name] for name in ("run", "evaluations", "error", "diversity", "x", "stop")}
-        runs |= {"iterations": observed["iteration"], "solved": (observed["stop"] == Stop.GOAL).astype(np.uint8)}
-        trace = {name: column for name, column in observed.items() if name not in ("x", "stop", "finished")}
-        return {name: column[observed["finished"]] for name, column in runs.items()}, trace
-
-
-def _settings(request: Request, problem: Problem) -> Any:
-    """Without a budget of evaluations or iterations, the paper preset has its paper's, and the tuned one its own."""
-    given, space = dict(request.given), problem.space
-    if request.preset == "tuned" and not given.keys() & {"iterations", "evaluations"}:
-        given["evaluations"] = min(_EVALUATIONS_A_VARIABLE * space.size, _MOST_BY_DEFAULT)
-    if isinstance(problem, NetworkProblem):
-        given["hidden"] = problem.network.hidden
-    method: Any = METHODS[request.method]
-    preset = method.preset(request.preset, space, given) | {"stop_error": 0.0}
-    settings: Any = settle(method.settings, preset, given)
-    if (held := candidates_at_once(settings) * space.size) > MOST_HELD:
-        raise InputError(f"the candidates of one step would hold {held:,} numbers, and the limit is {MOST_HELD:,}")
-    if settings.start:
-        _check_start(settings.start.points, space)
-    if settings.evaluations and "iterations" not in given:
-        optimiser: Any = _optimiser(request.method, space, settings, 0)
-        enough = math.ceil(settings.evaluations / optimiser.evaluations_an_iteration)
-        settings = replace(settings, iterations=min(enough, MOST_ITERATIONS))
-    return settings
-
-
-def _check_start(points: np.ndarray, space: Space) -> None:
-    if points.shape[1] != space.size:
-        raise InputError(f"the start point has {points.shape[1]} numbers, but the problem has {space.size} variables")
-    if len(outside := np.argwhere((points < space.low) | (points > space.high))):
-        point, variable = outside[0]
-        raise InputError(
-            f"variable {variable} of the start point is {points[point, variable]:g}, outside its bounds "
-            f"({space.low[variable]:g}, {space.high[variable]:g})"
-        )
-
-
-@cache
-def _digests_before_any_call(problem: Problem, hidden: Any) -> tuple[str, str]:
-    """An objective may change its own data, as a simulator does, but all cells of a job must agree on what it is."""
-    return _shaped(problem, hidden).digests()
-
-
-def setup_of_objective(request: Request) -> Setup:
-    reference = None if request.in_memory else request.problem
-    as_written, hidden = find_problem(reference), request.given.get("hidden")
-    problem = _shaped(as_written, hidden)
-    if not METHODS[request.method].optimiser:
+    For a file that is continued, presets mean what they did in version 0.2.0 if `as_released`, and are sized for the
+    limits that it was `planned_for`.
+    """
+    reference, hidden = None if request.in_memory else request.problem, request.given.get("hidden")
+    problem = find_problem(reference, request.call, hidden)
+    if request.method != OWN and not METHODS[request.method].optimiser:
         raise InputError(f"`ddenn {request.method}` needs a table; a problem of your own needs dde or cpso")
     request.require_kind(problem.kind)
-    if "call_size" in request.given and not problem.vectorized:
-        raise InputError("--call-size is for a vectorised objective")
-    settings = _settings(request, problem)
-    call_size = settings.call_size if problem.vectorized else 1
-    scorer = ObjectiveScorer(reference, hidden, settings.seed, call_size)
-    code_digest, digest = _digests_before_any_call(as_written, hidden) if reference else problem.digests()
+    _check_handling(request, problem)
+    settings = _settings(request, problem, as_released, planned_for)
+    is_shared = reference and not request.call.goals and not is_program_file(reference)
+    code_digest, digest = (
+        _digests_before_any_call(find_problem(reference, Call()), hidden) if is_shared else problem.digests()
+    )
     file, _, attribute = request.problem.rpartition(":")
     name = f"{Path(file).stem}.{attribute}" if reference and problem.name == "lambda" else problem.name
+    facts = {"variables": problem.space.size, "code_digest": code_digest}
+    facts["first_limits"] = dict(
+        planned_for or {name: getattr(settings, name) for name in ("iterations", "evaluations")}
+    )
+    sources = [Path(own) for own in (file, request.problem) if reference and own.endswith((".py", ".toml"))]
+    if isinstance(problem.f, Program):
+        facts["program_digest"] = problem.f.digest()
+        sources += problem.f.sources
+    rows = earlier and _usable_rows(earlier, problem, settings)
     return Setup(
         Config(request.method, name, request.preset, settings, request.options, problem.kind),
         digest,
-        partial(ObjectiveTrainer, request.method, problem, scorer),
-        {"variables": problem.space.size, "code_digest": code_digest},
-        sources=(Path(file),) if reference and file.endswith(".py") else (),
-        scores_as_before=partial(_scores_as_before, problem),
+        partial(ObjectiveTrainer, request.method, reference, request.call, request.handling, rows),
+        facts | ({"as_released": True} if as_released else {}),
+        sources=tuple(sources),
     )
 
 
-def _scores_as_before(problem: Problem, runs: Columns, checkpoint: Columns) -> bool:
-    """Whether the best point in a file still gets the error that is stored with it. This takes one evaluation."""
-    points = [*runs.get("x", ()), *checkpoint.get("best", ())]
-    errors = [*runs.get("error", ()), *checkpoint.get("error", ())]
-    if problem.takes_rng or not np.isfinite(errors).any():
-        return False
-    best = int(np.argmin(errors))
-    # Not to the last bit, since a vectorised function may round differently on one row than on many.
-    return math.isclose(problem(points[best]), errors[best], rel_tol=1e-12)
+@lru_cache(maxsize=256)
+def _digests_before_any_call(problem: Problem, hidden: Any) -> tuple[str, str]:
+    """An objective may change its own data, as a simulator does, but all cells of a job must agree on what it is."""
+    return find_problem(None, Call(problem), hidden).digests()
+
+
+def _check_handling(request: Request, problem: Problem) -> None:
+    handling, is_program = request.handling, isinstance(problem.f, Program)
+    if "call_size" in request.given and not problem.vectorized:
+        raise InputError("--call-size is for a vectorised objective")
+    if handling.folder and not is_program:
+        raise InputError("--folder is for a Program, and the objective is a function")
+    if is_program and handling.ranks_per_evaluation:
+        raise InputError("--ranks-per-evaluation is for a function; begin a program's command with mpirun or srun")
+    if is_program and not problem.goals.objectives and not getattr(problem.f, "read", None):
+        raise InputError("a program gives its outputs by name, so objective must say which to minimise")
+
+
+def _settings(request: Request, problem: Problem, as_released: bool, planned_for: Mapping[str, Any] | None) -> Any:
+    """Without a budget of evaluations or iterations, the paper preset has its paper's, and the tuned one its own."""
+    given, space, tuned = dict(request.given), problem.space, request.preset == "tuned" or request.method == OWN
+    if tuned and not given.keys() & {"iterations", "evaluations"}:
+        usual = min(_EVALUATIONS_A_VARIABLE * space.size, _MOST_BY_DEFAULT)
+        given["evaluations"] = _FOR_A_PROGRAM if isinstance(problem.f, Program) else usual
+    if isinstance(problem, NetworkProblem) and request.method != OWN:
+        given["hidden"] = problem.network.hidden
+    if isinstance(given.get("start"), NamedPoints):
+        given["start"] = Start.at([problem.variables.from_names(point) for point in given["start"].points])
+    preset: dict[str, Any] = {"stop_error": 0.0, "count_repeats": as_released or not tuned}
+    method = METHODS[request.method]
+    if request.method == "dde" and not as_released and _is_hybrid(given, tuned, space):
+        preset |= {"hybrid": True, "call_size": 64}
+    elif method.preset:
+        sized_for = given | {"evaluations": planned_for["evaluations"]} if planned_for else given
+        preset |= method.preset(request.preset, space, sized_for)
+    settings: Any = settle(method.settings, preset, given)
+    _check_settings(request.method, settings, given, problem)
+    if not settings.evaluations or "iterations" in given:
+        return settings
+    if settings.count_repeats or (request.method == "cpso" and settings.length_matters()):
+        optimiser: Any = method.optimiser
+        least = (
+            optimiser(space, settings).evaluations_an_iteration
+            if optimiser and not is_replayed(request.method, settings)
+            else 1
+        )
+        return replace(settings, iterations=min(math.ceil(settings.evaluations / least), MOST_ITERATIONS))
+    return replace(settings, iterations=MOST_ITERATIONS)
+
+
+def _is_hybrid(given: Mapping[str, Any], tuned: bool, space: Space) -> bool:
+    others = sorted(given.keys() - _HYBRID_SETTINGS)
+    hybrid = given.get("hybrid", tuned and not others and space.size <= _MOST_HYBRID_VARIABLES)
+    if hybrid and others:
+        raise InputError(f"the hybrid search sets its own {flag(others[0])}; leave that out, or leave out --hybrid")
+    if not hybrid and (own := [name for name in ("asynchronous", "parallel") if given.get(name)]):
+        cause = f"{flag(others[0])} asks for DE alone" if others else "this is DE alone"
+        raise InputError(f"{flag(own[0])} needs the hybrid search of the tuned preset, but {cause}")
+    return hybrid
+
+
+def _check_settings(method: str, settings: Any, given: Mapping[str, Any], problem: Problem) -> None:
+    variables = problem.variables
+    if method == OWN and not settings.optimiser:
+        raise InputError("the method own needs an --optimiser, as FILE.py:NAME")
+    if problem.goals.count > 1 and not getattr(settings, "hybrid", False):
+        raise InputError(
+            "several objectives need the default search; this method, preset or setting minimises only one"
+        )
+    if problem.goals.count > 1 and settings.stop_error:
+        raise InputError("--stop-error is for one objective")
+    if (held := candidates_at_once(settings) * variables.size) > MOST_HELD:
+        size = "--parallel" if is_replayed(method, settings) else "--population" if method == "dde" else "--particles"
+        raise InputError(
+            f"the candidates of one step would hold {held:,} numbers, and the limit is {MOST_HELD:,}; lower {size}"
+        )
+    if settings.start:
+        check_start(settings.start.points, Space(variables.low, variables.high, variables.integer))
+
+
+def _usable_rows(earlier: Any, problem: Problem, settings: Any) -> Columns | None:
+    """The evaluations of an earlier search that tell something about this problem. Failures may have been mended."""
+    rows, variables = earlier.record.get("evaluations"), problem.variables
+    if "space" in earlier.model:
+        before, now = (
+            own.describe().get("variables") or {} for own in (Variables.from_description(earlier.model), variables)
+        )
+        if before and now and (before["names"], before["options"]) != (now["names"], now["options"]):
+            raise InputError("the --start file has other variables, or other options of a choice")
+    if not rows or problem.noisy or problem.goals.residuals != ("residuals" in rows):
+        return None
+    if set(problem.goals.needed) - set(outputs_in(rows)) or bool(problem.goals.objectives) != bool(outputs_in(rows)):
+        return None
+    x = rows["x"]
+    usable = (rows["status"] == b"ok") & (
+        (x >= variables.low) & (x <= variables.high) & (~variables.integer | (x % 1 == 0))
+    ).all(axis=1)
+    if problem.known:
+        usable[usable] = problem.meets_known(problem.known(x[usable]))
+    rows = take({name: column for name, column in rows.items() if name not in ("order", "asked")}, usable)
+    distinct = np.array(sorted(dict(zip(keys_of(rows["x"]), range(len(rows["x"])), strict=True)).values()), np.intp)
+    most = max(default_limit(variables.size), settings.record_limit or 0)
+    kept = np.sort(distinct[np.argsort(rows["error"][distinct], kind="stable")[:most]])
+    return take(rows, kept) if len(kept) else None

@@ -42,10 +42,21 @@ class Start(str):
         return start
 
 
+class NamedPoints(str):
+    """Points to begin from, as dicts by name. They become a Start when the problem is loaded."""
+
+    points: list[Mapping[str, Any]]
+
+
 def start(value: Any) -> str | None:
     """A Start, or the path of a result file, which becomes one when the problem is loaded."""
-    if value is None or isinstance(value, Start):
+    if value is None or isinstance(value, Start | NamedPoints):
         return value
+    points = value if isinstance(value, list | tuple) else [value]
+    if len(points) and all(isinstance(point, Mapping) for point in points):
+        named = NamedPoints("points by name")
+        named.points = list(points)
+        return named
     if hasattr(value, "__fspath__"):
         return str(value)
     try:

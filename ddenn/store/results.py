@@ -17,8 +17,9 @@ from ddenn.columns import Columns
 from ddenn.errors import InputError
 
 FORMAT = 1
-TABLES = ("runs", "trace", "checkpoint", "last_states")
-_OPTIONAL_TABLE = "last_states"
+RECORD = ("evaluations", "causes", "scores")  # the tables of the record of a user's problem
+_OPTIONAL_TABLES = ("last_states", *RECORD)
+TABLES = ("runs", "trace", "checkpoint", *_OPTIONAL_TABLES)
 _READING_ATTEMPTS = 5
 _JSON_ATTRIBUTES = ("config", "versions", "facts", "effort")
 _CHUNK_BYTES = 2**20
@@ -32,13 +33,12 @@ class Results:
     versions: dict[str, str]
     facts: dict[str, Any]  # what follows from the data: sizes, baselines, cross-validated settings
     model: dict[str, Any]  # "network" and "encoder"
-    effort: dict[str, float] = field(default_factory=dict)  # times, which differ between launches
+    effort: dict[str, Any] = field(default_factory=dict)  # times, which differ between launches
     runs: Columns = field(default_factory=dict)
     trace: Columns = field(default_factory=dict)
     checkpoint: Columns = field(default_factory=dict)
-    last_states: Columns = field(
-        default_factory=dict
-    )  # finished runs' last checkpoints, from which they can go further
+    last_states: Columns = field(default_factory=dict)  # of finished runs, from which they can go further
+    record: dict[str, Columns] = field(default_factory=dict)  # those of the tables in RECORD that have rows
     batch_job: str = ""  # the SLURM job that made the file
 
 
@@ -82,7 +82,7 @@ def _read(path: Path, file: h5py.File, tables: Collection[str]) -> Results:
         raise InputError(f"{path} is not a ddenn result file")
     if file.attrs["format"] > FORMAT:
         raise InputError(f"{path} has format {file.attrs['format']}, newer than this ddenn's {FORMAT}; upgrade ddenn")
-    present = [table for table in tables if table != _OPTIONAL_TABLE or table in file]
+    present = [table for table in tables if table not in _OPTIONAL_TABLES or table in file]
     columns = {table: {name: column[()] for name, column in file[table].items()} for table in present}
     for table, contents in columns.items():
         if len({len(column) for column in contents.values()}) > 1:
@@ -97,6 +97,7 @@ def _read(path: Path, file: h5py.File, tables: Collection[str]) -> Results:
         data_digest=str(file.attrs["data_digest"]),
         planned_runs=int(file.attrs["planned_runs"]),
         model={name: json.loads(text[()]) for name, text in file["model"].items()},
+        record={table: columns.pop(table) for table in RECORD if table in columns},
         **described | columns,
     )
 
@@ -115,10 +116,11 @@ def serialise(results: Results) -> memoryview:
         if results.batch_job:
             file.attrs["batch_job"] = results.batch_job
         for table in TABLES:
-            if table == _OPTIONAL_TABLE and not results.last_states:
+            columns = results.record.get(table, {}) if table in RECORD else getattr(results, table)
+            if table in _OPTIONAL_TABLES and not columns:
                 continue
             group = file.create_group(table)
-            for name, column in getattr(results, table).items():
+            for name, column in columns.items():
                 group.create_dataset(name, data=column, **_layout(column))
     return image.getbuffer()
 

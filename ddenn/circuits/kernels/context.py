@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ddenn.circuits.kernels.row_sets import clear, copy, first_rows, lowest_bit, narrow, remove, unite
+from ddenn.circuits.kernels.row_sets import clear, copy, first_rows, lowest_bit, narrow, pick, remove, unite
 from ddenn.circuits.kernels.state import FACTORS, IN, NONE, Context, Genome, Objective, Table
 from ddenn.kernels.compile import inline, kernel, routine
 from ddenn.kernels.vectors import at, put
@@ -216,17 +216,20 @@ def list_gains(
             put(gains, place, at(objective.class_weights, y) * (2 * (y == label) - 1))
         return count, read / words
     holds, odds, up = context.rule_rows[rule], context.odds[label], objective.sharpness ** genome.vote[rule]
-    down = 1 / up
+    down, states = 1 / up, context.states
+    own_now, rivals_now, own_then, rivals_then = states[0], states[1], states[2], states[3]
     for place in range(count):
         row = at(listed, place)
         y, own, rivals = at(table.y, row), at(context.own_odds, row), at(context.rival_odds, row)
         held = at(holds, row >> 6) >> (row & 63) & 1
-        factor, rival = down if held else up, at(odds, row)
-        mine = y == label
-        change = loss(objective, own, rivals) - loss(
-            objective, own * (factor if mine else 1.0), rivals + (0.0 if mine else rival * (factor - 1))
-        )
-        put(gains, place, change * (1 - 2 * held) * at(objective.class_weights, y))
+        put(own_now, place, own)
+        put(rivals_now, place, rivals)
+        put(own_then, place, own * pick(y == label, pick(held, down, up), 1.0))
+        put(rivals_then, place, rivals + pick(y == label, 0.0, at(odds, row) * (pick(held, down, up) - 1)))
+        put(gains, place, (1 - 2 * held) * at(objective.class_weights, y))
+    for place in range(count):  # apart from the loop above, so that its square roots are taken in vectors
+        now = loss(objective, at(own_now, place), at(rivals_now, place))
+        put(gains, place, at(gains, place) * (now - loss(objective, at(own_then, place), at(rivals_then, place))))
     return count, read / words
 
 

@@ -13,6 +13,8 @@ from ddenn.kernels.vectors import at, put
 
 # A proposal reads up to _WINDOW rows, keeps about _SAMPLE of them by the size of their gains, and tries _FEATURES.
 _WINDOW, _SAMPLE, _FEATURES = np.int64(768), 100, 24
+_LUCK = 5  # temperatures; a feature that is further behind the best draws no noise
+_COUNTLESS = 1e9  # quanta
 _SINGLE, _IN_USE, _NEAR = 0.35, 0.6, 0.8  # a feature is of the first kind that a uniform number is below
 
 
@@ -119,13 +121,20 @@ def _best_of_feature(
     penalty: float,
     old: int,
     row: int,
+    least: float,
 ) -> tuple[float, int]:
-    """The value and number of a feature's best factor but `old`. With a `row`, only those that hold for it count."""
+    """The value and number of a feature's best factor but `old`. With a `row`, only those that hold for it count.
+
+    Most factors could not reach the value `least` even if they were free, and are passed over quickly.
+    """
+    hopeless = int(min(max(least / worth, -_COUNTLESS), _COUNTLESS)) - 2
     best, choice, above = -np.inf, NONE, 0
     categorical, room = table.categorical[feature], objective.most_price - context.price[0] - objective.factor_price
     own = bin_of(table, feature, row) if row != NONE else 0
     for low in range(table.bins[feature] - 1, 0, -1):
         above = at(context.histogram, low) + (0 if categorical else above)
+        if max(above, total - above) < hopeless:
+            continue
         unit = feature * BINS + low
         price = at(table.unit_prices, unit) * (at(context.uses, unit) == 0)
         negated = 2 * above < total if row == NONE else (own != low if categorical else own < low)
@@ -176,8 +185,11 @@ def redraw(
     for attempt in range(_FEATURES):
         feature = near if attempt == 0 else _some_feature(table, genome, context, near)
         _fill_histogram(table, context, feature, count)
-        value, factor = _best_of_feature(table, objective, context, feature, total, worth, penalty, excluded, row)
-        if value + 5 * objective.temperature > best:
+        least = best - _LUCK * objective.temperature + penalty * objective.factor_price
+        value, factor = _best_of_feature(
+            table, objective, context, feature, total, worth, penalty, excluded, row, least
+        )
+        if value + _LUCK * objective.temperature > best:
             value -= objective.temperature * math.log(-math.log(uniform(random)))
             if value > best:
                 best, new = value, factor

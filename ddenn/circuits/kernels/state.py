@@ -83,6 +83,7 @@ class Context(NamedTuple):
     listed: np.ndarray  # rows
     gains: np.ndarray  # of the listed rows
     shares: np.ndarray  # the same, in whole quanta
+    states: np.ndarray  # of the listed rows: own and rival odds now, and both if the visited rule's vote were changed
     histogram: np.ndarray
     spare_factors: np.ndarray
 
@@ -119,6 +120,7 @@ def context_for(table: Table, genome: Genome, seed: int = 0) -> Context:
         np.empty(rows + 3, np.uint32),
         np.empty(rows + 3),
         np.empty(rows + 3, np.int32),
+        np.empty((4, rows)),
         np.zeros((4, BINS), np.int32),
         np.zeros(FACTORS, np.int32),
     )

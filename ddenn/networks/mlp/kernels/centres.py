@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from ddenn.columns import Columns, stack
-from ddenn.engine.loop import ROUND_SECONDS
+from ddenn.engine.loop import ROUND_SECONDS, next_stride
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.kernels import philox
 from ddenn.kernels.philox import KernelDraws
@@ -115,7 +115,7 @@ class CentreSearch:
         self.workers, self.worker, self.settings = workers, workers.own, workers.own.settings
         self.run, self.iteration = 0, self.settings.iterations + 1
         self._size = self.worker.training.network.size
-        self._stride = 1  # the iterations of one command, which should take half a round at most
+        self._stride = 1  # the iterations of one command
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         self.run, starts = int(runs[0]), self.worker.training.starts
@@ -138,8 +138,8 @@ class CentreSearch:
             traced, before = self.worker.sampling.next_traced(self.iteration), time.perf_counter()
             iterations = range(self.iteration, min(self.iteration + self._stride, traced + 1))
             self.workers.tell(CentreWorker.iterate, self.run, iterations)
-            affordable = ROUND_SECONDS / 2 * len(iterations) / (time.perf_counter() - before)
-            self.iteration, self._stride = iterations.stop, max(1, min(int(affordable), 4 * self._stride))
+            self._stride = next_stride(self._stride, len(iterations), time.perf_counter() - before)
+            self.iteration = iterations.stop
             if iterations[-1] == traced:
                 observed.append(self._observe(traced))
         return stack(observed)

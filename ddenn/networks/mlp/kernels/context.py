@@ -1,12 +1,13 @@
 """The leader's side of cooperative PSO: it holds each run's context vector, and says whose turn it is."""
 
 import time
+from collections import ChainMap
 from dataclasses import dataclass
 
 import numpy as np
 
 from ddenn.columns import Columns, stack
-from ddenn.engine.loop import ROUND_SECONDS
+from ddenn.engine.loop import ROUND_SECONDS, next_stride
 from ddenn.engine.workers import Workers
 from ddenn.kernels.philox import KernelDraws
 from ddenn.networks.mlp.kernels import particles
@@ -15,7 +16,7 @@ from ddenn.networks.mlp.kernels.grouping import Parts, parts_for
 from ddenn.networks.mlp.kernels.subswarms import SwarmWorker, TurnRequest
 from ddenn.optimisers.pso.grouping import collect, deal
 from ddenn.optimisers.pso.ranges import first_particles, weight_ranges
-from ddenn.optimisers.pso.swarm import diversity
+from ddenn.optimisers.pso.swarm import mean_distance
 from ddenn.portions import portion
 
 
@@ -46,6 +47,7 @@ class ContextSearch:
         self.hosted = [portion(self.settings.parts, rank, workers.group.size) for rank in range(workers.group.size)]
         self.sampling = worker.sampling
         self.flight: list[_Run] = []
+        self._stride = 1  # the steps of one command
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         self.workers.ask(SwarmWorker.clear)
@@ -114,16 +116,33 @@ class ContextSearch:
         return TurnRequest(moment, run.turn, run.context, run.batch)
 
     def _in_turns(self) -> list[_Run]:
-        queue = sorted(self.flight, key=lambda run: run.iteration)
-        chosen = [next((run for run in queue if own.start <= run.turn < own.stop), None) for own in self.hosted]
-        contexts = self.workers.ask_each(
-            SwarmWorker.take_turns, [(self._request(run) if run else None,) for run in chosen]
-        )
-        for run, own, context in zip(chosen, self.hosted, contexts, strict=True):
-            if run:
-                assert isinstance(context, np.ndarray)
-                run.context, run.turn = context, own.stop
-        return [run for run in chosen if run]
+        """Plans the turns of some steps, in each of which a rank has one run. Contexts then go from rank to rank."""
+        started, steps = time.perf_counter(), 0
+        plans: list[list[TurnRequest]] = [[] for _ in self.hosted]
+        latest: dict[_Run, tuple[list[TurnRequest], int]] = {}  # where each run's last request stands
+        while steps < self._stride and all(run.turn < self.settings.parts for run in latest):
+            steps, queue = steps + 1, sorted(self.flight, key=lambda run: run.iteration)
+            chosen = [next((run for run in queue if own.start <= run.turn < own.stop), None) for own in self.hosted]
+            for run, own, plan in zip(chosen, self.hosted, plans, strict=True):
+                if run:
+                    request = self._request(run)
+                    if run in latest:
+                        earlier, place = latest[run]
+                        earlier[place] = earlier[place]._replace(passes_on=True)
+                        request = request._replace(context=None)
+                    latest[run], run.turn = (plan, len(plan)), own.stop
+                    plan.append(request)
+                    if run.turn == self.settings.parts and not self._needs_leader_after(run.iteration):
+                        run.iteration, run.turn = run.iteration + 1, 0
+        contexts = ChainMap(*self.workers.ask_each(SwarmWorker.take_turns_in_order, [(plan,) for plan in plans]))
+        for run in latest:
+            run.context = contexts[run.number]
+        self._stride = next_stride(self._stride, steps, time.perf_counter() - started)
+        return list(latest)
+
+    def _needs_leader_after(self, iteration: int) -> bool:
+        always = self.sampling.batch_rows or self.settings.grouping == "random" or self.settings.final_bound is not None
+        return bool(always) or iteration == self.sampling.next_traced(iteration)
 
     def _all_at_once(self) -> list[_Run]:
         run = self.flight[0]
@@ -155,14 +174,14 @@ class ContextSearch:
         return observed
 
     def _observe(self, run: _Run) -> Columns:
-        settings, positions = self.settings, np.concatenate(self.workers.ask(SwarmWorker.positions, run.number))
+        settings, distances = self.settings, self.workers.ask(SwarmWorker.distances, run.number, run.context)
         row = {
             "run": run.number,
             "iteration": run.iteration,
             "evaluations": settings.evaluations_after(run.iteration),
             "finished": run.iteration == settings.iterations,
             "weights": run.context,
-            "diversity": diversity(positions - deal(run.parts.places, run.context[None])),
+            "diversity": mean_distance(*map(np.concatenate, zip(*distances, strict=True))),
         }
         return {name: np.array([value]) for name, value in row.items()}
 

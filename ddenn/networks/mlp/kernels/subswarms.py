@@ -12,7 +12,9 @@ from ddenn.networks.mlp.kernels.grouping import Parts, parts_for
 from ddenn.networks.mlp.kernels.particles import Moment, Swarms, constants_for
 from ddenn.networks.mlp.kernels.training import RowsWorker, Scoring, Training
 from ddenn.networks.mlp.scorer import forget, memo_for
+from ddenn.optimisers.pso.grouping import deal
 from ddenn.optimisers.pso.settings import CPSOSettings
+from ddenn.optimisers.pso.swarm import squared_distances
 
 _MOST_MEMO_BYTES = 2**27
 
@@ -20,8 +22,9 @@ _MOST_MEMO_BYTES = 2**27
 class TurnRequest(NamedTuple):
     moment: Moment
     first: int  # the subswarm whose turn it is
-    context: np.ndarray | None  # None if it came with the command before
+    context: np.ndarray | None  # None if it comes from the rank before, or in parallel order with the command before
     batch: Batch | None
+    passes_on: bool = False  # whether the context then goes to the next rank, in place of the leader
 
 
 class SwarmWorker(RowsWorker):
@@ -54,8 +57,10 @@ class SwarmWorker(RowsWorker):
     def swarms(self, run: int) -> Swarms:
         return self.runs[run][1]
 
-    def positions(self, run: int) -> np.ndarray:
-        return self.swarms(run).positions
+    def distances(self, run: int, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The hosted subswarms' part of the diversity."""
+        parts, swarms = self.runs[run]
+        return squared_distances(swarms.positions - deal(parts.places, context[None]), self.settings.parts)
 
     def _held(self) -> np.ndarray:
         return self.context[: self.training.network.size].copy()
@@ -73,10 +78,23 @@ class SwarmWorker(RowsWorker):
             self._memos.append(memo_for(self.net, len(self.scoring.picks)))
         self.scoring = self.scoring._replace(memo=self._memos[place])
 
-    def take_turns(self, request: TurnRequest | None) -> np.ndarray | tuple[np.ndarray, np.ndarray] | None:
-        """In sequential order, gives the context after the turns; otherwise the proposals and their errors."""
-        if request is None:
-            return None
+    def take_turns_in_order(self, requests: list[TurnRequest]) -> dict[int, np.ndarray]:
+        """Gives the contexts that go back to the leader, by run."""
+        arrived: dict[int, np.ndarray] = {}
+        for_leader: dict[int, np.ndarray] = {}
+        for request in requests:
+            run = request.moment.run
+            while request.context is None and run not in arrived:
+                arrived.update(self.group.receive(wait=True))
+            self.take_turns(request._replace(context=arrived.pop(run, request.context)))
+            if request.passes_on and self.group.size > 1:
+                self.group.send((run, self._held()), (self.group.rank + 1) % self.group.size)
+            else:
+                (arrived if request.passes_on else for_leader)[run] = self._held()
+        return for_leader
+
+    def take_turns(self, request: TurnRequest) -> tuple[np.ndarray, np.ndarray]:
+        """Gives the proposals and their errors. In sequential order, the context has taken them already."""
         if request.batch:
             self._use(request.batch, request.moment.run, request.moment.iteration)
         else:
@@ -85,7 +103,7 @@ class SwarmWorker(RowsWorker):
         place = self.hosted.start, max(request.first - self.hosted.start, 0)
         arguments = self.constants, request.moment, self.scoring, self.buffers, swarms, parts, *place
         turns.take_turns(*arguments, self.hold(request.context), self.proposals, errors)
-        return self._held() if self.constants.sequential else (self.proposals, errors)
+        return self.proposals, errors
 
     def merge(self, order: np.ndarray, places: np.ndarray, proposals: np.ndarray) -> np.ndarray:
         """The context of the last turns, with those proposals that do not make it worse when taken in `order`."""

@@ -10,7 +10,7 @@ import numpy as np
 from ddenn.kernels.compile import inline
 
 ADDRESS, COST, WRONG = -3, -2, -1
-NEXT_RUN, POSTED = 0, 1
+NEXT_RUN, POSTED, NOTED = 0, 1, 2
 
 
 class Migrants(NamedTuple):
@@ -54,7 +54,7 @@ class Epoch(NamedTuple):
     next_out: np.ndarray
     in_hand: np.ndarray
     rows: np.ndarray  # where in the inbox each address is, or -1 before it has come
-    counters: np.ndarray  # the NEXT_RUN to take in hand, and the migrants POSTED in the outbox
+    counters: np.ndarray  # the NEXT_RUN to take in hand, the migrants POSTED in the outbox, and those NOTED in `rows`
     inbox: Migrants  # with two spare rows
     outbox: Migrants
 
@@ -72,13 +72,17 @@ def epoch_for(plan: EpochPlan, width: int, whole_ring: bool) -> Epoch:
         migrants = np.bitwise_count(coins[:, [0, -1]]).sum(axis=2, dtype=np.int64)
         next_in[:], next_out[:] = (migrants.cumsum(axis=0) - migrants).T
         coming, leaving = migrants.sum(axis=0)
-    progress = steps, recorded, sent, next_in, next_out, in_hand, np.full(coming, -1), np.zeros(2, np.int64)
+    progress = steps, recorded, sent, next_in, next_out, in_hand, np.full(coming, -1), np.zeros(3, np.int64)
     rooms = _room_for(coming + 2, width), _room_for(leaving, width)
     return Epoch(done, int(points[-1]) - done, whole_ring, points, slots, coins, *progress, *rooms)
 
 
-def note_arrivals(epoch: Epoch, start: int, stop: int) -> None:
-    epoch.rows[epoch.inbox.reals[start:stop, ADDRESS].astype(np.int64)] = np.arange(start, stop)
+@inline
+def note_arrivals(epoch: Epoch, received: int) -> None:
+    """Files the first `received` rows of the inbox under their addresses."""
+    for row in range(epoch.counters[NOTED], received):
+        epoch.rows[np.int64(epoch.inbox.reals[row, ADDRESS])] = row
+    epoch.counters[NOTED] = received
 
 
 @inline

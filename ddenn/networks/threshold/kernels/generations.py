@@ -14,7 +14,17 @@ from ddenn.networks.threshold.kernels.breeding import (
     copy_weights,
     prefetch_island,
 )
-from ddenn.networks.threshold.kernels.epochs import ADDRESS, COST, NEXT_RUN, POSTED, WRONG, Epoch, Migrants, sends
+from ddenn.networks.threshold.kernels.epochs import (
+    ADDRESS,
+    COST,
+    NEXT_RUN,
+    POSTED,
+    WRONG,
+    Epoch,
+    Migrants,
+    note_arrivals,
+    sends,
+)
 from ddenn.networks.threshold.kernels.statistics import IslandStatistics, record_statistics
 from ddenn.networks.threshold.scorer import Objective, Scratch, score
 from ddenn.streams import COINS, VICTIM
@@ -133,6 +143,7 @@ def evolve(
     buffers: TrialBuffers,
     epoch: Epoch,
     statistics: IslandStatistics,
+    received: int,
     budget: int,
 ) -> tuple[int, bool]:
     """Takes the runs on in turn, each until it needs a migrant that has not come, by about `budget` generations in all.
@@ -144,6 +155,7 @@ def evolve(
     batch, runs = max(1, TRIALS_A_BATCH // (hosted * population)), len(epoch.slots)
     in_hand = most_in_hand = visited = taken = np.int64(0)  # a literal would make numba compile the callees twice
     going = True
+    note_arrivals(epoch, received)
     while in_hand or (going and visited < runs):
         # Once half the lanes are idle, it is better to fetch the migrants that have come meanwhile.
         going = bool(taken < budget and (budget == UNLIMITED or 2 * in_hand >= most_in_hand))

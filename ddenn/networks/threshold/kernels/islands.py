@@ -16,7 +16,7 @@ from ddenn.columns import Columns
 from ddenn.engine.workers import RankGroup
 from ddenn.kernels.vectors import aligned, padded
 from ddenn.networks.threshold.kernels.breeding import DEConstants, Islands, buffers_for, constants_for, populate
-from ddenn.networks.threshold.kernels.epochs import Epoch, EpochPlan, epoch_for, note_arrivals, rows_due
+from ddenn.networks.threshold.kernels.epochs import Epoch, EpochPlan, epoch_for, rows_due
 from ddenn.networks.threshold.kernels.generations import NEVER, UNLIMITED, evolve
 from ddenn.networks.threshold.kernels.statistics import IslandStatistics, statistics_for
 from ddenn.networks.threshold.scorer import Objective, scores, scratch_for
@@ -138,21 +138,20 @@ class IslandWorker:
             for array, earlier in zip(state, before, strict=True):
                 array[slots[past]] = earlier[past]
             epoch.steps[past], epoch.recorded[past], epoch.next_in[past] = 0, 0, first_addresses[past]
-            breed(UNLIMITED)
+            breed(len(epoch.rows), UNLIMITED)
         return statistics
 
-    def _breed_and_trade(self, breed: Callable[[int], tuple[int, bool]], epoch: Epoch, budget: int) -> None:
+    def _breed_and_trade(self, breed: Callable[..., tuple[int, bool]], epoch: Epoch, budget: int) -> None:
         """Waits for the rank before this one only when every run needs a migrant from it."""
         outbox, inbox, sent, received = epoch.outbox.weights, epoch.inbox.weights[: len(epoch.rows)], 0, 0
         while sent < len(outbox) or received < len(inbox):
-            posted, busy = breed(budget)
+            posted, busy = breed(received, budget)
             if posted > sent:
                 self.group.send_to_next(outbox[sent:posted])
                 sent = posted
-            if received < len(inbox) and (arrived := self.group.receive_from_previous(inbox[received:], not busy)):
-                note_arrivals(epoch, received, received + arrived)
-                received += arrived
-        breed(UNLIMITED)
+            if received < len(inbox):
+                received += self.group.receive_from_previous(inbox[received:], wait=not busy)
+        breed(received, UNLIMITED)
 
     def observed(self) -> Columns:
         """Of the trace rows that have fallen due since the last call, this rank's share, from all ranks' islands."""

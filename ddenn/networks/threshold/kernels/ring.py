@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from ddenn.columns import Columns, stack
-from ddenn.engine.loop import ROUND_SECONDS
+from ddenn.engine.loop import next_stride
 from ddenn.engine.schedule import next_trace_point
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.kernels import philox
@@ -18,7 +18,7 @@ from ddenn.optimisers.de.settings import DDESettings
 
 _LOOKUPS_A_GENERATION = 2**24  # on one rank: about 2 ms, far more than a message costs
 _LOOKUPS_OF_FIRST_EPOCH = 2**27
-_WEIGHTS_IN_FLIGHT = 2**23  # of a group, whose leader holds them all at a checkpoint
+_WEIGHTS_IN_FLIGHT = 2**24  # of a group, whose leader holds them all at a checkpoint
 _COINS_AN_EPOCH = 2**23
 _RECORDED_AN_EPOCH = 2**21  # numbers
 _MOST_STRETCH = 8
@@ -108,7 +108,7 @@ class IslandSearch:
             self.stop_rate = np.count_nonzero(stopped != earlier) / length
             # Ranks that share a core take longer over an epoch, or its fixed costs would grow with their number.
             seconds = max(time.thread_time() - working, (time.perf_counter() - started) / _MOST_STRETCH)
-            self.stride = max(1, min(int(ROUND_SECONDS / 2 * length / seconds), 4 * self.stride))
+            self.stride = next_stride(self.stride, length, seconds)
 
         reached = np.minimum(plan.points, ends[:, None])
         sent = np.zeros((*reached.shape, settings.islands), np.uint32)

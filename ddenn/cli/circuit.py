@@ -1,8 +1,0 @@
-"""`ddenn circuit`."""
-
-from functools import partial
-
-from ddenn.cli.training import add_training_flags, train
-
-add_arguments = partial(add_training_flags, method="circuit")
-run = partial(train, "circuit")
