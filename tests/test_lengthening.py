@@ -74,9 +74,8 @@ def test_a_larger_budget_for_an_objective_repeats_few_evaluations(tmp_path, meth
         ddenn.run(method, ddenn.Problem(sphere, [(-1, 1)] * 6), evaluations=budget, **options)
         return next(calls)
 
-    search("a.h5", 5001)
-    assert 999 <= search("a.h5", 6000) < 2000
-    assert search("b.h5", 6000) == 6000
+    first = search("a.h5", 5001)
+    assert first + search("a.h5", 6000) == search("b.h5", 6000) + 2  # two stored points are scored again
     assert_equal_tables(tables(tmp_path / "a.h5"), tables(tmp_path / "b.h5"))
 
 

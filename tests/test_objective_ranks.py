@@ -75,7 +75,7 @@ def test_a_signal_is_heeded_within_a_generation_and_no_evaluation_is_made_twice(
     before = calls()
     assert len(before) < 40
     ddenn(f"{command} --out a.h5", 2).succeeded()
-    assert len(before) + len(calls()) == 700
+    assert len(before) + len(calls()) == 702  # two stored points are scored again, to see that nothing has changed
     ddenn(f"{command} --out b.h5").succeeded()
     assert_equal_tables(tables(tmp_path / "a.h5"), tables(tmp_path / "b.h5"))
 

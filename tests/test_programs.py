@@ -1,0 +1,278 @@
+"""Programs as objectives, and evaluations that fail, hang or crash."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from launching import MPIRUN, assert_equal_tables, names_in, tables
+
+import ddenn
+from ddenn import evaluations
+
+GRID = {"n": ddenn.Integer(0, 5)}
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def script(text):
+    Path("sim.sh").write_text(text)
+    return ddenn.Program(["sh", "sim.sh"], templates=["sim.sh"])
+
+
+def living(path):
+    """Those of the processes listed in a file that still run."""
+    found = []
+    for number in Path(path).read_text().split():
+        try:
+            found += [number] * (psutil.Process(int(number)).status() != psutil.STATUS_ZOMBIE)
+        except psutil.NoSuchProcess:
+            continue
+    return found
+
+
+def test_templates_are_filled_and_the_last_printed_number_of_a_name_counts(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/data").write_text("kept = 4 ${n}\n")
+    (tmp_path / "in").write_bytes(
+        b"\xb5 $n $$ $${n}\r\na = 9\r\n  a=${n}\r\nv(out) = 1.5D+02 at= 3\nb = 2k\nc = ${x}\n"
+    )
+    program = ddenn.Program(["cat", "in", "lib/data"], ["in"], ["lib"])
+    assert program({"n": 3, "x": 0.1 + 0.2}, tmp_path / "run") == {"a": 3, "v(out)": 150, "c": 0.1 + 0.2, "kept": 4}
+    assert (tmp_path / "run/in").read_bytes().startswith(b"\xb5 $n $$ ${n}\r\n")
+
+
+def test_a_value_stays_text():
+    options = ["a b; touch made", "$(touch made)", "${n}"]
+    program = ddenn.Program(["printf", "%s", "${word}"], read=lambda folder: len((folder / "stdout.txt").read_text()))
+    ddenn.minimize(program, {"word": ddenn.Choice(options)}, out="a.h5")
+    table = evaluations("a.h5")
+    assert dict(zip(table.word, table.error, strict=True)) == {word: len(word) for word in options}
+    assert not list(Path().rglob("made"))
+
+
+def test_each_kind_of_failure_is_a_row_with_its_cause_and_leaves_its_folder_but_no_process(tmp_path):
+    program = script(f"""
+        case ${{n}} in
+            0) echo no licence >&2; exit 3;;
+            1) kill -SEGV $$;;
+            2) setsid sleep 600 & echo $! >> {tmp_path}/children; sleep 600;;
+            3) exit 0;;
+        esac
+        sleep 600 & echo $! >> {tmp_path}/children
+        echo cost = ${{n}}""")
+    result = ddenn.minimize(program, GRID, objective="cost", timeout=3, on_error="skip", out="a.h5")
+    table = evaluations("a.h5").sort_values("n")
+    assert table.status.tolist() == ["failed", "failed", "timeout", "missing", "ok", "ok"]
+    for cause, words in zip(table.cause, ["exit code 3: no licence", "Segmentation", "3 s", "'cost'"], strict=False):
+        assert words in cause
+    assert (result.x, result.failures, result.success) == ({"n": 4}, 4, True)
+    assert names_in(tmp_path / "a.evaluations/run-0") == sorted(f"{number:06}" for number in table.evaluation[:5])
+    assert (result.folder / "stdout.txt").read_text() == "cost = 4\n"
+    assert len(Path("children").read_text().split()) == 3 and not living("children") and not psutil.Process().children()
+
+
+def test_a_function_survives_a_crash_a_hang_in_c_and_an_exit():
+    def fragile(p):
+        if p["n"] == 0:
+            ctypes.string_at(0)
+        if p["n"] == 1:
+            ctypes.PyDLL(None).sleep(600)  # which holds the interpreter's lock
+        return sys.exit(0) if p["n"] == 2 else 1 / (p["n"] - 3)
+
+    result = ddenn.minimize(fragile, GRID, timeout=2, on_error="skip", out="a.h5")
+    table = evaluations("a.h5").sort_values("n")
+    assert table.status.tolist() == ["crashed", "timeout", "failed", "failed", "ok", "ok"] and result.x == {"n": 5}
+    assert table.cause.tolist()[2:4] == ["SystemExit: 0", "ZeroDivisionError: division by zero"]
+    with pytest.raises(ddenn.ObjectiveError, match=r"n = 1 failed: it did not end within the time-out of 0.2 s"):
+        ddenn.minimize(fragile, {"n": ddenn.Integer(1, 1)}, timeout=0.2)
+
+
+def test_a_failed_evaluation_is_tried_again():
+    tries = []
+
+    def flaky(p):
+        tries.append(p["n"])
+        return p["n"] / (tries.count(p["n"]) > p["n"])
+
+    result = ddenn.minimize(flaky, GRID, retries=2, on_error="skip", isolate=False)
+    assert [tries.count(n) for n in range(6)] == [1, 2, 3, 3, 3, 3] and result.failures == 3
+
+
+@pytest.mark.parametrize("method", ["dde", "cpso"])
+@pytest.mark.parametrize("working", [0, 40])
+def test_a_search_that_only_fails_stops_and_continues_after_the_repair(method, working):
+    calls, options = [], {"evaluations": 300, "on_error": "skip", "isolate": False, "out": "a.h5", "method": method}
+
+    def f(x):
+        calls.append(1)
+        return x[0] ** 2 if len(calls) <= working or os.path.exists("licence") else {}["licence"]
+
+    stopped = ddenn.minimize(f, [(-1, 1)], max_failures=20, **options)
+    assert not stopped.success and "KeyError: 'licence'" in stopped.message and 20 <= stopped.failures < 40
+    Path("licence").touch()
+    mended = ddenn.minimize(f, [(-1, 1)], max_failures=20, **options)
+    assert mended.success and mended.nfev == 300 and mended.failures == (stopped.failures if working else 0)
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_an_output_that_is_never_printed_gets_one_message_and_its_file_can_be_used_after_the_repair(on_error):
+    options = {"bounds": {"x": (0, 1)}, "evaluations": 1000, "on_error": on_error, "out": "a.h5"}
+    with pytest.raises(ddenn.InputError, match="no output 'Cost', only cost; did you mean 'cost'"):
+        ddenn.minimize(script("echo cost = ${x}"), objective="Cost", **options)
+    assert len(evaluations("a.h5")) <= 16
+    assert ddenn.minimize(script("echo Cost = ${x}"), objective="Cost", **options, callback=bool).nfev == 16
+
+
+def test_a_changed_template_or_file_is_a_changed_objective():
+    def search(**more):
+        return ddenn.minimize(ddenn.Program(["cat", "t"], ["t"], ["f"]), GRID, objective="a", out="a.h5", **more)
+
+    for name, text in ("t", "a = ${n}"), ("f", "1"):
+        Path(name).write_text(text)
+    search()
+    for name in "tf":
+        before = Path(name).read_text()
+        Path(name).write_text(before + "\n")
+        with pytest.raises(ddenn.InputError, match=r"has changed.*templates or files"):
+            search()
+        assert search(same_objective=True).nfev == 6
+        Path(name).write_text(before)
+    assert search().x == {"n": 0}
+
+
+PROBLEM = 'command = ["sh", "sim.sh"]\ntemplates = ["sim.sh"]\nobjective = "cost"\n[variables]\nx = [0, 1]\n'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"sh", ', '"no-such-simulator", ', "'no-such-simulator': it is not found"),
+        ('["sh", "sim.sh"]', '"sh sim.sh"', "a list of words"),
+        ('"sh", "sim.sh"', '"sim.sh"', "make it executable"),
+        ('templates = ["sim.sh"]', 'templates = ["simm.sh"]', "simm.sh, which is among the templates, does not exist"),
+        ("templates", "template", "unknown key 'template'; did you mean 'templates'"),
+        ('objective = "cost"', "", "there is no objective"),
+        ("x =", "xx =", r"sim.sh has the placeholder \$\{x\}, which is no variable"),
+        ("[0, 1]", "[0, 1]\ny = [0, 1]", "'y' would have no effect"),
+        ("[0, 1]", "{ log = [0, 1] }", "must be above zero"),
+        ("[0, 1]", "{ choice = [] }", "a list of different options"),
+        ("[0, 1]", "[0, 1]\ntimeout = 5", "a setting belongs above"),
+        ("[0, 1]", "[0, 1]\n[constraints]\ng = { min = 2, max = 1 }", "are reversed"),
+        ("[0, 1]", "[0, 1]\n[constraints]\ng = { least = 2 }", "min, max or both"),
+    ],
+)
+def test_a_bad_problem_file_gets_one_message_before_anything_runs(tmp_path, old, new, cause):
+    script("echo cost = ${x}")
+    Path("p.toml").write_text(PROBLEM.replace(old, new))
+    with pytest.raises(ddenn.InputError, match=f"^p.toml: .*{cause}"):
+        ddenn.run("dde", "p.toml", out="a.h5")
+    assert names_in(tmp_path) == ["p.toml", "sim.sh"]
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_to_every_process_makes_no_failure_and_leaves_none(ddenn, tmp_path, number):
+    script(
+        f"echo $$ >> {tmp_path}/started; sleep $DELAY & echo $! >> {tmp_path}/started; wait $! && echo cost = ${{x}}"
+    )
+    Path("p.toml").write_text('on-error = "skip"\nevaluations = 20\n' + PROBLEM)
+    Path("started").touch()
+    job = ddenn.start("minimize p.toml --out a.h5", 2, env={"DELAY": 2 if number == signal.SIGUSR1 else 600})
+    assert job.until(lambda: len(living("started")) == 4)
+    ranks = [job.rank(0), job.rank(1)]
+    below = [child for rank in ranks for child in rank.children(recursive=True)]
+    for process in ranks if number == signal.SIGKILL else below + ranks:  # the second is what SLURM does
+        subprocess.run(["kill", f"-{number}", str(process.pid)], check=False, capture_output=True)
+    assert job.finish().code == 75 or number == signal.SIGKILL
+    deadline = time.monotonic() + 20
+    while living("started"):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert evaluations("a.h5").status.tolist() == ["ok"] * 2 * (number == signal.SIGUSR1)
+    ddenn("minimize p.toml --out a.h5", env={"DELAY": "0"}).succeeded()
+    assert evaluations("a.h5").status.tolist() == ["ok"] * 20
+
+
+TEAMS = """
+import os
+import ddenn
+
+def simulate(x, comm):
+    assert comm.size == 2
+    total = comm.allreduce((x[comm.rank] - 0.3) ** 2)
+    if comm.rank and x[0] > 0.8:
+        raise ValueError("the mesh is tangled")
+    return None if comm.rank else total
+
+problem = ddenn.Problem(simulate, [(0, 1)] * 2)
+"""
+
+
+@pytest.mark.mpi
+def test_several_ranks_make_each_evaluation_together(ddenn):
+    Path("task.py").write_text(TEAMS)
+    command = "minimize task.py:problem --ranks-per-evaluation 2 --on-error skip --evaluations"
+    assert "needs at least as many ranks" in ddenn(f"{command} 50").refusal()
+    assert "ValueError: the mesh is tangled" in ddenn(f"{command} 120 --out two.h5", 2).succeeded().out
+    ddenn(f"{command} 50 --out five.h5", 2).succeeded()
+    assert "rank 4 has no work" in ddenn(f"{command} 120 --out five.h5", 5).succeeded().err
+    assert_equal_tables(tables("two.h5"), tables("five.h5"))
+    table = evaluations("five.h5")
+    assert (table.status == "failed").tolist() == (table.x0 > 0.8).tolist() and table.error.min() < 1e-3
+
+
+@pytest.mark.mpi
+def test_a_program_can_start_ranks_of_its_own(ddenn):
+    Path("solver.py").write_text(
+        "import sys\nfrom mpi4py import MPI\nn = MPI.COMM_WORLD.allreduce(int(sys.argv[1]))\n"
+        "MPI.COMM_WORLD.rank or print('cost =', n)"
+    )
+    command = [MPIRUN, "-n", "3", sys.executable, "solver.py", "${n}"]
+    Path("p.toml").write_text(
+        f'command = {command}\nfiles = ["solver.py"]\nobjective = "cost"\n[variables]\nn = {{ integer = [1, 2] }}'
+    )
+    ddenn("minimize p.toml --out a.h5", 2).succeeded()
+    assert sorted(evaluations("a.h5").cost) == [3, 6]
+
+
+UNEVEN = """
+import os, time
+import ddenn
+
+def uneven(x):
+    slow = os.environ.get("PMI_RANK", os.environ.get("OMPI_COMM_WORLD_RANK")) == "0" and not os.path.exists("go")
+    while slow and not os.path.exists("go"):
+        time.sleep(0.05)
+    time.sleep(0.02)
+    return float((x**2).sum())
+
+problem = ddenn.Problem(uneven, [(-1, 2)] * 3)
+"""
+
+
+@pytest.mark.mpi
+def test_free_ranks_get_points_while_rank_0_evaluates_and_the_search_can_be_replayed(ddenn, tmp_path):
+    Path("task.py").write_text(UNEVEN)
+    command = "minimize task.py:problem --asynchronous --out a.h5 --evaluations"
+    job = ddenn.start(f"{command} 100000", 3)
+    assert job.until(lambda: Path("a.h5").exists() and len(evaluations("a.h5")) > 60, 0.2)
+    job.kill()
+    before = evaluations("a.h5")
+    assert 0 not in before.evaluation.tolist() and sorted(before.order) == list(range(len(before)))
+    Path("go").touch()
+    job = ddenn.start(f"{command} 100000", 2)
+    assert job.until(lambda: len(evaluations("a.h5")) > len(before) + 20, 0.2)
+    job.process.send_signal(signal.SIGUSR1)
+    outcome, after = job.finish(), evaluations("a.h5")
+    assert outcome.code == 75 and "warning" not in outcome.err
+    assert after.evaluation.tolist() == list(range(len(after)))
+    assert after[after.order < len(before)].reset_index(drop=True).equals(before)
