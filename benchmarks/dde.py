@@ -161,6 +161,7 @@ def main() -> None:
         "evosax, rand/1": evosax_work(generator, TO_GOAL_RUNS, batched=False, to_goal=True),
         "ddenn, DDE1, the paper's wrap": to_goal(strategy="dde1"),
         "ddenn, DDE1, `--boundary clip`": to_goal(strategy="dde1", boundary="clip"),
+        "ddenn, DDE1, clip, `--migration none`": to_goal(strategy="dde1", boundary="clip", migration="none"),
         "evosax, best/1": evosax_work(generator, TO_GOAL_RUNS, batched=False, to_goal=True, elitism=True),
     }
     print(f"\n| To a training error under 1% | Solved of {TO_GOAL_RUNS} | Evaluations a success | ms a success |")

@@ -23,7 +23,7 @@ from ddenn.networks.mlp import trainer as mlp
 from ddenn.optimisers.pso.settings import CPSOSettings
 
 DATA = load_problem("mnist", DataOptions(), integer=False, seed=0)
-TRAIN, TEST = Rows(DATA.train_x, DATA.train_y), Rows(DATA.test_x, DATA.test_y)
+TRAIN, TEST = DATA.train, DATA.test
 RATES, PENALTIES, TUNING_EPOCHS = (0.003, 0.01, 0.03), (0.0001, 0.01, 0.03), 5
 
 
@@ -53,7 +53,7 @@ def tuned_adam() -> Adam:
 def cpso_accuracy(iterations: int, seed: int) -> float:
     settings = mlp.settings_for("tuned", TRAIN, 10, {"iterations": iterations, "seed": seed})
     assert isinstance(settings, CPSOSettings)
-    trainer = mlp.trainer_for(settings, TRAIN, TEST, 10)
+    trainer = mlp.trainer_for(settings, TRAIN, TEST, DATA.encoder)
     return stack([trainer.measure(observed)[0] for observed in solo_queue(trainer, 1)])["test_accuracy"][0]
 
 

@@ -35,8 +35,10 @@ class Job(NamedTuple):
     length: str  # the setting that --scale changes
 
     def scaled(self, scale: float) -> "Job":
-        value = self.settings[self.length] * scale
-        return self._replace(settings=self.settings | {self.length: max(1, round(value))})
+        whole = self.settings[self.length]
+        length = max(1, round(whole * scale)) if isinstance(whole, int) else whole * scale
+        title = f"{self.title}, `--{self.length} {length:g}`"
+        return self._replace(title=title, settings=self.settings | {self.length: length})
 
     def run(self, cluster: MPICluster, folder: str, **changes: Any) -> None:
         out = f"{folder}/result.h5"
@@ -57,7 +59,7 @@ JOBS = {
     "tuned": Job(
         "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 16_000}, "iterations"
     ),
-    "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"evaluations": 1_200_000}, "evaluations"),
+    "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"effort": 1.0, "tree": False}, "effort"),
 }
 
 
@@ -131,7 +133,7 @@ def _alone(recorded: Rank, cluster: TimedCluster) -> float:
 
 def warm_up(job: Job, run: Callable[..., Any]) -> None:
     """Loads the kernels."""
-    short = {"circuit": {"evaluations": None, "max_luts": 25, "effort": 0.01, "iterations": 2, "train_rows": 6000}}
+    short = {"circuit": {"max_luts": 25, "effort": 0.01, "iterations": 4, "train_rows": 1000}}
     run(**{"runs": 1} | short.get(job.method, {"iterations": 2}))
 
 
@@ -178,8 +180,7 @@ def account(options: argparse.Namespace) -> None:
             scoring = min(one.spent[KERNELS], many.spent[KERNELS])
             parts = one.seconds, scoring, many.spent[KERNELS] - scoring, *(many.spent[other] for other in others)
             shares = [100 * part / (ranks * many.seconds) for part in parts]
-            title = f"{job.title}, {job.settings[job.length]:,} {job.length}"
-            _row(title, ranks, f"{many.seconds:.2f}", *shares, 100 * many.alone if many.alone > 0 else "")
+            _row(job.title, ranks, f"{many.seconds:.2f}", *shares, 100 * many.alone if many.alone > 0 else "")
 
 
 def check(options: argparse.Namespace) -> None:
@@ -189,7 +190,7 @@ def check(options: argparse.Namespace) -> None:
         warm_up(job, lambda **changes: model(job, 2, ranks_per_run=2, **changes))  # noqa: B023
         real = measured(name, options.scale, 1) / measured(name, options.scale, 2)
         modelled = model(job, 1).seconds / model(job, 2, ranks_per_run=2).seconds
-        _row(f"{job.title}, {job.settings[job.length]:,} {job.length}", f"{real:.2f}", f"{modelled:.2f}")
+        _row(job.title, f"{real:.2f}", f"{modelled:.2f}")
 
 
 def main() -> None:

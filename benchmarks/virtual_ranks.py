@@ -6,6 +6,8 @@ so it paces its rounds and saves as it would on a cluster. Only MPI's own calls 
 """
 
 import math
+import resource
+import subprocess
 import sys
 import time
 import timeit
@@ -66,9 +68,9 @@ class Rank:
     def charge(self, account: str) -> None:
         """Books the processor time since the last booking."""
         before, self.since = self.since, processor_time()
-        self._advance(account, max(0, self.since - before - _READING_THE_CLOCK))
+        self.spend(account, max(0, self.since - before - _READING_THE_CLOCK))
 
-    def _advance(self, account: str, seconds: float) -> None:
+    def spend(self, account: str, seconds: float) -> None:
         self.now += seconds
         self.spent[account] += seconds
 
@@ -76,7 +78,7 @@ class Rank:
         if until > self.now:
             account = LEADER if tag in (Tag.COMMAND, Tag.BETWEEN_LEADERS, None) else NEIGHBOUR
             self.last_waits[account] += until - self.now
-            self._advance(account, until - self.now)
+            self.spend(account, until - self.now)
 
     def _give_way(self, until: float) -> None:
         """Lets the other ranks go on until their clocks reach this time, or a message comes sooner."""
@@ -89,7 +91,7 @@ class Rank:
     def Isend(self, buffer: list[Any], rank: int, tag: int) -> MPI.Request:
         self.charge(PYTHON)
         contents = memoryview(buffer[0]).tobytes()
-        self._advance(SENDING, LATENCY + len(contents) / BANDWIDTH)
+        self.spend(SENDING, LATENCY + len(contents) / BANDWIDTH)
         if other := self.machine.ranks.get(rank):
             other.inbox[self.rank, tag].append(Message(self.now, self.rank, tag, contents))
             if other._awaited in ((self.rank, tag), (MPI.ANY_SOURCE, tag)):
@@ -119,9 +121,7 @@ class Rank:
 
     def Iprobe(self, tag: int) -> bool:
         self.charge(PYTHON)
-        found = self.answers.popleft() if self.answers else self._first_arrived(tag) is not None
-        if self.received is not None:
-            self.probed.append(found)
+        found = self._first_arrived(tag) is not None
         self.since = processor_time()
         return found
 
@@ -134,7 +134,10 @@ class Rank:
         self._awaited = None
         self._give_way(self.now)
         self._awaited, first = (MPI.ANY_SOURCE, tag), self._first(tag)
-        return first if first and first.arrival <= self.now else None
+        found = self.answers.popleft() if self.answers else bool(first and first.arrival <= self.now)
+        if self.received is not None:
+            self.probed.append(found)
+        return first if found else None
 
     def poll(self, ready: Callable[[], Any]) -> Any:
         while not (result := ready()):
@@ -159,6 +162,11 @@ class _TimedKernel:
         rank.charge(KERNELS)
         rank.last_waits.clear()
         return result
+
+
+def _childrens_time() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 class Machine:
@@ -195,7 +203,20 @@ class Machine:
 
     @contextmanager
     def _standing_in(self) -> Iterator[None]:
+        class TimedProgram(subprocess.Popen):
+            """A program such as yosys counts as a kernel of the rank that runs it."""
+
+            def __enter__(program) -> Any:
+                program.before = _childrens_time()
+                return program
+
+            def __exit__(program, *failure: Any) -> None:
+                super().__exit__(*failure)
+                self.running.spend(KERNELS, _childrens_time() - program.before)
+                self.running.last_waits.clear()
+
         with ExitStack() as stack:
+            stack.enter_context(patch.object(subprocess, "Popen", TimedProgram))
             stack.enter_context(patch.object(messages, "poll", lambda ready, *_, **__: self.running.poll(ready)))
             for name in ("perf_counter", "monotonic", "thread_time"):
                 stack.enter_context(patch.object(time, name, lambda: self.running.clock()))

@@ -5,12 +5,11 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import Field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import ddenn
-from ddenn.cli.main import COMMANDS
+from ddenn.cli.main import COMMANDS, add_command
 from ddenn.config import spell
 from ddenn.data.options import DataOptions
 from ddenn.methods import METHODS
@@ -114,7 +113,7 @@ def commands_page() -> str:
 
 def _command(name: str) -> Iterator[str]:
     parser = argparse.ArgumentParser(add_help=False)
-    import_module(f"ddenn.cli.{name}").add_arguments(parser)
+    add_command(parser, name)
     settings = options_of(METHODS[name].settings, DataOptions) if name in METHODS else {}
     needed = [_usage(action) for action in parser._actions if action.required]
     yield f"## ddenn {name}"
