@@ -15,6 +15,7 @@ from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
 from ddenn.networks.mlp import trainer as mlp
 from ddenn.networks.mlp.blocks import pack, similar_together, source_for
+from ddenn.networks.mlp.kernels import centres
 from ddenn.networks.mlp.kernels.batches import by_error, one_from_each_stretch
 from ddenn.networks.mlp.kernels.context import ContextSearch
 from ddenn.networks.mlp.kernels.grouping import parts_for
@@ -113,6 +114,20 @@ def test_every_iteration_equals_the_plain_search(given, classes):
             np.testing.assert_allclose(saved["best_errors"][0], plain.best_errors, rtol=2e-5)
             np.testing.assert_allclose(saved["velocities"][0], plain.velocities, atol=1e-5)
     assert plain.iteration == settings.iterations + 1
+
+
+@pytest.mark.parametrize(("radius", "particles"), [(0.003, 12), (0.1, 70), (3.0, 12)])
+def test_the_rows_and_outputs_that_probes_skip_change_no_bit(monkeypatch, radius, particles):
+    given = {"activation": "relu", "output": "linear", "loss": "hinge", "iterations": 40}
+    trainer = trainer_for(CENTRES | given | {"radius": radius, "particles": particles})
+    skipping, find_pulls = trained(trainer)[0]["weights"], centres.find_pulls
+
+    def with_no_bounds(net, layout, records, context, probes, *others):
+        records[:, layout.widest_shifts : layout.unit_sums] = probes.widest[:] = 1e6
+        find_pulls(net, layout, records, context, probes, *others)
+
+    monkeypatch.setattr(centres, "find_pulls", with_no_bounds)
+    assert np.array_equal(trained(trainer)[0]["weights"], skipping)
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "tanh", "elliott", "relu"])

@@ -149,13 +149,16 @@ def evolve(
     """Takes the runs on in turn, each until it needs a migrant that has not come, by about `budget` generations in all.
 
     A few runs are in hand at a time, so that they stay in cache and their trials fill the scorer's lanes. Gives the
-    number of migrants in the outbox, and whether any run might go on without another migrant.
+    number of migrants in the outbox, and whether any run might go on without another migrant. With no
+    budget it only posts the migrants that are ready.
     """
     hosted, population = islands.members.shape[1:3]
     batch, runs = max(1, TRIALS_A_BATCH // (hosted * population)), len(epoch.slots)
     in_hand = most_in_hand = visited = taken = np.int64(0)  # a literal would make numba compile the callees twice
     going = True
     note_arrivals(epoch, received)
+    for k in range(0 if budget else runs):
+        _send(islands, epoch, k)
     while in_hand or (going and visited < runs):
         # Once half the lanes are idle, it is better to fetch the migrants that have come meanwhile.
         going = bool(taken < budget and (budget == UNLIMITED or 2 * in_hand >= most_in_hand))

@@ -144,8 +144,10 @@ class IslandWorker:
     def _breed_and_trade(self, breed: Callable[..., tuple[int, bool]], epoch: Epoch, budget: int) -> None:
         """Waits for the rank before this one only when every run needs a migrant from it."""
         outbox, inbox, sent, received = epoch.outbox.weights, epoch.inbox.weights[: len(epoch.rows)], 0, 0
+        # The first migrants leave before any breeding, or the next rank would wait a generation for them.
+        budgets = itertools.chain([0], itertools.repeat(budget))
         while sent < len(outbox) or received < len(inbox):
-            posted, busy = breed(received, budget)
+            posted, busy = breed(received, next(budgets))
             if posted > sent:
                 self.group.send_to_next(outbox[sent:posted])
                 sent = posted
