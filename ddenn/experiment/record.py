@@ -77,7 +77,7 @@ def _by_run(tables: list[Columns]) -> Columns:
     """The sort is stable, so each run's rows stay in order of iteration. The first table decides the columns."""
     tables = [table for table in tables if table]
     order = np.argsort(np.concatenate([table["run"] for table in tables]), kind="stable")
-    return {name: np.concatenate([table[name] for table in tables])[order] for name in tables[0]}
+    return {name: np.concatenate([table[name] for table in tables]).take(order, axis=0) for name in tables[0]}
 
 
 def _newest(checkpoints: list[Columns], finished: np.ndarray) -> Columns:
