@@ -18,6 +18,7 @@ from ddenn.networks.dense import DenseModel, dense_model
 from ddenn.networks.description import network_from
 from ddenn.networks.mlp.network import MLP
 from ddenn.networks.threshold.network import Feedforward, PiSigma
+from ddenn.options import in_keywords
 
 if TYPE_CHECKING:
     from ddenn.store.results import Results
@@ -73,6 +74,7 @@ class Model:
         return np.concatenate([apply(self.weights, x[start : start + block]) for start in range(0, len(x) or 1, block)])
 
 
+@in_keywords
 def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int | None = None) -> Model | DenseModel:
     """Loads a trained model from a result file.
 
@@ -96,6 +98,11 @@ def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int 
     >>> ddenn.load_model("monk1.h5").encoder.classes
     ('0', '1')
     """
+    return read_model(path, run, max_luts)
+
+
+def read_model(path: str | PathLike[str], run: int | None, max_luts: int | None) -> Model | DenseModel:
+    """As `load_model`, for the commands, whose messages name flags."""
     from ddenn.store.results import read_results  # the estimators use Model, and need no h5py
 
     results = read_results(Path(path), tables=("runs",))

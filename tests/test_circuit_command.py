@@ -44,7 +44,7 @@ def test_a_table_with_categories_and_gaps_becomes_rules_and_a_module_within_the_
     command("export pumps.h5 --to verilog --out-dir out --name pump", capsys)
     luts = load_model("pumps.h5").network.luts
     assert 0 < count_luts((tmp_path / "out/pump_net.v").read_text(), "pump_net") == luts <= 6
-    with pytest.raises(InputError, match=f"no circuit fits --max-luts 0: the smallest in the file has {luts}"):
+    with pytest.raises(InputError, match=f"no circuit fits max_luts 0: the smallest in the file has {luts}"):
         load_model("pumps.h5", max_luts=0)
 
 

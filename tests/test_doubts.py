@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import ddenn
+from ddenn.cli.main import main
 from ddenn.experiment.doubts import differ_beyond_chance, doubts_about, majority_warning
-from ddenn.store.results import Results, read_results
+from ddenn.store.results import Results
 
 QUICK = {"islands": 2, "population": 12, "iterations": 150, "runs": 1}
 
@@ -47,15 +48,18 @@ def test_a_model_that_weighs_its_classes_is_judged_by_their_recalls():
 
 
 @pytest.mark.parametrize("drifts", [False, True])
-def test_a_rule_that_turns_round_in_the_last_rows_draws_both_warnings(tmp_path, drifts):
+def test_a_rule_that_turns_round_in_the_last_rows_draws_both_warnings(tmp_path, capsys, drifts):
     x = np.random.default_rng(0).normal(size=200)
     y = (x > 0) ^ (drifts & (np.arange(200) >= 160))
     np.savetxt(tmp_path / "t.csv", np.column_stack([x, y]), "%.3f", ",", header="x,y", comments="")
-    with warnings.catch_warnings(action="ignore"):
-        ddenn.run("dde", tmp_path / "t.csv", target="y", time_order=True, out=tmp_path / "t.h5", **QUICK)
-    found = doubts_about(read_results(tmp_path / "t.h5"))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ddenn.run("dde", tmp_path / "t.csv", target="y", time_order=True, **QUICK)
+    found = [str(warning.message) for warning in caught]
     assert len(found) == 2 * drifts
     assert not drifts or ("does not beat the majority class:" in found[0] and "change over time" in found[1])
+    flags = ["--target", "y", "--time-order", "--iterations", "20", "--quiet", "--out"]
+    assert main(["cpso", str(tmp_path / "t.csv"), *flags, str(tmp_path / "t.h5")]) == 0
+    assert ("warning: the model does not beat the majority class" in capsys.readouterr().err) == drifts
 
 
 def test_an_estimator_that_learns_nothing_says_so():

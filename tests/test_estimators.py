@@ -68,6 +68,8 @@ def test_an_estimator_keeps_the_run_that_load_model_takes(tmp_path, kind, method
     runs, _ = run(method, table, target="y", holdout=0, seed=1, out=tmp_path / "t.h5", **settings)
     model = load_model(tmp_path / "t.h5")
     assert np.array_equal(kind(random_state=1, **settings).fit(x, y).weights_, model.weights)
+    with pytest.raises(ValueError, match=r"^max_luts chooses"):
+        load_model(tmp_path / "t.h5", max_luts=9)
     assert method == "dde" or 0 < model.run != runs.train_accuracy.argmax()
 
 
@@ -84,7 +86,8 @@ def test_parameters_override_the_preset():
         (PiSigmaClassifier(phi=2), "phi must be a number from 0 to 1, not 2"),
         (PiSigmaClassifier(order=(1, 2)), "order lists 2 orders"),
         (PiSigmaClassifier(levels=1), "levels must be"),
-        (PiSigmaClassifier(runs=0), "runs must be"),
+        (PiSigmaClassifier(runs=0), "^runs must be"),
+        (CPSOClassifier(init_range=2, bound=1), "^init_range 2.0 reaches past bound 1"),
         (PiSigmaClassifier(start="r.h5"), "start must be an array"),
         (CPSOClassifier(preset="best"), "preset must be one of paper, tuned"),
     ],

@@ -143,6 +143,7 @@ def fold_rows(monkeypatch):
     return found
 
 
+@pytest.mark.filterwarnings("ignore:the model does not beat")
 def test_cross_validation_keeps_groups_whole_in_a_sample_of_the_rows(speech, fold_rows):
     ddenn.run("dde", speech, target="word", groups="speaker", runs=1, sample_rows=50, **QUICK)
     assert fold_rows and all(not set(train[:, 1]) & set(held[:, 1]) for train, held in fold_rows)

@@ -1,13 +1,15 @@
 """What a user sees of a job: `ddenn status`, and the warnings of its first seconds."""
 
 import os
+import re
 import shutil
 import signal
-import time
+import tempfile
 from pathlib import Path
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 from launching import ENDLESS
 
@@ -17,9 +19,8 @@ from ddenn.columns import run_numbers
 from ddenn.config import Request
 from ddenn.experiment import estimate, forecast
 from ddenn.experiment.setup import load_setup
-from ddenn.store.lock import lock_path
 from ddenn.store.progress import read_progress
-from ddenn.store.results import TABLES, read_results, serialise
+from ddenn.store.results import TABLES, read_results
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -62,7 +63,7 @@ def test_shards_are_joined_and_an_objective_counts_too(ddenn, tmp_path, status):
     assert sum("finished, 1 of 1 runs done" in line for line in lines) == 1
     assert "  missing: 1, 4" in lines and lines[-1] == "1 of 2 experiments and 5 of 7 runs done; 0 job(s) running"
     assert sum(line.endswith("to continue it, run the job with --shard 1/3") for line in lines) == 1
-    assert "  500 evaluations done" in "\n".join(lines)
+    assert "  500 evaluations, 0 failed, best error " in "\n".join(lines)
 
 
 def test_a_shard_that_has_all_the_runs_of_a_cell_is_named_though_it_has_no_file(tmp_path, status):
@@ -72,15 +73,32 @@ def test_a_shard_that_has_all_the_runs_of_a_cell_is_named_though_it_has_no_file(
     assert "finished, 1 of 1" in finished and "has no file from --shard 1/2" in absent
 
 
-def test_a_search_shows_its_best_value_its_failures_and_its_oldest_evaluation(tmp_path, status):
-    results = read_results(SAMPLES / "release-0.2/dde-function-paused.h5", TABLES)
-    results.effort |= {"evaluations": 1200, "failures": 3, "best": 81.5, "objective": "gain"}
-    results.effort |= {"best_point": {"bias": 0.25, "corner": "fast"}, "oldest_started": time.time() - 600}
-    (tmp_path / "a.h5").write_bytes(serialise(results))
-    expected = ["  1,200 evaluations done, 3 failed", "  best gain: 81.5, at bias = 0.25, corner = 'fast'"]
-    assert status(tmp_path)[1:3] == expected and "oldest" not in "".join(status(tmp_path)[1:])
-    lock_path(tmp_path / "a.h5").touch()
-    assert status(tmp_path)[3] == "  the oldest evaluation under way began 10 minutes ago"
+def test_a_search_shows_its_best_value_its_failures_and_its_oldest_evaluation(ddenn, tmp_path, status):
+    (tmp_path / "task.py").write_text(
+        "import itertools, time, ddenn\n"
+        "calls = itertools.count()\n"
+        "def f(point):\n"
+        "    time.sleep(600 * ((call := next(calls)) >= 60))\n"
+        "    return {'gain': 7 / min(abs(call - 2), 1) if call < 9 else 0}\n"
+        "problem = ddenn.Problem(f, {'bias': (0, 1)}, objective='-gain')"
+    )
+    job = ddenn.start("minimize task.py:problem --evaluations 200 --on-error skip --out a.h5")
+    hanging = re.compile(r"oldest under way.*under way: 0, on average [23]\d% done")
+    assert job.until(lambda: (tmp_path / "a.h5").exists() and hanging.search("".join(status(tmp_path))), pause=0.1)
+    head, search, *_ = status(tmp_path)
+    assert "running, 0 of 1" in head
+    assert re.fullmatch(r"  \d\d evaluations, 1 failed, oldest under way \d+ s, best gain 7 at bias=.*", search)
+
+
+def test_a_search_that_was_cut_short_is_not_called_finished(tmp_path, status):
+    minimize(lambda x: x @ x, [(-1, 1)], callback=lambda result: True, out=tmp_path / "a.h5")
+    head, _, cause, left = status(tmp_path)
+    assert "stopped, 0 of 1" in head and cause.endswith("callback: 0") and left.endswith("command continues it")
+
+
+def test_a_search_of_version_0_2_shows_its_best_error_and_counts_a_copy_once(status):
+    paths = [SAMPLES / f"release-0.2/dde-noisy{suffix}.h5" for suffix in ("-paused", "")]
+    assert status(*paths)[1] == "  600 evaluations, best error -0.542657"
 
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("release-0.2/*.h5")), ids=lambda path: path.stem)
@@ -146,3 +164,15 @@ def test_a_dry_run_times_a_slow_objective_by_a_few_calls(tmp_path, monkeypatch):
     setup = load_setup(Request.parse("dde", f"{tmp_path}/slow.py:problem", {"preset": "paper"}))
     assert estimate.seconds_a_run(setup, 1) > 0.9 * 0.1 * 320 * 5000
     assert len((tmp_path / "calls").read_text()) < 20
+
+
+def test_a_dry_run_times_a_program_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(estimate, "_MOST_SECONDS", 0.2)
+    (tmp_path / "p.toml").write_text(
+        'command = ["sh", "-c", "sleep 0.05; echo y = ${x}"]\nobjective = "y"\nvariables.x = [0, 1]'
+    )
+    setup = load_setup(Request.parse("dde", str(tmp_path / "p.toml"), {"evaluations": 1000, "timeout": 60}))
+    children = psutil.Process().children()
+    assert estimate.seconds_a_run(setup, 1) > 0.9 * 0.05 * 1000
+    assert os.listdir(tmp_path) == ["p.toml"] and psutil.Process().children() == children

@@ -51,10 +51,10 @@ def _digits(low: float, high: float) -> int:
 def run(args: argparse.Namespace) -> int:
     from ddenn.data.examples import read_examples
     from ddenn.data.tables import column_key
-    from ddenn.model import Model, load_model
+    from ddenn.model import Model, read_model
 
     options = file_options(args)
-    model = load_model(args.result, args.run, args.max_luts)
+    model = read_model(args.result, args.run, args.max_luts)
     if not isinstance(model, Model):
         raise InputError(f"{args.result} holds a network trained on a score; call ddenn.load_model(path)(inputs)")
     examples = read_examples(args.table, model.encoder, options, keep=args.keep, labels=args.labels)

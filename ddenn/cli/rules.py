@@ -13,9 +13,9 @@ __all__ = ["add_arguments", "run"]
 def run(args: argparse.Namespace) -> int:
     from ddenn.circuits.network import Circuit
     from ddenn.exporters.circuit_rules import rules_text
-    from ddenn.model import Model, load_model
+    from ddenn.model import Model, read_model
 
-    model = load_model(args.result, args.run, args.max_luts)
+    model = read_model(args.result, args.run, args.max_luts)
     if not isinstance(model, Model) or not isinstance(model.network, Circuit):
         raise InputError(f"{args.result} holds no circuit; only the results of `ddenn circuit` can be printed as rules")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,14 +1,14 @@
 """`ddenn status`: how far each experiment has come. It only reads, so it is safe beside a running job."""
 
 import argparse
+import math
 import re
-import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ddenn.cli.console import Console
+from ddenn.cli.console import Console, status_line
 from ddenn.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Files = dict[Path, "Results"]  # of one experiment
 _SILENT_SECONDS = 120  # a living job signs its lock file far more often, but the clocks of hosts differ
 _SHARD_FILE = re.compile(r"[^.]+\.shard-([0-9]+)-of-([1-9][0-9]{0,6})\.h5")
-_MOST_SHARDS_NAMED, _MOST_VARIABLES_SHOWN = 8, 12
+_MOST_SHARDS_NAMED = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +71,8 @@ def _standing(group: "Group", files: Files) -> _Standing:
     from ddenn.report.labels import ranges
     from ddenn.store.lock import seconds_since_beat
 
-    finished = {run for file in files.values() for run in _runs_in(file.runs)}
+    cut_short = _cut_short(files) if "kind" in group.config else set()
+    finished = {run for file in files.values() for run in _runs_in(file.runs)} - cut_short
     done, planned = len(finished), group.planned_runs
     silences = {path: seconds_since_beat(path) for path in files if done < planned}
     busy = [path for path, seconds in silences.items() if seconds is not None and seconds < _SILENT_SECONDS]
@@ -79,13 +80,16 @@ def _standing(group: "Group", files: Files) -> _Standing:
     where = f"{next(iter(files))}" + f" and {len(files) - 1} more" * (len(files) > 1)
     lines = [f"{group.label}: {state}, {done} of {planned} runs done ({where})"]
     if "kind" in group.config:
-        lines += _search_lines(files, busy)
+        lines += [_search_line(files, busy)]
     if state != "finished":
         left = [run for run in range(planned) if run not in finished]
-        shares = {run: share for run, share in _shares_done(group, files).items() if run not in finished}
+        waiting = set(left) - cut_short
+        shares = {run: share for run, share in _shares_done(group, files).items() if run in waiting}
         if shares:
             lines += [f"under way: {ranges(sorted(shares))}, on average {sum(shares.values()) / len(shares):.0%} done"]
-        if missing := [run for run in left if run not in shares]:
+        if cut_short:
+            lines += [f"cut short by failures or by a callback: {ranges(sorted(cut_short))}"]
+        if missing := sorted(waiting - shares.keys()):
             lines += [f"missing: {ranges(missing)}"]
         seconds = sum(file.effort.get("seconds", 0) for file in files.values())
         time_left = _time_left(seconds, done + sum(shares.values()), planned, len(busy), group.may_stop_early)
@@ -97,31 +101,37 @@ def _runs_in(table: "Columns") -> list[int]:
     return table["run"].tolist() if "run" in table else []
 
 
-def _search_lines(files: Files, busy: list[Path]) -> Iterator[str]:
-    """For a user's problem. Files of earlier releases count no failures, and have the best value only in a table."""
-    from ddenn.experiment.forecast import duration
+def _runs_begun(file: "Results") -> list[int]:
+    return _runs_in(file.runs) + _runs_in(file.checkpoint) + _runs_in(file.record.get("evaluations", {}))
 
+
+def _search_line(files: Files, busy: list[Path]) -> str:
+    """How a user's problem stands. Files of version 0.2 count no failures, and have the best error only in a table."""
     # Files of the same runs are copies, of which the furthest counts.
     by_progress = sorted(files.values(), key=lambda file: file.effort.get("evaluations", 0))
-    copies = {frozenset(_runs_in(file.runs) + _runs_in(file.checkpoint)): file for file in by_progress}
-    efforts: list[dict[str, Any]] = [file.effort for file in copies.values()]
-    failures = [effort["failures"] for effort in efforts if "failures" in effort]
-    counted = f"{sum(effort.get('evaluations', 0) for effort in efforts):,} evaluations done"
-    yield counted + f", {sum(failures):,} failed" * bool(failures)
-    if bests := [effort for effort in efforts if effort.get("best") is not None]:
-        best = min(bests, key=lambda effort: -effort["best"] if effort["objective"][0] == "-" else effort["best"])
-        point = [
-            f"{name} = {value:.8g}" if isinstance(value, float) else f"{name} = {value!r}"
-            for name, value in (best["best_point"] or {}).items()
-        ]
-        at = ", at " + ", ".join(point[:_MOST_VARIABLES_SHOWN]) + ", ..." * (len(point) > _MOST_VARIABLES_SHOWN)
-        yield f"best {best['objective'].removeprefix('-')}: {best['best']:.10g}" + at * bool(point)
-    elif not failures:
-        tables = [table for file in files.values() for table in (file.runs, file.trace) if "error" in table]
-        if errors := [table["error"].min() for table in tables if len(table["error"])]:
-            yield f"best error: {min(errors):.10g}"
-    if starts := [start for path in busy if (start := files[path].effort.get("oldest_started")) is not None]:
-        yield f"the oldest evaluation under way began {duration(time.time() - min(starts))} ago"
+    counted = {frozenset(_runs_begun(file)): file for file in by_progress}.values()
+    leader = min(counted, key=lambda file: (file.effort.get("best") is None, _lowest_error(file)))
+    totals = {name: sum(file.effort.get(name, 0) for file in counted) for name in ("evaluations", "failures")}
+    if "failures" not in leader.effort:
+        error = _lowest_error(leader)
+        return f"{totals['evaluations']:,} evaluations" + f", best error {error:.6g}" * (error < math.inf)
+    starts = [start for path in busy if (start := files[path].effort.get("oldest_started"))]
+    return status_line(leader.effort | totals | {"oldest_started": min(starts, default=None)})
+
+
+def _lowest_error(file: "Results") -> float:
+    return min(
+        (float(error) for table in (file.runs, file.trace) for error in table.get("error", ())), default=math.inf
+    )
+
+
+def _cut_short(files: Files) -> set[int]:
+    """The runs of a user's problem that failures or a callback ended. They go on when they are started again."""
+    from ddenn.experiment.lengthening import was_cut_short
+
+    ended = [file.runs for file in files.values() if "stop" in file.runs]
+    for_good = {run for runs in ended for run in runs["run"][~was_cut_short(runs)].tolist()}
+    return {run for runs in ended for run in _runs_in(runs)} - for_good
 
 
 def _shares_done(group: "Group", files: Files) -> dict[int, float]:
@@ -133,6 +143,9 @@ def _shares_done(group: "Group", files: Files) -> dict[int, float]:
         for run, row in {run: row for row, run in enumerate(_runs_in(file.trace))}.items():
             reached = (float(file.trace[column][row]) / limit for column, limit in limits.items() if limit)
             shares[run] = max(shares.get(run, 0.0), *reached)
+        # The record of a user's problem runs ahead of both.
+        for run, count in Counter(_runs_in(file.record.get("evaluations", {}))).items():
+            shares[run] = max(shares.get(run, 0.0), min(1.0, count / (limits["evaluations"] or math.inf)))
     return shares
 
 
@@ -157,7 +170,7 @@ def _what_continues(files: Files, left: list[int], busy: list[Path]) -> str:
     if not shards:
         return "; the same command continues it" * (not busy)
     for path in sorted(shards, key=lambda path: path not in busy):
-        if runs := _runs_in(files[path].runs) + _runs_in(files[path].checkpoint):
+        if runs := _runs_begun(files[path]):
             number, count = shards[path]
             owners = {((number + run - runs[0]) % count, count) for run in left}
             idle = owners - {shards.get(path) for path in busy}

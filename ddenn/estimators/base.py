@@ -23,7 +23,7 @@ from ddenn.experiment.doubts import majority_warning
 from ddenn.kernels.blas import one_blas_thread
 from ddenn.model import Model
 from ddenn.optimisers.settings import SEED
-from ddenn.options import checked, switch
+from ddenn.options import checked, in_keywords, switch
 
 _CALIBRATION_ROWS = 5000
 
@@ -48,6 +48,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Sets `network_` and `weights_` from encoded rows and their class numbers."""
         raise NotImplementedError
 
+    @in_keywords
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Trains on the rows `X`, which hold numbers with NaN for a missing one, and their labels `y`.
 
@@ -76,7 +77,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.temperature_ = _temperature(self.model_.scores_encoded(x[rows]), numbers[rows])
             counts = confusion_matrix(numbers, self.model_.predict_encoded(x))
         if warning := majority_warning(counts, counts.sum(axis=1).max() / counts.sum(), given, held_out=False):
-            warnings.warn(warning, stacklevel=2)
+            warnings.warn(warning, stacklevel=3)
         return self
 
     @property

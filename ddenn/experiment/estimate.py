@@ -1,12 +1,15 @@
 """How long a run will take on one core, from a short measurement."""
 
+import shutil
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from ddenn.engine.trainer import one_by_one, solo_search
+from ddenn.engine.trainer import Trainer, one_by_one, solo_search
 from ddenn.experiment.forecast import trace_rows
+from ddenn.functions.trainer import ObjectiveTrainer
 from ddenn.kernels.clock import working_clock
 from ddenn.setup import Setup
 
@@ -21,6 +24,16 @@ def seconds_a_run(setup: Setup, runs: int) -> float:
     unchosen: dict[str, Any] = {name: 0 for name, value in asdict(settings).items() if value == "auto"}
     trainer = setup.make_trainer(replace(settings, **unchosen))
     trainer.choose(one_by_one)
+    with ExitStack() as tidying:
+        if isinstance(trainer, ObjectiveTrainer):  # a program needs a folder, and may get a helper process
+            trainer.choose_folder(None)
+            if trainer.folder:
+                tidying.callback(shutil.rmtree, trainer.folder, ignore_errors=True)
+            tidying.callback(trainer.evaluator.close)
+        return _sampled_seconds(trainer, settings.iterations, runs)
+
+
+def _sampled_seconds(trainer: Trainer, iterations: int, runs: int) -> float:
     search = solo_search(trainer)
 
     # Kernels are loaded on their first call, which must not count.
@@ -49,6 +62,6 @@ def seconds_a_run(setup: Setup, runs: int) -> float:
             break
     searching = working_clock() - started - starting - measuring
     done = sum(ends) + float(search.iterations().sum())
-    ends += [settings.iterations] * (sample - len(ends))
+    ends += [iterations] * (sample - len(ends))
     searching *= max(sum(ends), 1) / (done or 1)
     return (starting + searching + measuring * sum(map(trace_rows, ends)) / max(rows, 1)) / sample

@@ -11,7 +11,7 @@ from ddenn.circuits.network import Circuit
 from ddenn.data.examples import read_examples
 from ddenn.data.options import DataOptions
 from ddenn.errors import InputError
-from ddenn.model import Model, circuit_models, load_model
+from ddenn.model import Model, circuit_models, read_model
 from ddenn.networks.dense import DenseModel
 from ddenn.store.results import read_results
 
@@ -23,7 +23,7 @@ def is_path(source: Any) -> bool:
 def candidates(source: Any, run: int | None, max_luts: int | None) -> tuple[list[Any], int | None]:
     """The models that may be exported, best first, and the budget in LUTs that training had, where that is known."""
     if is_path(source):
-        best = load_model(source, run, max_luts)
+        best = read_model(source, run, max_luts)
         if not isinstance(best.network, Circuit):
             return [best], None
         results = read_results(Path(source), tables=("runs",))

@@ -26,16 +26,17 @@ _WITHOUT_LOCKS.set_file_locking(False, True)
 
 
 def read_progress(path: Path) -> Results:
-    """As `read_results`, but the tables may have only the columns that count runs and steps, and an objective's error.
+    """As `read_results`, but the tables may have only the columns that count runs and steps.
 
-    The model may be left out, and so may the trace if no run is under way.
+    For a user's problem, they also have the error and why each run ended. The model may be left out, and so may the
+    trace if no run is under way.
     """
     try:
         if path.is_file() and (results := _read_quickly(path)):
             return results
     except (OSError, LookupError, ValueError, TypeError, OverflowError, RuntimeError):
         pass
-    return read_results(path, ("runs", "trace", "checkpoint"))  # it names the fault, or tries again
+    return read_results(path, ("runs", "trace", "checkpoint", "evaluations"))  # it names the fault, or tries again
 
 
 def _read_quickly(path: Path) -> Results | None:
@@ -49,11 +50,15 @@ def _read_quickly(path: Path) -> Results | None:
         if version > FORMAT or checksum != zlib.crc32(b"\0".join([config, digest, facts, *model])):
             return None
         results = Results(json.loads(config), digest.decode(), planned, {}, json.loads(facts), {}, json.loads(effort))
-        error = ("error",) if "kind" in results.config else ()
-        results.runs = _columns(file, "runs", "run", *error)
-        if len(results.runs["run"]) < results.planned_runs and len(h5g.open(file, b"checkpoint")):
+        error, stop = (["error"], ["stop"]) if "kind" in results.config else ([], [])
+        results.runs = _columns(file, "runs", "run", *error, *stop)
+        if len(results.runs["run"]) >= planned:
+            return results
+        if len(h5g.open(file, b"checkpoint")):
             results.checkpoint = _columns(file, "checkpoint", "run")
             results.trace = _columns(file, "trace", "run", "iteration", "evaluations", *error)
+        if file.links.exists(b"evaluations"):
+            results.record = {"evaluations": _columns(file, "evaluations", "run")}
         return results
     finally:
         file.close()
