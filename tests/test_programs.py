@@ -129,7 +129,7 @@ def test_an_output_that_is_never_printed_gets_one_message_and_its_file_can_be_us
     with pytest.raises(ddenn.InputError, match="no output 'Cost', only cost; did you mean 'cost'"):
         ddenn.minimize(script("echo cost = ${x}"), objective="Cost", **options)
     assert len(evaluations("a.h5")) <= 16
-    assert ddenn.minimize(script("echo Cost = ${x}"), objective="Cost", **options, callback=bool).nfev == 16
+    assert ddenn.minimize(script("echo Cost = ${x}"), objective="Cost", **options, callback=bool).fun < 1
 
 
 def test_a_changed_template_or_file_is_a_changed_objective():

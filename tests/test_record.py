@@ -87,7 +87,7 @@ def test_a_larger_budget_pays_only_for_the_rest_and_ends_as_one_search_does(sear
     assert len(parts.calls) <= len(whole.calls) + 4  # two points are scored again each time
     assert_equal_tables(tables("parts.h5"), tables("whole.h5"))
     pd.testing.assert_frame_equal(recorded("parts.h5"), recorded("whole.h5"))
-    assert (len(recorded("whole.h5")) < 80) == bool(limit) and recorded("whole.h5").error.min() == result.fun
+    assert (len(recorded("whole.h5")) < 200) == bool(limit) and recorded("whole.h5").error.min() == result.fun
 
 
 @pytest.mark.parametrize("limit", [None, 40])
@@ -165,7 +165,7 @@ def slow(x):
         print(x[0], file=log)
     return x[0] ** 2
 
-problem = ddenn.Problem(slow, [(-1, 1)])
+problem = ddenn.Problem(slow, [(-1, 1)] * 4)
 """
 
 

@@ -12,6 +12,7 @@ import pytest
 from launching import ENDLESS, ROOT, SHORT, assert_equal_tables, tables, unbroken
 from slurm_cluster import Cluster, absent_programs, wait_for
 
+from ddenn import evaluations
 from ddenn.store.results import read_results
 
 pytestmark = pytest.mark.slurm
@@ -124,3 +125,38 @@ def test_an_array_with_a_requeued_task_finishes_before_its_report(cluster):
     assert_equal_tables({name: np.concatenate([shard[name] for shard in shards]) for name in whole}, whole)
     (row,) = csv.DictReader((folder / "report.csv").read_text().splitlines())
     assert float(row["train_error_mean"]) == pytest.approx(whole["runs/train_error"].mean())
+
+
+def test_the_amplifier_is_sized_through_crashes_hangs_and_a_requeue(cluster, ddenn):
+    shutil.copytree(ROOT / "examples/amplifier", cluster.folder, dirs_exist_ok=True)
+    problem, path = cluster.folder / "fragile.toml", cluster.folder / "fragile.h5"
+    problem.write_text((cluster.folder / "amp.toml").read_text().replace('"ngspice"', '"./fragile-ngspice"'))
+    arguments = [problem, *["--evaluations", "160", "--timeout", "3", "--on-error", "skip", "--out", "fragile.h5"]]
+    job = cluster.run("sbatch", "--parsable", "--ntasks=3", "slurm/minimize.sbatch", *arguments)
+    wait_for(lambda: path.exists() and len(evaluations(path)))
+    cluster.run("scancel", "--signal=USR1", job)
+    cluster.restart_at_once(job)
+    assert len(evaluations(path)) < 160
+    ddenn(["minimize", *arguments], 3).succeeded()
+    assert cluster.finish(job)["Restarts"] == "1"
+    assert_equal_tables(tables(path), tables(ddenn.folder / "fragile.h5"))
+    table = evaluations(path)
+    assert set(table.status) == {"ok", "failed", "timeout"} and table.feasible.any()
+
+
+def test_a_program_is_started_with_srun_and_ended_at_its_time_out(cluster):
+    solver = cluster.folder / "solver"
+    solver.write_text(
+        "#!/usr/bin/env python\nimport sys, time\nfrom mpi4py.MPI import COMM_WORLD as world\n"
+        "total = world.allreduce(int(sys.argv[1]))\ntime.sleep(600 * (total > 4))\nworld.rank or print('cost =', total)"
+    )
+    solver.chmod(0o755)
+    command = re.search("command = .*srun.*", (ROOT / "docs/simulator.md").read_text())[0].replace("-n 4", "-n 2")
+    (cluster.folder / "mpi.toml").write_text(
+        f'{command}\nfiles = ["solver"]\nobjective = "cost"\n[variables]\nangle = {{ integer = [1, 3] }}'
+    )
+    arguments = ["mpi.toml", "--timeout", "15", "--on-error", "skip", "--out", "mpi.h5"]
+    job = cluster.run("sbatch", "--parsable", "--ntasks=3", "slurm/minimize.sbatch", *arguments)
+    cluster.finish(job)
+    table = evaluations(cluster.folder / "mpi.h5").sort_values("angle")
+    assert table.status.tolist() == ["ok", "ok", "timeout"] and table.cost.tolist()[:2] == [2, 4]

@@ -132,14 +132,14 @@ def joined(comm: Any = None, heed_signals: bool = False) -> Iterator[Cluster]:
         error_here.add_note(f"It was raised on rank {first.rank}.")
     if first.rank != cluster.rank:
         _hide_traceback_of(error_here)
-    raise error_here
+    raise error_here from None
 
 
 def _users_own(error: BaseException) -> BaseException:
     """The exception that the user's code raised, with a note of the point, in place of ddenn's account of it."""
     if not isinstance(error, UserCodeError) or error.original.error is None:
         return error
-    error.original.error.add_note(str(error))
+    error.original.error.add_note(str(error).replace("Traceback (most recent call last):\n", "", 1))
     return error.original.error
 
 

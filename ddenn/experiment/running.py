@@ -63,6 +63,8 @@ def _search_objective(
         if plan.evidence:
             checks.require_unchanged(cluster, trainer, plan.evidence)
         if len(plan.pending):
+            if file and file.results:
+                checks.require_replay(trainer, file.results, plan.pending)
             _search(cluster, trainer, plan, file, watcher)
             with suppress(Paused):  # the search is whole and saved
                 checks.require_result_to_hold(cluster, trainer, file.results if file else None)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ddenn.cluster.ranks import Cluster
+from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError, Paused
 from ddenn.functions.evaluator import folder_of
 from ddenn.functions.goals import Goals
@@ -20,6 +21,7 @@ from ddenn.functions.program import Program
 from ddenn.functions.record import scores_of
 from ddenn.functions.stopping import same_scores
 from ddenn.functions.trainer import ObjectiveTrainer
+from ddenn.methods import OWN
 from ddenn.optimisers.comparison import best
 
 if TYPE_CHECKING:
@@ -154,6 +156,14 @@ def require_unchanged(cluster: Cluster, trainer: ObjectiveTrainer, evidence: Evi
         trainer.warn(f"a point of {evidence.path} failed when it was scored again, so a change would go unnoticed")
     if cluster.rank == 0 and verdict == _Verdict.NOISY and not problem.noisy and probes:
         trainer.warn("the objective gives other values each time, so the best may only be the luckiest; see noisy=True")
+
+
+def require_replay(trainer: ObjectiveTrainer, results: "Results", runs: np.ndarray) -> None:
+    """On rank 0, before the file is changed. Only a user's own optimiser is refused if it cannot be replayed."""
+    if trainer.method == OWN and "evaluations" in results.record:
+        for run in np.intersect1d(runs, results.record["evaluations"]["run"]).tolist():
+            group = RankGroup()
+            trainer.search(Workers(group, trainer.worker(group))).replay(run, results.record)
 
 
 def changed(path: Path, what: str, may_vouch: bool = True) -> InputError:

@@ -130,7 +130,7 @@ class Evaluator:
                 self.problem.call(part, keywords)
         except UserCodeError as error:
             return _Failed("failed", error.cause, error)
-        return []
+        return [0.0] * sum(map(len, parts))
 
     def _failed(
         self, status: str, cause: str, values: np.ndarray, run: int, number: int, kind: Any = ObjectiveError

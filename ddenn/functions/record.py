@@ -121,7 +121,7 @@ class RunRecord:
         if not (self.stored and self.stored["evaluation"].min(initial=0) < 0):
             count = len(rows["status"])
             rows = rows | {"run": np.full(count, self.run), "evaluation": np.arange(-count, 0)}
-            rows["error"] = self._feasible_errors(scores_of(rows, self.goals))
+            rows["error"] = self.feasible_errors(scores_of(rows, self.goals))
             self._new["evaluations"].append(rows)
             self._keep_residuals(rows["evaluation"], rows.get("residuals"))
             self.stored = merge([self.stored, rows])
@@ -157,7 +157,7 @@ class RunRecord:
     def _errors(self, scores: np.ndarray) -> np.ndarray:
         return single_errors(self.as_scores(scores), self.formulation)
 
-    def _feasible_errors(self, scores: np.ndarray) -> np.ndarray:
+    def feasible_errors(self, scores: np.ndarray) -> np.ndarray:
         if not self.goals.on_outputs:
             return scores[:, 0]
         return np.where(feasible(self.as_scores(scores), self.formulation), scores[:, 0], np.inf)
@@ -190,7 +190,7 @@ class RunRecord:
         status = np.array(statuses, "S8")
         status[failed & (status == b"ok")] = b"nan"
         rows |= {"iteration": np.full(count, iteration), "x": values, "status": status, "seconds": np.array(seconds)}
-        rows["error"] = self._feasible_errors(scores)
+        rows["error"] = self.feasible_errors(scores)
         self._new["evaluations"].append(rows if isinstance(kept, slice) else take(rows, kept))
         if any(causes):
             texts = np.array([cause[:_LONGEST_CAUSE].encode(errors="replace") for cause in causes])
@@ -228,7 +228,7 @@ class RunRecord:
         improves = beats(self._errors(scores), self.best.error)
         if self.goals.count > 1:
             matched = np.any(np.all(self._front <= scores[:, None, : self.goals.count], axis=2), axis=1)
-            improves |= ~matched & (self._feasible_errors(scores) < np.inf)
+            improves |= ~matched & (self.feasible_errors(scores) < np.inf)
         return improves
 
     def note_told(self, numbers: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
@@ -236,7 +236,7 @@ class RunRecord:
         if len(errors) and beats(errors[place := best(errors)], self.best.error):
             self.best = Best(float(errors[place]), int(numbers[place]), values[place].copy())
         if self.goals.count > 1:
-            front = np.vstack([self._front, scores[self._feasible_errors(scores) < np.inf, : self.goals.count]])
+            front = np.vstack([self._front, scores[self.feasible_errors(scores) < np.inf, : self.goals.count]])
             self._front = front[nondominated(front)]
 
     def take_new(self) -> Tables:

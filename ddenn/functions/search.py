@@ -21,7 +21,7 @@ from ddenn.functions.evaluator import EvaluatingWorker, Evaluation, folder_of
 from ddenn.functions.record import Tables, keys_of, scores_of
 from ddenn.functions.rounds import Round
 from ddenn.functions.stopping import Stopping, same_scores
-from ddenn.optimisers.comparison import INFEASIBLE, Scores, beats
+from ddenn.optimisers.comparison import INFEASIBLE, Scores, beats, best
 from ddenn.optimisers.settings import MOST_ITERATIONS
 
 if TYPE_CHECKING:
@@ -139,6 +139,16 @@ class FunctionSearch:
         self._tell()
         return True
 
+    def replay(self, run: int, stored: Tables) -> None:
+        """Goes through a run as far as its record does, and evaluates nothing."""
+        self._stored = stored
+        self.begin(np.array([run]), {})
+        while self.running and self.spent <= self.record.last_stored:
+            self._ask()
+            if self._live:
+                return
+            self._tell()
+
     def _new_round(self, points: np.ndarray) -> Round:
         return Round(
             self.problem, self.record, points, self.spent, self.budget - self.spent, self.settings.count_repeats
@@ -183,7 +193,7 @@ class FunctionSearch:
             raise InputError(
                 f"the search cannot be continued, since on replay the optimiser asks for something else than it did "
                 f"at about evaluation {self.spent}. It must be the same optimiser, and take all its random numbers "
-                "from the seed. The file keeps its evaluations; give it as --start of a new search"
+                "from the seed. The file is left as it is, and can be the --start of a new search"
             )
         self.trainer.warn(
             f"run {self.run} asks for other points than its record holds, as it can after a change of CPU or of "
@@ -329,6 +339,10 @@ class FunctionSearch:
 
     def _status(self) -> RunStatus:
         values, error = self._result()
+        if self.round and len(rows := np.flatnonzero(self.round.matrix[:, 0] < np.inf)):  # a round may take hours
+            errors = self.record.feasible_errors(self.round.matrix[rows])
+            if beats(errors[place := best(errors)], error) and (error == np.inf or not self.problem.noisy):
+                values, error = self.round.values[rows[place]], float(errors[place])
         age = self.scoring.oldest_seconds()
         started = None if age is None else time.time() - age
         return RunStatus(self.run, self.spent + self._scored(), self.record.failures, error, values, started)

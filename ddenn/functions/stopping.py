@@ -15,7 +15,7 @@ from ddenn.functions.record import RunRecord
 from ddenn.functions.rounds import Round
 
 MOST_FAILURES = 50  # in a row, by default
-_MOST_MISSING = 16  # evaluations that all lack an output
+_MOST_MISSING = 10  # evaluations that all lack an output
 # NaN often marks a region that the function does not cover, so the first finite value may take long to find.
 _SHARE_WITHOUT_VALUE, _FEWEST_WITHOUT_VALUE, _MOST_WITHOUT_VALUE = 0.1, 100, 2000
 _MOST_IDLE_CANDIDATES, _MOST_IDLE_ROUNDS = 20_000, 100  # a search that asks for nothing new ends when it passes both
