@@ -21,9 +21,8 @@ from ddenn.networks.mlp.kernels.context import ContextSearch
 from ddenn.networks.mlp.kernels.grouping import parts_for
 from ddenn.networks.mlp.layers import net_for
 from ddenn.networks.mlp.network import ACTIVATE, MLP
-from ddenn.networks.mlp.plain import optimiser_for
 from ddenn.networks.mlp.scorer import memo_for, refresh, weight_vectors
-from ddenn.networks.mlp.trainer import CPSOTrainer
+from ddenn.networks.mlp.trainer import CPSOTrainer, optimiser_for
 from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.optimisers.settings import Start, settle
 from ddenn.published import departures

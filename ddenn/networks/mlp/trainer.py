@@ -10,10 +10,11 @@ import numpy as np
 from ddenn.columns import Columns
 from ddenn.data.rows import Rows
 from ddenn.engine.loop import Search
-from ddenn.engine.plain_trainer import candidates_at_once
+from ddenn.engine.plain_trainer import PlainTrainer, candidates_at_once
 from ddenn.engine.trainer import Spread, group_size_for
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
+from ddenn.kernels.philox import KernelDraws
 from ddenn.networks.description import describe_network
 from ddenn.networks.mlp import measures as mlp_measures
 from ddenn.networks.mlp import tuning as mlp_tuning
@@ -25,10 +26,11 @@ from ddenn.networks.mlp.kernels.subswarms import SwarmWorker
 from ddenn.networks.mlp.kernels.training import Training
 from ddenn.networks.mlp.layers import net_for
 from ddenn.networks.mlp.network import MLP, network_for
-from ddenn.networks.mlp.plain import PlainMLPSearch
 from ddenn.networks.mlp.rows import PackedRows, PlainRows, ScoredRows
 from ddenn.optimisers.protocol import Space
-from ddenn.optimisers.pso.ranges import weight_space
+from ddenn.optimisers.pso import CooperativePSO
+from ddenn.optimisers.pso.centres import CentredPSO
+from ddenn.optimisers.pso.ranges import weight_ranges, weight_space
 from ddenn.optimisers.pso.settings import CPSOSettings, paper_settings
 from ddenn.optimisers.settings import MOST_ITERATIONS, Start, settle
 from ddenn.optimisers.start import check_start
@@ -97,6 +99,43 @@ def _ranked_starts(settings: CPSOSettings, train: ScoredRows) -> np.ndarray:
 
 def _errors(settings: CPSOSettings, rows: ScoredRows, candidates: np.ndarray) -> np.ndarray:
     return rows.errors(candidates) + settings.weight_decay * np.square(candidates).sum(axis=1)
+
+
+def optimiser_for(settings: CPSOSettings, network: MLP, run: int, starts: np.ndarray) -> CooperativePSO | CentredPSO:
+    """It draws the numbers that the kernels do, and so takes the same steps."""
+    return (CooperativePSO if settings.move == "particles" else CentredPSO)(
+        weight_space(settings, network.size),
+        settings,
+        KernelDraws(settings.seed, run),
+        starts if len(starts) else None,
+        network.unit_groups() if settings.grouping == "unit" else None,
+        weight_ranges(settings, network.size, network.output_weights),
+    )
+
+
+class PlainMLPSearch(PlainTrainer):
+    """For several hidden layers, and for settings that no kernel covers. It observes what the kernels do."""
+
+    call_size = 16
+
+    def __init__(self, settings: CPSOSettings, network: MLP, train: Rows, starts: np.ndarray) -> None:
+        super().__init__(settings, self, self._optimiser)
+        self.network, self.train, self.starts = network, train, starts
+        self._sampling, self._order = Sampling(settings, len(train.y)), np.argsort(train.y, kind="stable")
+        self._rows = PlainRows(network, *train, hinge=settings.loss == "hinge")
+        self._drawn_for = -1, -1
+
+    def _optimiser(self, run: int) -> CooperativePSO | CentredPSO:
+        return optimiser_for(self.settings, self.network, run, self.starts)
+
+    def score(self, candidates: np.ndarray, run: int, iteration: int) -> np.ndarray:
+        if self._drawn_for != (run, iteration) and (batch := self._sampling.draw(run, iteration, np.zeros(0))):
+            rows, self._drawn_for = self._order[batch.rows], (run, iteration)
+            self._rows = PlainRows(self.network, self.train.x[rows], self.train.y[rows], self.settings.loss == "hinge")
+        return self._rows.errors(candidates) + self.settings.weight_decay * np.square(candidates).sum(axis=1)
+
+    def observe(self, optimiser: Any) -> dict[str, Any]:
+        return optimiser.observe() | {"weights": optimiser.context.astype(np.float32)}
 
 
 class CPSOTrainer:

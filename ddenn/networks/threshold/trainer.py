@@ -97,8 +97,6 @@ class _Marker:
 
 
 class DDETrainer:
-    slow_to_measure = False
-
     def __init__(self, settings: DDESettings, train: Rows, test: Rows, classes: int) -> None:
         self.settings, self._test = settings, test
         self.network = network = network_for(settings, train.x.shape[1], classes)
@@ -111,6 +109,7 @@ class DDETrainer:
         seen = np.zeros(len(test.y), bool) if test.seen is None else test.seen
         marked = train, test.take(seen), test.take(~seen)
         self._markers = [_Marker(network, rows, largest) for rows in marked]
+        self.slow_to_measure = isinstance(self._markers[0].rows, Rows)  # each trace row takes a matrix product
         by_class = [test.take(test.y == label) for label in (0, 1) if classes == 2]
         self._by_class = [_Marker(network, rows, largest) for rows in by_class]
         self.takes_shortcut = with_shortcut(settings) == settings
