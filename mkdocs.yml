@@ -17,29 +17,33 @@ extra_css: [docs/site.css]
 nav:
   - Home: README.md
   - docs/getting-started.md
-  - Minimise your function:
+  - Minimise a simulator:
+      - docs/simulator.md
       - docs/minimize.md
-      - docs/cluster.md
-  - Learn from a table:
+      - docs/goals.md
+  - Get a circuit from a table:
       - docs/tutorial.md
       - docs/circuits.md
       - docs/export.md
-      - docs/own-data.md
-      - docs/estimators.md
-  - The papers:
+  - Reproduce a paper:
       - docs/dde.md
       - docs/cpso.md
       - docs/reproduction.md
-      - docs/tuned.md
-  - Analyse results:
+  - For every job:
+      - docs/cluster.md
       - docs/analysis.md
-      - docs/format.md
+      - docs/own-data.md
+      - docs/estimators.md
+  - Methods and figures:
+      - docs/search.md
+      - docs/tuned.md
+      - docs/performance.md
   - Change the code:
       - docs/architecture.md
       - CONTRIBUTING.md
-      - docs/performance.md
   - Reference:
       - docs/reference/commands.md
       - docs/reference/python.md
+      - docs/format.md
       - docs/glossary.md
       - docs/upgrading.md

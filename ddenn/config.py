@@ -74,6 +74,9 @@ class Request:
         same = checked("same_objective", values.pop("same_objective", False), switch)
         if "objective" in values:
             call = call._replace(goals={**call.goals, "objective": values.pop("objective")})
+        for name in ("asynchronous", "parallel") if method != "dde" else ():
+            if values.pop(name, False):
+                raise InputError(f"{flag(name)} needs the default search; this method plans its own rounds")
         given = parse_options(values, METHODS[method].settings, DataOptions, Handling)
         options = DataOptions(**{name: given.pop(name) for name in options_of(DataOptions) if name in given})
         handling = Handling(**{name: given.pop(name) for name in options_of(Handling) if name in given})

@@ -15,7 +15,7 @@ class SaveError(OSError):
 
 
 class ObjectiveError(RuntimeError):
-    """The user's objective failed. The message holds its traceback and the point. Exit code 1."""
+    """An evaluation failed, timed out or crashed. The message holds the cause and the point. Exit code 1."""
 
 
 class Paused(BaseException):

@@ -269,8 +269,6 @@ def _search(
         {name: settings.pop(name) for name in GOAL_KEYWORDS if name in settings},
     )
     call = Call(own, goals, callback, method if callable(method) else None)
-    if settings.get("asynchronous") and method != "dde":
-        raise InputError("asynchronous needs the default search, since this method waits for the whole of each round")
     if callable(method):
         method, settings = OWN, settings | {"optimiser": name_of(method)}
     else:

@@ -134,10 +134,11 @@ def test_an_output_that_is_never_printed_gets_one_message_and_its_file_can_be_us
 
 def test_a_changed_template_or_file_is_a_changed_objective():
     def search(**more):
-        return ddenn.minimize(ddenn.Program(["cat", "t"], ["t"], ["f"]), GRID, objective="a", out="a.h5", **more)
+        return ddenn.minimize(program, GRID, objective="a", out="a.h5", **more)
 
     for name, text in ("t", "a = ${n}"), ("f", "1"):
         Path(name).write_text(text)
+    program = ddenn.Program(["cat", "t"], ["t"], ["f"])
     search()
     for name in "tf":
         before = Path(name).read_text()

@@ -47,7 +47,7 @@ class Team:
         request, deadline = self._own.Ibarrier(), time.monotonic() + _PATIENCE_SECONDS
         poll(lambda: request.Test() or (failure and time.monotonic() > deadline))
         if request:
-            say(f"ddenn: error: rank {self._cluster.rank} failed, and its team did not return: {failure.error}")
+            say(f"ddenn: error: rank {self._cluster.rank} failed, and its team did not return: {failure}")
             time.sleep(_FLUSH_SECONDS)
             self._cluster.abort(1)
 

@@ -36,6 +36,9 @@ class _Failed(Exception):
         super().__init__(status, cause, error)
         self.status, self.cause, self.error = status, cause, error
 
+    def __str__(self) -> str:
+        return str(self.error)
+
 
 class Evaluator:
     """Its candidates are rows of the user's values."""
@@ -91,12 +94,13 @@ class Evaluator:
             outcome = signals.unless_children_harmed(self._call, values, run, iteration, number, alone=not self.team)
         else:
             outcome = self._call(values, run, iteration, number)
-        if isinstance(outcome, InputError):
-            raise outcome
         # A failure at the time of a pause may be the signal's doing, so the point is scored again after the pause.
         if signals.received and not (isinstance(outcome, list) and all(map(_is_finite, outcome))):
             outcome = None
-        return self.team.agree(outcome, isinstance(outcome, list)) if self.team else outcome
+        outcome = self.team.agree(outcome, isinstance(outcome, list)) if self.team else outcome
+        if isinstance(outcome, InputError):
+            raise outcome
+        return outcome
 
     def _call(self, values: np.ndarray, run: int, iteration: int, number: int) -> list[Answer] | _Failed | InputError:
         """It gives its failures rather than raising them, since it may run in another process."""

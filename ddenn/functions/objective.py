@@ -16,7 +16,7 @@ from ddenn.errors import InputError
 from ddenn.functions.network import NetworkProblem
 from ddenn.functions.problem import Problem
 from ddenn.functions.program import Program
-from ddenn.functions.record import default_limit, keys_of, outputs_in
+from ddenn.functions.record import keys_of, outputs_in, record_limit
 from ddenn.functions.trainer import ObjectiveTrainer, find_problem, is_replayed
 from ddenn.functions.variables import Variables
 from ddenn.methods import METHODS, OWN
@@ -177,6 +177,6 @@ def _usable_rows(earlier: Any, problem: Problem, settings: Any) -> Columns | Non
         usable[usable] = problem.meets_known(problem.known(x[usable]))
     rows = take({name: column for name, column in rows.items() if name not in ("order", "asked")}, usable)
     distinct = np.array(sorted(dict(zip(keys_of(rows["x"]), range(len(rows["x"])), strict=True)).values()), np.intp)
-    most = max(default_limit(variables.size), settings.record_limit or 0)
+    most = max(record_limit(given, variables.size) for given in (None, settings.record_limit))
     kept = np.sort(distinct[np.argsort(rows["error"][distinct], kind="stable")[:most]])
     return take(rows, kept) if len(kept) else None

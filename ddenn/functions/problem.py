@@ -100,13 +100,18 @@ class Problem:
         self.variables = Variables.parse(bounds, integer)
         self.takes_rng = _has_parameter(f, "rng")
         if isinstance(f, Program):
-            f.require_variables([self.variables.name(place) for place in range(self.variables.size)])
+            self.prepare()
             self.name = str(name or f.name)
             if vectorized:
                 raise InputError("a Program scores one point at a time, so it cannot be vectorized")
         self._set_goals(
             dict(zip(GOAL_KEYWORDS, (objective, constraints, residuals, noisy, equality_tolerance), strict=True))
         )
+
+    def prepare(self) -> None:
+        """Each search calls this as it begins, since a program's templates may have been edited."""
+        if isinstance(self.f, Program):
+            self.f.prepare([self.variables.name(place) for place in range(self.variables.size)])
 
     def _set_goals(self, keywords: Mapping[str, Any]) -> None:
         for name in keywords.keys() - GOAL_KEYWORDS:

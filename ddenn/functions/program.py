@@ -54,6 +54,8 @@ class Program:
         Files and folders that are copied there as they are.
     read : callable, optional
         Takes the folder's `Path` when the program has ended, and gives the outputs in place of the printed ones.
+    base : path
+        The folder from which relative paths count.
 
     Examples
     --------
@@ -81,9 +83,13 @@ class Program:
         if both := sorted(self._files.keys() & template_files.keys()):
             raise InputError(f"{both[0]} is among both the templates and the files")
         self.sources = (*template_files.values(), *self._files.values())
-        self._templates = {place: _read_template(source) for place, source in template_files.items()}
+        self._template_files = template_files
+        self._templates = self._read_templates()
         self._program = self._find_program(base)
         self.name = next(iter(self._templates), Path(self.command[0])).stem
+
+    def _read_templates(self) -> dict[Path, tuple[str, int]]:
+        return {place: _read_template(source) for place, source in self._template_files.items()}
 
     def _find_program(self, base: Path) -> str:
         word = self.command[0]
@@ -103,7 +109,9 @@ class Program:
             )
         return found
 
-    def require_variables(self, names: Sequence[str]) -> None:
+    def prepare(self, names: Sequence[str]) -> None:
+        """Reads the templates as they are now, and checks their placeholders against the variables' `names`."""
+        self._templates = self._read_templates()
         texts = {"the command": "\n".join(self.command[1:])}
         texts |= {str(place): text for place, (text, _) in self._templates.items()}
         used = set()

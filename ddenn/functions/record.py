@@ -16,6 +16,7 @@ from ddenn.functions.goals import Goals
 from ddenn.optimisers.comparison import Formulation, Scores, beats, best, feasible, nondominated, single_errors
 
 MOST_ROWS, _MOST_VALUES, _MOST_RESIDUALS = 100_000, 2**22, 2**25
+_WHOLE_RUNS = 10
 _LONGEST_CAUSE = 300
 _OUTPUT = "output."
 
@@ -23,8 +24,8 @@ _OUTPUT = "output."
 Tables = dict[str, Columns]
 
 
-def default_limit(variables: int) -> int:
-    return min(MOST_ROWS, _MOST_VALUES // variables)
+def record_limit(given: int | None, variables: int) -> int:
+    return min(MOST_ROWS, _MOST_VALUES // variables) if given is None else given
 
 
 def outputs_in(rows: Columns) -> Columns:
@@ -244,6 +245,28 @@ class RunRecord:
         new = {name: merge(rows) for name, rows in self._new.items() if rows}
         self._new = {name: [] for name in self._new}
         return new
+
+
+def thin_later_runs(record: Tables, ended: Columns, goals: Goals, limit: int) -> Tables:
+    """Keeps a study of many long runs small, once these runs have `ended`.
+
+    Those that come after ten times the `limit` of evaluations keep only their best points and their failures.
+    """
+    later = take(ended, ended["run"] * ended["evaluations"] > _WHOLE_RUNS * limit)
+    if not len(later["run"]) or "evaluations" not in record:
+        return record
+    rows = record["evaluations"]
+    kept = ~np.isin(rows["run"], later["run"]) | ~np.isin(rows["status"], (b"ok", b"nan"))
+    for run, values in zip(later["run"].tolist(), later["x"], strict=True):
+        span = slice(*np.searchsorted(rows["run"], [run, run + 1]))
+        kept[span] |= (rows["x"][span] == values).all(axis=1)
+        if goals.count > 1:
+            places = span.start + np.flatnonzero(rows["error"][span] < np.inf)
+            kept[places] |= nondominated(scores_of(take(rows, places), goals)[:, : goals.count])
+    thinned = record | {"evaluations": take(rows, kept)}
+    if "scores" in record:
+        thinned["scores"] = take(record["scores"], ~np.isin(record["scores"]["run"], later["run"]))
+    return {name: table for name, table in thinned.items() if len(table["run"])}
 
 
 def _of_run(table: Columns, run: int) -> Columns:

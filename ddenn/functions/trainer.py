@@ -29,7 +29,7 @@ from ddenn.functions.network import NetworkProblem
 from ddenn.functions.problem import Problem
 from ddenn.functions.program import Program
 from ddenn.functions.program_file import read_problem
-from ddenn.functions.record import RunRecord, Tables, default_limit
+from ddenn.functions.record import RunRecord, Tables, record_limit
 from ddenn.functions.search import FunctionSearch
 from ddenn.methods import METHODS, OWN
 from ddenn.optimisers.own import OwnSearch
@@ -50,6 +50,7 @@ def find_problem(reference: str | None, call: Call, hidden: Any = None) -> Probl
     if not isinstance(problem, Problem):
         remedy = "; give it bounds with ddenn.Problem(f, bounds)" if callable(problem) else ""
         raise InputError(f"{reference} is a {type(problem).__name__}, not a ddenn.Problem{remedy}")
+    problem.prepare()
     problem = problem.with_goals(call.goals) if call.goals else problem
     return problem.with_hidden(hidden) if hidden is not None and isinstance(problem, NetworkProblem) else problem
 
@@ -168,8 +169,7 @@ class ObjectiveTrainer:
         return Checkpointed(optimiser(problem.space, settings, NumpyDraws(settings.seed, run), x0), formulation)
 
     def record(self, run: int, replayed: bool, stored: Tables) -> RunRecord:
-        limit = self.settings.record_limit
-        limit = default_limit(self.problem.space.size) if limit is None else limit
+        limit = record_limit(self.settings.record_limit, self.problem.space.size)
         return RunRecord(run, self.problem.goals, self.problem.formulation(), limit, replayed, stored)
 
     def state_after(self, ended: Columns) -> Columns:

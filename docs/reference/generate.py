@@ -12,7 +12,8 @@ import ddenn
 from ddenn.cli.main import COMMANDS, add_command
 from ddenn.config import spell
 from ddenn.data.options import DataOptions
-from ddenn.methods import METHODS
+from ddenn.engine.handling import Handling
+from ddenn.methods import METHODS, SETTINGS_CLASSES
 from ddenn.model import Model
 from ddenn.optimisers.pso.settings import paper_settings
 from ddenn.options import EVERY_KIND, flag, options_of, switch
@@ -24,15 +25,16 @@ _COMMANDS_HEAD = """\
 # Commands and settings
 
 `ddenn X` is the same as `python -m ddenn X`, and the first two commands are also `python -m ddenn.dde` and
-`python -m ddenn.cpso`. The first four work alone, or under `mpirun` or `srun` on any number of ranks. Results go to
-standard output, progress and warnings go to standard error, and only rank 0 prints. Each command takes `--help`.
+`python -m ddenn.cpso`. The first five work alone, or under `mpirun` or `srun` on any number of ranks. Results go to
+standard output, progress and warnings go to standard error, and only rank 0 prints. Each command takes `--help`, and
+those that search take `--help-all`.
 
 A setting has one name: the flag `--stop-error` is the key `stop_error` in a job file, and the same keyword in Python.
 A flag overrides the preset, which overrides the default. The column *Problems* says where a setting applies:
 
 - **rows**: a network that is trained on labelled rows, which are a named problem, a table or images;
 - **network**: a network that is trained on your own score, as a [`NetworkProblem`](python.md#networkproblem);
-- **function**: your own function, as a [`Problem`](python.md#problem).
+- **function**: your own function or program, as a [`Problem`](python.md#problem) or a [problem file](../simulator.md#the-problem-file).
 
 A result file's default name ends in CONFIGID, a short digest of the settings. A file with other settings or data is
 never continued: the message names what differs."""
@@ -59,7 +61,7 @@ _COMMANDS_TAIL = """\
 | Code | Meaning |
 |---|---|
 | 0 | Done. |
-| 1 | A fault, such as a full disk, a lost rank or an exception in your objective. It ends all ranks. |
+| 1 | A fault, such as a full disk, a lost rank, an exception in your objective or too many failures in a row. It ends all ranks. |
 | 2 | Bad input, named in one message. |
 | 75 | Paused by a signal, with a checkpoint saved. The same command continues. |
 | 130 | Stopped at once, with no new checkpoint. During a search, this takes a second Ctrl-C. |
@@ -103,6 +105,9 @@ def commands_page() -> str:
     for name in COMMANDS:
         blocks += _command(name)
     blocks += [
+        "## Evaluations",
+        "`minimize`, `dde` and `cpso` take these for a problem of your own. They may change between launches.",
+        _settings(Handling, {}),
         "## Data options",
         "`dde`, `cpso` and `circuit` take these for labelled rows. [Your own data](../own-data.md) explains them.",
         _settings(DataOptions, {}),
@@ -114,21 +119,30 @@ def commands_page() -> str:
 def _command(name: str) -> Iterator[str]:
     parser = argparse.ArgumentParser(add_help=False)
     add_command(parser, name)
-    settings = options_of(METHODS[name].settings, DataOptions) if name in METHODS else {}
+    searches = name in (*METHODS, "minimize")
+    left_out = [*options_of(*SETTINGS_CLASSES, DataOptions, Handling), "help", "help_all"] if searches else []
     needed = [_usage(action) for action in parser._actions if action.required]
     yield f"## ddenn {name}"
     yield _sentence(COMMANDS[name])
     yield f"```text\nddenn {name} {' '.join(needed)}{' [FLAGS]' * (len(needed) < len(parser._actions))}\n```"
     positional, plain, *titled = parser._action_groups
-    sections = [("", positional._group_actions + plain._group_actions)]
-    sections += [(f"**{_sentence(g.title)}** {_text(g.description or '')}".strip(), g._group_actions) for g in titled]
+    sections = [("", parser._actions if searches else positional._group_actions + plain._group_actions)]
+    for group in () if searches else titled:
+        sections.append(
+            (f"**{_sentence(group.title)}** {_text(group.description or '')}".strip(), group._group_actions)
+        )
     for title, actions in sections:
-        if own := [action for action in actions if action.dest not in settings]:
+        if own := [action for action in actions if action.dest not in left_out and action.help != argparse.SUPPRESS]:
             yield from [title] if title else []
             yield _table(("Argument", "Meaning"), [(f"`{_usage(a)}`", _sentence(a.help % vars(a))) for a in own])
     if parser.epilog:
         yield _text(parser.epilog)
-    if settings:
+    if name == "minimize":
+        yield (
+            "It also takes the flags for [evaluations](#evaluations), and the settings of [dde](#settings-of-dde) or "
+            "[cpso](#settings-of-cpso) that apply to a function."
+        )
+    elif searches:
         yield f"### Settings of {name}"
         presets = "" if name == "circuit" else "The defaults are those of `--preset paper` on rows. "
         yield f"{presets}The command also takes the [data options](#data-options)."
