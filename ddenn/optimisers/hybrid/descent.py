@@ -23,6 +23,7 @@ _MOST_TRIES, _FURTHEST = 8, 10.0  # of a line search that takes one point at a t
 _STEPS_A_VARIABLE = 12  # a descent that needs more is on a function that does not suit it
 _ABANDON = 0.02  # a descent ends when three steps have closed less than this share of its gap to the best
 _SAME_VALLEY = 1e-4  # a descent from elsewhere ends when it comes this near to the best point
+_WASTE = 10  # a descent from a random point that ends at once counts as this many, since slopes say little here
 _LATER_CLAIM, _LEADING_CLAIM, _SLOW_CLAIM = 1.0, 5.0, 0.7
 
 Result = TypeVar("Result")
@@ -43,14 +44,15 @@ class Descent(Stepper):
     def steps(self) -> Steps:
         while self.run.best is None or self.run.evaluations <= _FEWEST_STARTS:
             yield None
-        from_best, reached = True, np.inf
+        from_best, reached, wasted = True, np.inf, 0
         while True:
             starts = self.run.best if from_best else (yield self.box.anywhere(self.rng, self._starts))
             row = comparison.best(starts.errors)
             if starts.errors[row] < np.inf:
                 yield from self._descend(starts.points[row], starts.errors[row], from_best)
+                wasted += not from_best and self._steps_taken < 3
             self.restarts += 1
-            self.claim = faded(_LATER_CLAIM, self.restarts)
+            self.claim = faded(_LATER_CLAIM, self.restarts + _WASTE * wasted)
             reached = min(reached, self._lowest)
             yield None
             from_best = not from_best and comparison.beats(self.run.error, reached)
@@ -69,6 +71,7 @@ class Descent(Stepper):
     def _descend(self, start: np.ndarray, error: float, from_best: bool) -> Scoring[None]:
         self._origin, self._lowest, size = start, error, len(self._real)
         self._least_rise, errors, failures, radius, claim = 0.0, [error], 0, _FIRST_RADIUS, self.claim
+        self._steps_taken = 0
         here = yield from self._first_slope(start[self._real], error)
         while here is not None:
             step = self._model.step(here)
@@ -87,13 +90,14 @@ class Descent(Stepper):
             radius = min(1, max(radius / 2, _RADIUS_GROWTH * np.abs(there.point - here.point).max()))
             self._least_rise *= min(1, abs(there.error / here.error))
             errors.append(there.error)
+            self._steps_taken += 1
             here, behind = there, self._lowest - self.run.error
-            if len(errors) > 3 and errors[-4] - here.error < _ABANDON * behind:
+            if self._steps_taken >= 3 and errors[-4] - here.error < _ABANDON * behind:
                 return
             if behind > 0 and not from_best and self._distance_to_best(here.point) < _SAME_VALLEY:
                 return
             self.claim = max(claim, _LEADING_CLAIM) if behind <= 0 else claim
-            if len(errors) > _STEPS_A_VARIABLE * (size + 2):
+            if self._steps_taken >= _STEPS_A_VARIABLE * (size + 2):
                 self.claim = _SLOW_CLAIM
 
     def _distance_to_best(self, point: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from ddenn.optimisers.hybrid.part import Batch, Part, Run
 NARROW = 1e-8  # a search that has shrunk by this factor, and is still behind the best, begins anew
 _HOPELESS = 0.01
 _PATIENCE = 20  # generations without a gain
-_INTEGER_CLAIM = 9.0
+_INTEGER_CLAIM, _NOISY_CLAIM = 3.0, 0.25
 _FEWEST, _MOST, _PER_REAL = 16, 512, 4  # members
 _MOST_VALUES = 2**23  # in all members together, unless the fewest hold more
 _MOST_ROTATED = 50  # variables; past this there are too few members to show their principal axes
@@ -27,9 +27,9 @@ class Evolution(Part):
         super().__init__(run)
         self._given = 0
         self._most = max(_FEWEST, min(_MOST, _MOST_VALUES // max(self.box.size, 1)))
-        # On integers DE is the best of the parts, and a small population serves it.
+        # DE does well on integers, with a small population. Under noise it is held back by lucky parents.
         integers = int(self.box.integer.sum())
-        self.claim += _INTEGER_CLAIM * integers / self.box.size
+        self.claim = _NOISY_CLAIM if run.formulation.noisy else self.claim + _INTEGER_CLAIM * integers / self.box.size
         self._begin(_FEWEST * -(-(_PER_REAL * (self.box.size - integers) + integers) // _FEWEST))
         self.members[0] = self.box.nearest(self.box.low + 0.5)
 

@@ -8,6 +8,7 @@ from ddenn.optimisers.hybrid.part import Batch, Run, Stepper, Steps, faded
 MOST_VARIABLES = 20
 _FEWEST_ROWS, _MOST_ROWS = 1.8, 3  # for each term of the quadratic
 _CELL = 0.01  # only the best point of each such cell is kept, or the differences of one descent would fill the fit
+_RETRY_AFTER = 1.1  # with too little to fit, it waits until the run has grown by this factor
 _CANDIDATES, _PROPOSED = 128, 8
 
 
@@ -26,15 +27,17 @@ class Regression(Stepper):
 
     def steps(self) -> Steps:
         fewest, idle = _FEWEST_ROWS * len(self._pairs[0]), 0
-        while self.run.evaluations < fewest:
-            yield None
+        ready_at = fewest
         while True:
+            while self.run.evaluations < ready_at:
+                yield None
             points, errors = self._best_points()
-            proposed = self._propose(points, errors) if len(errors) >= fewest else None
-            before = self.run.error
-            batch = yield self.box.anywhere(self.rng, 1) if proposed is None else proposed
-            idle = 0 if comparison.beats(batch.errors.min(), before) else idle + 1
-            self.claim = faded(Regression.claim, idle) * len(batch.errors) / _PROPOSED
+            if len(errors) < fewest or (proposed := self._propose(points, errors)) is None:
+                ready_at = _RETRY_AFTER * self.run.evaluations
+                continue
+            batch = yield proposed
+            idle = 0 if comparison.beats(batch.errors.min(), errors[0]) else idle + 1
+            self.claim = faded(Regression.claim, idle)
 
     def _best_points(self) -> tuple[np.ndarray, np.ndarray]:
         points, errors = np.concatenate(self._seen), np.concatenate(self._errors)
