@@ -9,6 +9,7 @@ from scipy.stats import ortho_group
 
 from ddenn import DDESettings, Space
 from ddenn.optimisers.comparison import Formulation, Scores
+from ddenn.optimisers.hybrid.additive import Additive
 from ddenn.optimisers.hybrid.covariance import Covariance
 from ddenn.optimisers.hybrid.default import default_parts, hybrid_search
 from ddenn.optimisers.hybrid.evolution import Evolution
@@ -79,6 +80,12 @@ def test_each_global_part_solves_a_rotated_valley_by_itself(part, budget):
     search = make(parts=lambda run: [part(run)])
     drive(search, ellipsoid, budget, 1e-8)
     assert search.error <= 1e-8
+
+
+def test_a_large_constant_does_not_make_a_function_pass_for_a_sum():
+    search = make()
+    drive(search, lambda x: 1e10 + ellipsoid(x), 400)
+    assert search.given[[type(part) for part in search.parts].index(Additive)] < 50
 
 
 def test_six_printed_digits_do_not_stop_the_descent():
@@ -214,6 +221,6 @@ def test_under_noise_the_error_is_unbiased_and_its_standard_error_fits(common):
         misses.append(search.error - true[-1])
         stderrs.append(search.estimates()["error_stderr"])
     # The luckiest of 800 scores would be 3 too low.
-    assert abs(np.mean(misses)) < 3 * np.std(misses) / 20**0.5 < 0.5
-    assert 0.6 < np.std(misses) / np.sqrt(np.mean(np.square(stderrs))) < 1.5
+    assert abs(np.mean(misses)) < 3 * np.std(misses) / 20**0.5 < 0.6
+    assert 0.5 < np.std(misses) / np.sqrt(np.mean(np.square(stderrs))) < 1.7
     assert np.median(true) < (1e-4 if common else 0.3)

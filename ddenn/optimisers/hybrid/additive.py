@@ -87,4 +87,6 @@ class Additive(Stepper):
 
 
 def _agree(change: float, predicted: float, error: float) -> bool:
-    return bool(abs(change - predicted) <= _MISMATCH * abs(predicted) + _ROUNDING * abs(error) < np.inf)
+    # A large constant in the error must not make every function pass for a sum.
+    rounding = min(_ROUNDING * abs(error), 0.2 * abs(predicted) + 1e-12 * abs(error))
+    return bool(abs(change - predicted) <= _MISMATCH * abs(predicted) + rounding < np.inf)

@@ -136,6 +136,8 @@ class Covariance(Part):
 
     def _resize(self, samples: float) -> None:
         self.samples = self.run.whole_rounds(int(min(samples, self._most)) + self.run.reserved) - self.run.reserved
+        if self.run.reserved and self.samples > (a_round := self.run.most_points - self.run.reserved):
+            self.samples = a_round * round(self.samples / a_round)
 
     def _begin(self, mean: np.ndarray, spread: float) -> None:
         self.distribution = Distribution(mean, spread, self.samples, self.box.spacing)
@@ -154,7 +156,7 @@ class Covariance(Part):
 
     def ask(self, most: int) -> np.ndarray | None:
         count = 1 if self.run.asynchronous else self.samples - self._asked
-        # Under noise, only the points of one round can be ranked fairly.
+        # Under noise it takes whole rounds, since only the points of one round can be ranked fairly.
         if not count or (self.run.reserved and most < min(count, self.run.most_points - self.run.reserved)):
             return None
         points = self._under_way[self._given] = self.distribution.sample(self.rng, min(count, most))
@@ -172,15 +174,19 @@ class Covariance(Part):
         self._errors.append(batch.errors)
         self._told += len(points)
         if self._told == self.samples:
-            self._after_generation(np.concatenate(self._points), np.concatenate(self._errors))
+            self._after_generation()
 
-    def _after_generation(self, points: np.ndarray, errors: np.ndarray) -> None:
+    def _after_generation(self) -> None:
+        points, errors, rounds = np.concatenate(self._points), np.concatenate(self._errors), self._errors
         self._points, self._errors, self._asked, self._told = [], [], 0, 0
         order = comparison.ranking(errors)
         self._lowest.append(float(errors[order[0]]))
         self._middle.append(float(errors[order[len(order) // 2]]))
         if self._lowest[-1] == errors[order[len(order) * 3 // 4]]:  # on a plateau, look further
             self.distribution.spread *= 1.4
+        if self.run.reserved:  # each round met its own noise, so a point counts by its rank within its round
+            places = np.concatenate([(comparison.ranking(each).argsort() + 0.5) / len(each) for each in rounds])
+            order = np.lexsort((errors, places))
         self.distribution.learn(points[order])
         if self._finished():
             self.restarts += 1

@@ -10,7 +10,7 @@ from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.hybrid import additive, covariance, descent, regression
 from ddenn.optimisers.hybrid.covariance import Covariance
 from ddenn.optimisers.hybrid.evolution import Evolution
-from ddenn.optimisers.hybrid.noise import RUNNERS, NoisyPortfolio
+from ddenn.optimisers.hybrid.noise import ROUND, RUNNERS, NoisyPortfolio
 from ddenn.optimisers.hybrid.part import Part, Run
 from ddenn.optimisers.hybrid.portfolio import Portfolio
 from ddenn.streams import Draws
@@ -43,8 +43,7 @@ def hybrid_search(
 ) -> Portfolio:
     run = Run(formulation, settings, draws)
     if formulation.noisy and not settings.asynchronous:
-        run.reserved = RUNNERS
-        run.most_points = max(run.most_points, run.whole_rounds(2 * RUNNERS))
+        run.reserved, run.most_points = RUNNERS, run.whole_rounds(min(ROUND, run.most_points + RUNNERS))
     return (NoisyPortfolio if formulation.noisy else Portfolio)(run, parts(run) if run.box.size else [_OnlyPoint(run)])
 
 

@@ -12,7 +12,9 @@ from ddenn.optimisers.hybrid.part import Batch, Part, Run, Stepper, Steps
 from ddenn.optimisers.hybrid.portfolio import Asked, Portfolio
 
 RUNNERS = 3  # the champion and two challengers
-_FEWEST_SAMPLES = 2
+ROUND = 32  # points, unless `parallel` is more; longer rounds would give the champion too few samples
+_FEWEST_SAMPLES, _ENOUGH_SAMPLES = 2, 6
+_EVALUATIONS_A_SAMPLE = 150  # a young run cannot wait for enough samples
 _RACE_SHARE = 0.08  # a race lasts while the run grows by this share
 _ASYNCHRONOUS_CLAIM = 0.6  # about three evaluations in sixteen
 
@@ -36,9 +38,10 @@ class Race(Stepper):
         champion = None
         while True:
             runners, heats, start = self._runners(champion), list[Batch](), self.run.evaluations
-            while len(heats) < _FEWEST_SAMPLES or self.run.evaluations < start * (1 + _RACE_SHARE):
+            fewest = min(_FEWEST_SAMPLES + start // _EVALUATIONS_A_SAMPLE, _ENOUGH_SAMPLES)
+            while len(heats) < fewest or self.run.evaluations < start * (1 + _RACE_SHARE):
                 heats.append((yield runners))
-                if champion is not None and len(heats) >= max(_FEWEST_SAMPLES, self._samples // 2):
+                if champion is not None and len(heats) >= max(fewest, self._samples // 2):
                     self._report([heat.rows([0]) for heat in heats])
             means = self._means(heats)
             if (means.errors < np.inf).any():
