@@ -23,6 +23,7 @@ _TEXT_ATTRIBUTES = b"config", b"data_digest", b"facts", b"effort"
 _WHOLE_ATTRIBUTES = b"format", b"checksum", b"planned_runs"
 _WITHOUT_LOCKS = h5p.create(h5p.FILE_ACCESS)  # a published file never changes
 _WITHOUT_LOCKS.set_file_locking(False, True)
+_last_model: list[bytes] = []
 
 
 def read_progress(path: Path) -> Results:
@@ -44,10 +45,7 @@ def _read_quickly(path: Path) -> Results | None:
     try:
         config, digest, facts, effort = (_attribute(file, name, _TEXT) for name in _TEXT_ATTRIBUTES)
         version, checksum, planned = (_attribute(file, name, _WHOLE) for name in _WHOLE_ATTRIBUTES)
-        parts: list[bytes] = []
-        file.links.iterate(parts.append, obj_name=b"model")
-        model = [_text(file, b"model/" + name) for name in sorted(parts)]
-        if version > FORMAT or checksum != zlib.crc32(b"\0".join([config, digest, facts, *model])):
+        if version > FORMAT or not _matches_checksum(file, [config, digest, facts], checksum):
             return None
         results = Results(json.loads(config), digest.decode(), planned, {}, json.loads(facts), {}, json.loads(effort))
         error, stop = (["error"], ["stop"]) if "kind" in results.config else ([], [])
@@ -62,6 +60,15 @@ def _read_quickly(path: Path) -> Results | None:
         return results
     finally:
         file.close()
+
+
+def _matches_checksum(file: h5f.FileID, texts: list[bytes], checksum: int) -> bool:
+    """The checksum covers the model's texts too. Most files have those of the file before, which saves reading them."""
+    if checksum != zlib.crc32(b"\0".join(texts + _last_model)):
+        parts: list[bytes] = []
+        file.links.iterate(parts.append, obj_name=b"model")
+        _last_model[:] = [_text(file, b"model/" + name) for name in sorted(parts)]
+    return checksum == zlib.crc32(b"\0".join(texts + _last_model))
 
 
 def _attribute(file: h5f.FileID, name: bytes, kind: np.dtype) -> Any:
