@@ -157,6 +157,18 @@ def test_fronts_are_compared_by_their_hypervolume(tmp_path, report):
     assert len(figures_of(tmp_path)["objective-front"].draw().axes) == 3
 
 
+def test_a_fit_has_standard_errors_and_correlations(tmp_path, report):
+    x = np.arange(1.0, 9)
+    y = 2 * x + np.sin(5 * x)
+    variables = {"slope": (0, 5), "offset": (-5, 5)}
+    fit = {"residuals": True, "evaluations": 300, "out": tmp_path / "fit.h5"}
+    ddenn.minimize(lambda p: p["slope"] * x + p["offset"] - y, variables, **fit)
+    text, (_, covariance) = report(tmp_path).out, np.polyfit(x, y, 1, cov=True)
+    errors = np.sqrt(covariance.diagonal())
+    assert [float(row["standard error"]) for row in table(text, "best point")] == pytest.approx(errors, rel=1e-3)
+    assert table(text, "correlations")[0]["offset"] == f"{covariance[0, 1] / errors.prod():.3f}"
+
+
 def test_a_users_names_and_causes_stay_text(tmp_path, report):
     def simulate(p):
         if p[AWKWARD] > 0.8:
