@@ -121,6 +121,13 @@ def test_constraints_that_nothing_meets_are_named(tmp_path, report):
     assert table(text, "outputs at")[1]["state"] == f"missed by {500 - result.outputs['gain']:.4g}"
 
 
+def test_a_search_that_only_fails_says_so(tmp_path, report):
+    ddenn.minimize(lambda x: 1 // 0, [(0, 1)], on_error="skip", max_failures=5, out=tmp_path / "a.h5")
+    text = report(tmp_path).out
+    assert "no finite value. Too many failures in a row stopped 1 run." in prose(text) and "best point" not in text
+    assert table(text, "failed evaluations")[0]["cause"].startswith("ZeroDivisionError")
+
+
 def test_a_front_is_listed_drawn_and_measured(tmp_path, report):
     result = searched(tmp_path / "amp.h5", objective=["power", "-gain"], evaluations=200)
     text = report(tmp_path, "--csv", tmp_path / "all.csv").out
@@ -205,7 +212,8 @@ def test_an_optimiser_of_the_users_own_is_named_and_compared(tmp_path, report):
 @pytest.mark.parametrize("name", ["dde-function", "dde-function-paused", "dde-network", "dde-noisy", "cpso-function"])
 def test_a_file_with_no_record_still_gives_its_answer(report, name):
     path = ROOT / f"tests/samples/release-0.2/{name}.h5"
-    text, runs = report(path).out, ddenn.load(path).runs
+    text, (runs, trace) = report(path).out, ddenn.load(path)
+    assert len(runs) or f"The best value so far is {trace.error.min():.6g}." in prose(text)
     if len(runs) and "network" not in name:
         point = [float(row["value"]) for row in table(text, "the best point")]
         assert point == pytest.approx(runs.x[runs.error.idxmin()], rel=1e-7)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ddenn.engine.plain import Stop
 from ddenn.experiment.doubts import doubts_about
 from ddenn.report import measures
 from ddenn.report.best_run import MOST_IN_DETAIL, BestRun
@@ -23,7 +24,7 @@ _MOST_PROBLEMS = 12
 def summary(groups: Sequence[Group], comparisons: Sequence[Comparison], best_runs: Sequence[BestRun]) -> TextTable:
     problems = partition(groups, lambda group: (group.family, group.data))
     of_first = {comparison.groups[0]: comparison for comparison in comparisons}
-    details = {best.group.data: _of_best_run(best) for best in best_runs}
+    details = {best.group.data: _of_best_run(best) + _if_given_up(best.group) for best in best_runs}
     notes = [
         _answer(rivals, of_first.get(rivals[0]), details.get(rivals[0].data, []))
         for rivals in problems[:_MOST_PROBLEMS]
@@ -54,9 +55,13 @@ def _of_best_run(best: BestRun) -> list[str]:
             f"That is a mean of noisy scores, with a standard error of {part.runs['error_stderr'][row]:.2g}."
         )
     elif answer.evaluation is not None and answer.evaluation >= 0:
-        spent = part.runs["evaluations"][row] if part.runs else best.evaluations["evaluation"][-1] + 1
-        sentences.append(f"It came at evaluation {answer.evaluation + 1:,} of {spent:,}.")
+        sentences.append(f"It came at evaluation {answer.evaluation + 1:,} of {best.spent:,}.")
     return sentences
+
+
+def _if_given_up(group: Group) -> list[str]:
+    count = np.count_nonzero(group.runs.get("stop", np.empty(0)) == Stop.FAILURES)
+    return [f"Too many failures in a row stopped {counted(int(count), 'run')}."] if count else []
 
 
 def _answer(rivals: list[Group], comparison: Comparison | None, of_best_run: list[str]) -> str:
@@ -64,9 +69,11 @@ def _answer(rivals: list[Group], comparison: Comparison | None, of_best_run: lis
     labels, measure = dict(zip(rivals, rests, strict=True)), _main_measure(rivals[0])
     finished = [group for group in rivals if group.runs]
     if not finished:
-        sentences = ["No run has finished yet.", *of_best_run]
+        sentences = ["No run has finished yet.", *(of_best_run or _traced_so_far(rivals))]
     elif comparison is None or measure not in comparison.samples:
-        result = [] if has_front(finished[0]) else [f"The search reached {_result(finished[0], measure)}."]
+        # A front says more than one figure of it does.
+        fronted = has_front(finished[0]) or (measure == measures.HYPERVOLUME and of_best_run)
+        result = [] if fronted else [f"The search reached {_result(finished[0], measure)}."]
         sentences = result + of_best_run + _context(finished[0])
     else:
         best, *others = sorted(finished, key=lambda group: comparison.samples[measure][group].score)
@@ -75,6 +82,14 @@ def _answer(rivals: list[Group], comparison: Comparison | None, of_best_run: lis
             outcome = _outcome(comparison, measure, best, second)
             sentences.append(f"The next group is {labels[second]}, with {_figure(second, measure)}; {outcome}.")
     return f"{heading(rivals[0], shared)}: {' '.join(sentences)}"
+
+
+def _traced_so_far(rivals: list[Group]) -> list[str]:
+    """For an objective whose files have no record of evaluations."""
+    first, errors = rivals[0], [group.trace["error"].min() for group in rivals if "error" in group.trace]
+    if first.objectives > 1 or min(errors, default=np.inf) == np.inf:
+        return []
+    return [f"The best {first.objective_name} so far is {first.sign * min(errors):.6g}."]
 
 
 def _main_measure(group: Group) -> Measure:

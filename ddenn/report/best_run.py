@@ -34,6 +34,13 @@ class BestRun(NamedTuple):
         return self.record.get("evaluations", {})
 
     @property
+    def spent(self) -> int:
+        """The run's evaluations so far. The record may be ahead of the trace, or may have left some out."""
+        trace = self.part.trace
+        traced = trace["evaluations"][trace["run"] == self.run].max(initial=0) if trace else 0
+        return int(max(traced, np.max(self.evaluations.get("evaluation", -1)) + 1))
+
+    @property
     def has_front(self) -> bool:
         return self.group.objectives > 1 and bool(np.any(self.evaluations.get("error", np.inf) < np.inf))
 

@@ -7,8 +7,10 @@ from ddenn.report.best_run import BestRun
 from ddenn.report.cells import BLANK, Row, TextTable, counted, number, table_of
 from ddenn.report.labels import spell
 
-_MOST_VARIABLES, _MOST_OUTPUTS, _MOST_CORRELATED, _MOST_CAUSES, _POINTS_OF_A_FRONT = 30, 30, 10, 8, 7
-_NARROW = 100
+_MOST_VARIABLES, _MOST_OUTPUTS, _MOST_CAUSES = 30, 30, 8  # as rows
+_MOST_COLUMNS = 10  # of variables
+_POINTS_OF_A_FRONT = 7
+_NARROW = 100  # a range is narrow if its ends are this many times its width
 
 
 def best_tables(best: BestRun) -> list[TextTable]:
@@ -24,8 +26,10 @@ def best_tables(best: BestRun) -> list[TextTable]:
         tables.append(_failures(best, failures))
     for table in tables:
         table.leads = True
-    if answer and answer.correlation is not None and 1 < len(answer.values) <= _MOST_CORRELATED:
-        tables += [_correlations(best, answer.correlation)] * bool(np.isfinite(answer.correlation).any())
+    if answer and answer.correlation is not None:
+        known = np.flatnonzero(np.isfinite(answer.correlation.diagonal()))
+        if 1 < len(known) <= _MOST_COLUMNS:
+            tables.append(_correlations(best, known.tolist(), answer.correlation[np.ix_(known, known)]))
     return tables
 
 
@@ -86,9 +90,11 @@ def _front(best: BestRun) -> TextTable:
     places = np.unique(np.linspace(0, len(front) - 1, _POINTS_OF_A_FRONT).round().astype(int))
     variables = list(front.columns[: description.variables.size])
     needed = list(front.columns[len(variables) :][: len(description.goals.needed)])
-    shown = front.iloc[places][needed + variables[:_MOST_CORRELATED]]
+    shown = front.iloc[places][needed + variables[:_MOST_COLUMNS]]
     rows = [{spell(name): _cell(value, ".6g") for name, value in row.items()} for row in shown.to_dict("records")]
     notes = ["The front is the feasible evaluations that no other beats in one objective without losing in another."]
+    if len(variables) > _MOST_COLUMNS:
+        notes.append(f"These are {_MOST_COLUMNS} of {len(variables):,} variables; ddenn.evaluations gives them all.")
     return table_of(f"{best.title}: points along the front", rows, notes, text_columns=0)
 
 
@@ -103,8 +109,8 @@ def _failures(best: BestRun, causes: list[tuple[str, int]]) -> TextTable:
     return table_of(f"{best.title}: {counted(int(counts.sum()), 'failed evaluation')}", rows, notes)
 
 
-def _correlations(best: BestRun, matrix: np.ndarray) -> TextTable:
-    names = [spell(best.description.variables.name(place)) for place in range(len(matrix))]
+def _correlations(best: BestRun, places: list[int], matrix: np.ndarray) -> TextTable:
+    names = [spell(best.description.variables.name(place)) for place in places]
     rows = [[name, *(number(value, ".3f") for value in row)] for name, row in zip(names, matrix, strict=True)]
     note = "Near 1 or -1, a change in one variable can be made up for by the other, so the data fix neither well."
     return TextTable(f"{best.title}: correlations of the fitted variables", ["variable", *names], rows, [note])

@@ -40,13 +40,15 @@ def front_figures(runs: Sequence[BestRun]) -> Iterator[Plot]:
 def history_figures(runs: Sequence[BestRun]) -> Iterator[Plot]:
     caption = "The evaluations in their order, and the best so far. The worst tenth may lie outside the picture."
     single = [best for best in runs if own_evaluations(best.record) and best.group.objectives == 1]
+    if any(len(own_evaluations(best.record)["run"]) < best.spent for best in single):
+        caption += " Past --record-limit, only failures and improvements were recorded."
     return pages("objective-history", caption, single, _history)
 
 
 def variable_figures(runs: Sequence[BestRun]) -> Iterator[Plot]:
     caption = (
-        "The objective against each variable. All variables change at once, so this shows where the search looked and "
-        "did well, and not the effect of one variable alone."
+        "The objective, or the first of several, against each variable. All variables change at once, so this "
+        "shows where the search looked and did well, and not the effect of one variable alone."
     )
     some = [best for best in runs if best.evaluations and best.group.config["kind"] != "network" and _free(best)]
     return pages("objective-variables", caption, some, _variables)
@@ -111,13 +113,13 @@ def _history(best: BestRun) -> Figure:
     counts = rows["evaluation"] + 1
     entries = _scatter(axes, best, counts, evaluations)
     trace = take(best.part.trace, best.part.trace["run"] == best.run) if best.part.trace else {}
-    last = max(counts[-1], trace.get("evaluations", counts).max(initial=0))
+    last = best.spent
     x, lowest = np.append(counts, last), np.minimum.accumulate(np.append(rows["error"], np.inf))
     if "error_stderr" in best.part.runs:  # under noise the lowest score is only the luckiest
         x, lowest = trace["evaluations"], trace["error"]
     if evaluations.feasible.any():
         [entries["best so far"]] = axes.plot(x, group.sign * lowest, drawstyle="steps-post", color=COLOURS[0])
-    if (restarted := np.diff(trace.get("restarts", np.zeros(0)), prepend=0) > 0).any():
+    if trace and (restarted := np.diff(trace.get("restarts", [0]), prepend=0) * (trace["error"] < np.inf) > 0).any():
         places = trace["evaluations"][restarted], group.sign * trace["error"][restarted]
         [entries["restart"]] = axes.plot(*places, color=COLOURS[0], **RESTART)
     axes.set(xlabel="evaluations", xlim=(0, last))
@@ -141,7 +143,7 @@ def _variables(best: BestRun) -> Figure:
         elif kind == "log":
             room = (high / low) ** 0.03
             axes.set(xscale="log", xlim=(low / room, high * room))
-            _log_ticks(axes.xaxis, low, high)
+            _log_ticks(axes.xaxis, low, high, plotting.panel_inches(axes))
         else:
             axes.set_xlim(low - 0.03 * (high - low), high + 0.03 * (high - low))
             axes.xaxis.set_major_locator(plotting.few_ticks(axes, integer=kind == "integer"))
@@ -159,8 +161,9 @@ def _variables(best: BestRun) -> Figure:
     return figure
 
 
-def _log_ticks(axis: Any, low: float, high: float) -> None:
-    axis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,), numticks=5))
+def _log_ticks(axis: Any, low: float, high: float, inches: float) -> None:
+    subs = (1, 2, 5) if high < 10 * low else (1, 3) if high < 100 * low else (1,)
+    axis.set_major_locator(LogLocator(subs=subs, numticks=max(3, int(2.5 * inches))))
     axis.set_major_formatter("{x:g}")
     axis.minorticks_off()
 
@@ -180,7 +183,7 @@ def _front(best: BestRun) -> Figure:
             if low > 0 and high > _LOG_SPAN * low:
                 room = (high / low) ** _FRONT_MARGIN
                 axes.set(**{f"{letter}scale": "log", f"{letter}lim": (low / room, high * room)})
-                _log_ticks(getattr(axes, f"{letter}axis"), low, high)
+                _log_ticks(getattr(axes, f"{letter}axis"), low, high, plotting.panel_inches(axes))
             elif high > low:
                 axes.set(**{f"{letter}lim": (low - _FRONT_MARGIN * (high - low), high + _FRONT_MARGIN * (high - low))})
         axes.grid(alpha=0.25)

@@ -109,6 +109,8 @@ def _names_among(experiments: list[Experiment], named: set[str]) -> list[Name]:
     """For experiments of one method and preset. Every label names the settings in `named`."""
     configs = [experiment.config for experiment in experiments]
     first, implied = configs[0], implied_settings(configs)
+    if not _varying_on_problems("target", configs):  # it is then part of what the problem is
+        implied.add("target")
     settings = dict.fromkeys([*_BARE, *(name for config in configs for name in config)])
     levels = {name: {config.get(name) for config in configs} for name in settings if name not in implied}
     varied = [name for name, values in levels.items() if len(values) > 1 or name in named]

@@ -25,7 +25,7 @@ from ddenn.report.profiles import (
 )
 
 _FEWEST_FOR_A_GAP = 3  # runs, so that the median is not the best of them
-_WIDE = 20
+_WIDE = 20  # times the depth of a negative minimum, past which the first values need a logarithmic axis
 _LATE = 0.25  # the share of a search that its close-up leaves out
 
 
@@ -43,7 +43,7 @@ def objective_figures(groups: Sequence[Group], x_axis: str = "evaluations") -> I
     def gap(group: Group) -> Line:
         return _median_line("error", x_axis, group, floors[group])
 
-    fronted = [group for group in groups if "hypervolume" in group.trace]
+    fronted = [group for group in groups if np.any(group.trace.get("hypervolume", 0))]
     line_of = partial(_median_line, "hypervolume", x_axis)
     yield from figure("hypervolume", HYPERVOLUME_NOTE, fronted, "hypervolume", line_of)
     recorded = [group for group in groups if group.trace and group.objectives == 1]
