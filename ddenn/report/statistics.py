@@ -90,16 +90,19 @@ def _test_alike(samples: Sequence[Sample], batch: Sequence[Places], *, paired: b
         first, second = ({stream: run for run, stream in enumerate(side[0].streams)} for side in sides)
         kept = [[runs[stream] for stream in first if stream in second] for runs in (first, second)]
     costs = [np.array([sample.costs for sample in side])[:, runs] for side, runs in zip(sides, kept, strict=True)]
-    p, lead = (significance.signed_rank if paired else significance.mann_whitney)(*costs)
-    tests = np.full(len(batch), SIGNED_RANK if paired else MANN_WHITNEY, object)
+    p, lead, by_ert = np.ones(len(batch)), np.zeros(len(batch)), np.zeros(len(batch), bool)
     if sides[0][0].spent is not None:
         spent = [np.array([sample.spent for sample in side])[:, runs] for side, runs in zip(sides, kept, strict=True)]
         solved = list(map(np.isfinite, costs))
-        enough = np.minimum(*(side.sum(axis=1) for side in solved)) >= FEWEST_SUCCESSES
-        p[enough], lead[enough] = _test_erts(
-            [side[enough] for side in spent], [side[enough] for side in solved], paired
+        by_ert = np.minimum(*(side.sum(axis=1) for side in solved)) >= FEWEST_SUCCESSES
+        p[by_ert], lead[by_ert] = _test_erts(
+            [side[by_ert] for side in spent], [side[by_ert] for side in solved], paired
         )
-        tests[enough] = PAIRED_T if paired else INDEPENDENT_T
+    if not by_ert.all():
+        by_order = significance.signed_rank if paired else significance.mann_whitney
+        p[~by_ert], lead[~by_ert] = by_order(*(side[~by_ert] for side in costs))
+    names = (SIGNED_RANK, PAIRED_T) if paired else (MANN_WHITNEY, INDEPENDENT_T)
+    tests = [names[chosen] for chosen in by_ert.tolist()]
     return list(map(Pair, p.tolist(), significance.chance_to_win(*costs).tolist(), (lead > 0).tolist(), tests))
 
 
