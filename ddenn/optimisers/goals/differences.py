@@ -37,13 +37,17 @@ def measured_noise(centre: np.ndarray, on_line: np.ndarray, joint: int) -> Noise
     scored = np.isfinite(changes).all(axis=1)
     changes = np.where(scored[:, None], changes, 0)
     # Rounded outputs do not change at the finest scale. Each is judged at the first scale at which it does.
-    varies = np.count_nonzero(np.diff(changes, axis=1), axis=1) > len(_PLACES) / 2
+    rises = np.abs(np.diff(changes, axis=1))
+    varies = np.count_nonzero(rises, axis=1) > len(_PLACES) / 2
     scale = np.where(varies.any(axis=0), varies.argmax(axis=0), len(_SCALES) - 1)
     scatter = np.linalg.norm(_MISFIT @ changes, axis=1) / np.sqrt(len(_PLACES) - len(_FIT))
-    levels = np.maximum(np.choose(scale, scatter), _DIGITS * np.abs(centre))
+    # Rounding is no coarser than the least change that was seen. More scatter than that is the function's own shape.
+    coarsest = np.where(varies[0], np.inf, rises.min(axis=(0, 1), where=rises > 0, initial=np.inf))
+    levels = np.maximum(np.minimum(np.choose(scale, scatter), coarsest), _DIGITS * np.abs(centre))
     # How much each output changes over a whole range is judged at the widest scale, where the noise matters least.
     bend, slope, _ = np.abs(_FIT @ changes).swapaxes(0, 1) / _SCALES[:, None]
     sizes = np.where(scored[-1], slope[-1] + bend[-1] / _SCALES[-1], slope.max(axis=0))
+    sizes *= varies.any(axis=0)  # a flag that changes once is not noise
     noises, sizes = (np.append(array[joint:], np.linalg.norm(array[:joint])) for array in (levels, sizes))
     shares = np.divide(noises, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     step = 2 * np.sqrt(shares.max()) if sizes.any() else _MOST_STEP
