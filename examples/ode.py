@@ -25,11 +25,11 @@ def log_counts(rates):
 OBSERVED = log_counts(TRUE_RATES) + np.random.default_rng(0).normal(0, 0.05, (len(TIMES), 2))
 
 
-def misfit(rates):
-    """It has local minima where the model's cycles are too fast or too slow, and these trap a local search."""
-    return np.mean((log_counts(rates) - OBSERVED) ** 2)
+def residuals(rates):
+    """Their sum of squares has local minima where the cycles are too fast or too slow, which trap a local search."""
+    return (log_counts(rates) - OBSERVED).ravel()
 
 
 if __name__ == "__main__":
-    result = ddenn.minimize(misfit, [(0.01, 2)] * 4, evaluations=3000, seed=0, out="ode.h5")
-    print(f"Found the rates {result.x.round(2)}; the true ones are {TRUE_RATES}.")
+    result = ddenn.minimize(residuals, [(0.01, 2)] * 4, residuals=True, evaluations=1000, seed=0, out="ode.h5")
+    print(f"Found the rates {result.x.round(3)} +- {result.stderr.round(3)}; the true ones are {TRUE_RATES}.")

@@ -50,8 +50,9 @@ def test_an_integer_controller_reaches_its_goal_and_its_c_acts_alike(tmp_path, m
 def test_the_fit_of_the_ode_recovers_the_true_rates(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = run_example("ode")
-    assert script["result"].fun <= script["misfit"](script["TRUE_RATES"])
+    assert script["result"].fun <= sum(script["residuals"](script["TRUE_RATES"]) ** 2)
     assert script["result"].x == pytest.approx(script["TRUE_RATES"], rel=0.05)
+    assert (abs(script["result"].x - script["TRUE_RATES"]) < 3 * script["result"].stderr).all()
 
 
 @pytest.mark.mpi

@@ -170,6 +170,21 @@ def test_integers_meet_known_constraints():
     assert problem.feasible().mean() > 0.99
 
 
+def test_repairs_die_down_once_every_feasible_point_is_found():
+    checked = []
+
+    def known(*x):
+        checked.append(len(x[0]))
+        return [sum(x) - 2]
+
+    problem = Problem([(0, 100)] * 3, lambda *x: [x[0]], integer=range(3), known=known, known_equalities=[True])
+    search = problem.solve(800)
+    assert len(np.unique(np.vstack(problem.points)[problem.feasible()], axis=0)) == 6
+    checked.clear()
+    problem.solve(320, search=search)
+    assert sum(checked) < 15 * 320
+
+
 @pytest.mark.parametrize("known", [False, True])
 def test_the_least_violation_is_best_where_nothing_is_feasible(known):
     def outside(x, y):

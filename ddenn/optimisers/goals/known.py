@@ -10,9 +10,9 @@ _STEP = 1e-7  # of a real variable's range, for the constraints' derivatives
 _INSIDE = 1e-9  # how far within an inequality a repair aims, in ranges
 _MOST_STEPS = 30  # of one repair
 _NEWTON_STEPS = 6  # after every so many, a point that is still outside jumps
-_MOST_LISTED = 100_000
+_MOST_LISTED = 100_000  # points of a space that are walked through, and values of feasible points that are remembered
 _ANCHORS = 64  # feasible points that are remembered
-_PATIENCE = 64  # repairs that fail before fewer are tried, while no feasible point is known
+_PATIENCE = 128  # proposals that give no new feasible point, after which ever fewer are repaired
 
 
 def as_inequalities(constraints: np.ndarray, equalities: np.ndarray, tolerance: float) -> np.ndarray:
@@ -34,7 +34,8 @@ class FeasibleBox(Box):
         assert formulation.known_values is not None
         self._known_values, self._rng = formulation.known_values, rng
         self._equalities, self._tolerance = formulation.equalities[-formulation.known :], formulation.tolerance
-        self._anchors, self._failures = np.zeros((0, self.size)), 0
+        self._anchors, self._in_vain = np.zeros((0, self.size)), 0
+        self._found: set[bytes] = set()
 
     def to_space(self, points: np.ndarray) -> np.ndarray:
         allowed = super().to_space(points)
@@ -76,15 +77,25 @@ class FeasibleBox(Box):
             holds = (violations(values, self._equalities, self._tolerance) == 0).all(axis=1)
             allowed[rows[holds]] = moved[holds]
             self._anchors = np.vstack([points[holds], self._anchors])[:_ANCHORS]
+            self._note(moved[holds])
             left = ~holds
-            if not attempt and not len(self._anchors):
-                left &= self._rng.random(len(rows)) * self._failures < _PATIENCE
-                self._failures += len(rows)
+            if not attempt:
+                left &= self._rng.random(len(rows)) * self._in_vain < _PATIENCE
+                self._in_vain += len(rows)
             rows, points, values = rows[left], points[left], values[left]
             if not len(rows) or attempt == _MOST_STEPS:
                 return
             jumps = attempt % _NEWTON_STEPS == _NEWTON_STEPS - 1
             moved = super().to_space(self._jumped(points) if jumps else self._stepped(points, values))
+
+    def _note(self, feasible: np.ndarray) -> None:
+        """Repairs are in vain where there are no feasible points, or so few that all have been found."""
+        if len(self._found) * self.size > _MOST_LISTED:
+            self._found.clear()
+        before = len(self._found)
+        self._found.update(map(np.ndarray.tobytes, feasible))
+        if len(self._found) > before:
+            self._in_vain = 0
 
     def _stepped(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         moved, everything = self._jumped(points), np.ones(self.size, bool)
