@@ -21,13 +21,11 @@ import ddenn
 SLEEP_SECONDS = 0.05
 SLOW_CASES: dict[str, dict[str, Any]] = {
     "DDE, 16 islands of 20": {"preset": "paper"},
-    "DDE, 4 islands of 20": {"preset": "paper", "islands": 4},
-    "DDE, tuned": {},
-    "DDE, tuned, `population=128`": {"population": 128},
+    "The default search": {},
     "CPSO in turns, 5 subswarms of 10": {"method": "cpso", "preset": "paper"},
-    "CPSO in turns, 5 subswarms of 64": {"method": "cpso", "preset": "paper", "particles": 64},
 }
 CHEAP_BOUNDS = [(-5.0, 5.0)] * 30
+DEFAULT_BOUNDS = [(-5.0, 5.0)] * 10
 POPULATION, MUTATION, CROSSOVER = 320, 0.5, 0.7
 
 
@@ -81,6 +79,16 @@ def by_scipy(generations: int) -> int:
     return POPULATION * (differential_evolution(lambda x: (x * x).sum(0), CHEAP_BOUNDS, **settings).nit + 1)
 
 
+def rastrigin(x: np.ndarray) -> float:
+    return x @ x + 10 * (len(x) - np.cos(2 * np.pi * x).sum())
+
+
+def by_scipys_default(_: int) -> int:
+    from scipy.optimize import differential_evolution
+
+    return differential_evolution(rastrigin, DEFAULT_BOUNDS, maxiter=666, tol=0, atol=-1, polish=False, rng=0).nfev
+
+
 def by_pygmo(generations: int) -> int:
     import pygmo
 
@@ -101,22 +109,27 @@ def print_costs(generations: int) -> None:
     equal = {"preset": "paper", "strategy": "dde2", "islands": 1, "population": POPULATION, "call_size": POPULATION}
     searches = {
         f"ddenn, rand/1/bin, {POPULATION} members": partial(by_ddenn, mutation=MUTATION, crossover=CROSSOVER, **equal),
+        "ddenn, the same with `record_limit=0`": partial(
+            by_ddenn, mutation=MUTATION, crossover=CROSSOVER, record_limit=0, **equal
+        ),
         "SciPy, the same": by_scipy,
         "pygmo, the same": by_pygmo,
-        "ddenn, tuned DDE": by_ddenn,
-        "ddenn, tuned CPSO": partial(by_ddenn, method="cpso"),
+        "ddenn's default call, 10 variables, one point at a time": lambda _: (
+            ddenn.minimize(rastrigin, DEFAULT_BOUNDS).nfev
+        ),
+        "SciPy's default DE, for as many evaluations": by_scipys_default,
     }
-    print(f"\n| The sphere in {len(CHEAP_BOUNDS)} variables | Microseconds an evaluation, best of 3 |\n|---|---:|")
+    print("\n| Search | Microseconds an evaluation, best of 2 |\n|---|---:|")
     for name, search in searches.items():
         evaluations = search(generations)
         with threadpool_limits(1):
-            seconds = min(timeit.repeat(partial(search, generations), number=1, repeat=3))
+            seconds = min(timeit.repeat(partial(search, generations), number=1, repeat=2))
         print(f"| {name} | {1e6 * seconds / evaluations:.2f} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ranks", type=int, nargs="*", default=[16, 64])
+    parser.add_argument("--ranks", type=int, nargs="*", default=[16])
     parser.add_argument("--seconds", type=float, default=2, help="of a slow search, if it were 100%% efficient")
     parser.add_argument("--generations", type=int, default=200, help="of a cheap search")
     parser.add_argument("--as-rank", action="store_true", help=argparse.SUPPRESS)

@@ -3,6 +3,7 @@
 import math
 import signal
 import time
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ class Evaluator:
                 break
         seconds = (time.perf_counter() - started) / len(candidates)
         if isinstance(outcome, list):
-            return [(answer, "ok", seconds, "") for answer in outcome]
+            return list(zip(outcome, repeat("ok"), repeat(seconds), repeat("")))
         if self.handling.on_error == "raise":
             raise outcome.error
         return [(None, outcome.status, seconds, outcome.cause)] * len(candidates)
@@ -116,7 +117,7 @@ class Evaluator:
         if self.team and not self.team.is_first:
             return self._help(parts, keywords)
         try:
-            answers = [answer for part in parts for answer in problem.answers(part, keywords)]
+            answers = problem.answers(parts[0], keywords) + (problem.answers(parts[1], keywords) if square else [])
         except UserCodeError as error:
             if isinstance(problem.f, Program) and error.cause.startswith("ProgramError"):
                 return self._failed("failed", error.cause.partition(": ")[2], values, run, number)

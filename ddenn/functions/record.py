@@ -71,7 +71,8 @@ class RunRecord:
         self.numbers: dict[bytes, int] = {}  # of each point that has been asked for, if the function has no noise
         self.best = Best(np.inf, -1, np.empty(0))
         self.failures = 0
-        self._scores: dict[int, np.ndarray] = {}
+        # By number, with NaN for what is not known. Negative numbers count from the end of the first.
+        self._earlier_scores = self._scores = np.empty((0, self.width))
         self._residuals: dict[int, np.ndarray] = {}
         self._residual_count = 0
         self._front = np.empty((0, goals.count))
@@ -128,12 +129,23 @@ class RunRecord:
             self.stored = merge([self.stored, rows])
 
     def remember(self, numbers: np.ndarray, scores: np.ndarray) -> None:
-        if len(numbers) and numbers[0] < self.limit and not self.formulation.noisy:
-            self._scores.update(zip(numbers.tolist(), scores, strict=True))
+        """`numbers` rise."""
+        if not len(numbers) or numbers[0] >= self.limit or self.formulation.noisy:
+            return
+        if numbers[0] < 0:
+            self._earlier_scores = scores[numbers < 0]
+            self.remember(numbers[numbers >= 0], scores[numbers >= 0])
+            return
+        count = int(np.searchsorted(numbers, self.limit))
+        if numbers[count - 1] >= len(self._scores):
+            self._scores = np.vstack([self._scores, np.full((numbers[count - 1] + 1, self.width), np.nan)])
+        self._scores[numbers[:count]] = scores[:count]
 
     def scores(self, number: int) -> np.ndarray | None:
         """Of an evaluation that `numbers` has named, unless it is still under way."""
-        return self._scores.get(number)
+        if number < 0:
+            return self._earlier_scores[number]
+        return None if number >= len(self._scores) or np.isnan(self._scores[number, 0]) else self._scores[number]
 
     def residuals(self, numbers: Sequence[int]) -> np.ndarray | None:
         """A row for each, which is infinite for a failure. It is None once the record has had no room for some."""
@@ -188,8 +200,9 @@ class RunRecord:
                 kept |= np.array(causes, bool)
             if not kept.any():
                 return scores
-        status = np.array(statuses, "S8")
-        status[failed & (status == b"ok")] = b"nan"
+        status = np.array(statuses, "S8") if any(causes) else np.full(count, b"ok", "S8")
+        if failed.any():
+            status[failed & (status == b"ok")] = b"nan"
         rows |= {"iteration": np.full(count, iteration), "x": values, "status": status, "seconds": np.array(seconds)}
         rows["error"] = self.feasible_errors(scores)
         self._new["evaluations"].append(rows if isinstance(kept, slice) else take(rows, kept))

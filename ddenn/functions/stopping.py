@@ -59,7 +59,7 @@ class Stopping:
     def after_round(self, round: Round, spent: int, live: bool) -> Stop:
         """A round that is not `live` came from the record, and the search has been continued past it."""
         before, count = self._failures, len(round.new)
-        scored = np.flatnonzero(round.matrix[round.new, 0] < np.inf)
+        scored = (round.matrix[round.new, 0] < np.inf).nonzero()[0]
         self._failures = count - 1 - int(scored[-1]) if len(scored) else before + count
         self._any_value |= bool(len(scored))
         self._idle_candidates, self._idle_rounds = (

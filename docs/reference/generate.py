@@ -34,7 +34,8 @@ A flag overrides the preset, which overrides the default. The column *Problems* 
 
 - **rows**: a network that is trained on labelled rows, which are a named problem, a table or images;
 - **network**: a network that is trained on your own score, as a [`NetworkProblem`](python.md#networkproblem);
-- **function**: your own function or program, as a [`Problem`](python.md#problem) or a [problem file](../simulator.md#the-problem-file).
+- **function**: your own function or program, as a [`Problem`](python.md#problem) or a
+  [problem file](../simulator.md#the-problem-file).
 
 A result file's default name ends in CONFIGID, a short digest of the settings. A file with other settings or data is
 never continued: the message names what differs."""
@@ -61,7 +62,7 @@ _COMMANDS_TAIL = """\
 | Code | Meaning |
 |---|---|
 | 0 | Done. |
-| 1 | A fault, such as a full disk, a lost rank, an exception in your objective or too many failures in a row. It ends all ranks. |
+| 1 | A fault, such as a full disk, a lost rank or an objective that fails. It ends all ranks. |
 | 2 | Bad input, named in one message. |
 | 75 | Paused by a signal, with a checkpoint saved. The same command continues. |
 | 130 | Stopped at once, with no new checkpoint. During a search, this takes a second Ctrl-C. |
