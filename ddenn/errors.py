@@ -9,6 +9,8 @@ from typing import Any
 class InputError(ValueError):
     """A bad flag, file or path. Exit code 2."""
 
+    with_flags = ""  # the message for the command line, once the exception's own has been put in keywords
+
 
 class SaveError(OSError):
     """Results could not be written while a job ran. Exit code 1."""
@@ -16,6 +18,24 @@ class SaveError(OSError):
 
 class ObjectiveError(RuntimeError):
     """An evaluation failed, timed out or crashed. The message holds the cause and the point. Exit code 1."""
+
+
+class Original:
+    """The user's own exception. Another process gets a copy."""
+
+    def __init__(self, error: BaseException | None) -> None:
+        self.error = error
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"packed": pack(self.error) if self.error else b""}
+
+    def __setstate__(self, state: dict[str, bytes]) -> None:
+        self.error = unpack(state["packed"])
+
+
+class UserCodeError(ObjectiveError):
+    cause = ""  # in one line
+    original = Original(None)
 
 
 class Paused(BaseException):

@@ -54,6 +54,7 @@ def in_keywords(function: Function) -> Function:
         try:
             return function(*arguments, **keywords)
         except InputError as error:
+            error.with_flags = error.with_flags or str(error)
             error.args = (as_keywords(str(error)),)
             raise
 

@@ -18,30 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.errors import InputError, ObjectiveError, pack, unpack
+from ddenn.errors import InputError, Original, UserCodeError
 
 _REFERENCE = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):([A-Za-z_][\w.]*)")
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parent))
 _MOST_BYTES = 2**28  # of an array, past which a digest takes a sample
 _DEEPEST = 12  # levels of objects within objects that a digest looks into
-
-
-class _Original:
-    """The user's own exception. Another process gets a copy."""
-
-    def __init__(self, error: BaseException | None) -> None:
-        self.error = error
-
-    def __getstate__(self) -> dict[str, bytes]:
-        return {"packed": pack(self.error) if self.error else b""}
-
-    def __setstate__(self, state: dict[str, bytes]) -> None:
-        self.error = unpack(state["packed"])
-
-
-class UserCodeError(ObjectiveError):
-    cause = ""  # in one line
-    original = _Original(None)
 
 
 def is_reference(text: object) -> bool:
@@ -106,7 +88,7 @@ def failure_of(error: BaseException, culprit: str, where: str) -> UserCodeError:
     if isinstance(error, SystemExit):  # raised again, it would end the script in silence
         failure.args = (f"{culprit} called sys.exit({error.code!r}) {where}:\n{shown}",)
     else:
-        failure.original = _Original(error)
+        failure.original = Original(error)
     return failure
 
 

@@ -1,6 +1,8 @@
 """Imports point down the layers, and each heavy library has one user."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import ddenn
@@ -66,3 +68,8 @@ def test_only_the_package_and_the_commands_are_imported_by_a_string():
         path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py") if "import_module(" in path.read_text()
     }
     assert users == {"__init__.py", "moved.py", "cli/main.py", "user_code.py"}
+
+
+def test_a_command_can_limit_blas_threads_before_numpy_is_loaded():
+    check = "import sys, ddenn.cli.main; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], cwd=PACKAGE.parent, check=False).returncode == 0

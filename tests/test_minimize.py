@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 from functools import cache, partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from launching import ROOT, names_in
 from scipy.optimize import Bounds, OptimizeResult, rosen
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import ddenn
 
@@ -288,3 +290,17 @@ def test_a_signal_raises_paused_and_the_same_call_continues():
         ddenn.minimize(bowl, BOX, evaluations=400, out="a.h5", callback=interrupt)
     continued = ddenn.minimize(bowl, BOX, evaluations=400, out="a.h5")
     assert continued.x.tolist() == ddenn.minimize(bowl, BOX, evaluations=400).x.tolist()
+
+
+def test_the_search_has_one_blas_thread_and_the_function_keeps_its_own():
+    seen = {}
+
+    def note(who):
+        seen[who] = {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    def make(space, seed):
+        return SimpleNamespace(ask=lambda: note("search") or [space.low], tell=print)
+
+    with threadpool_limits(2, "blas"):
+        ddenn.minimize(lambda x: note("function") or 0, BOX, method=make, evaluations=1)
+    assert seen == {"search": {1}, "function": {2}}

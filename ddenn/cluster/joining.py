@@ -12,9 +12,8 @@ from ddenn.cluster.failures import FailedElsewhere
 from ddenn.cluster.launchers import WORK_ALONE, Place, connection_hidden, launched_place, require_unused_connection
 from ddenn.cluster.ranks import Cluster
 from ddenn.cluster.signals import Signals, handlers_restored
-from ddenn.errors import InputError, Paused
+from ddenn.errors import InputError, Paused, UserCodeError
 from ddenn.kernels.clock import around_compiling
-from ddenn.user_code import UserCodeError
 
 _SHM_BYTES_A_RANK, _AMPLE_SHM_BYTES = 2**23, 2**30
 _at_work: list[Cluster] = []

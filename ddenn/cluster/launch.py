@@ -43,7 +43,7 @@ def verdict(error: BaseException) -> tuple[int, str] | None:
     if isinstance(error, BrokenPipeError):  # as under `| head`
         return 1, ""
     if isinstance(error, InputError | ObjectiveError | SaveError):
-        return 2 if isinstance(error, InputError) else 1, f"ddenn: error: {error}"
+        return 2 if isinstance(error, InputError) else 1, f"ddenn: error: {getattr(error, 'with_flags', '') or error}"
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         detail = f" ({error})" if str(error) else ""
         return 1, f"ddenn: error: out of memory{detail}; ask for more, or make the job smaller. What was saved is kept"

@@ -1,8 +1,7 @@
 """Rank 0 opens the result file of an experiment, and finds what remains to be done."""
 
 import math
-import os
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from ddenn.cluster.ranks import Cluster
 from ddenn.columns import run_numbers, take
 from ddenn.engine.trainer import Trainer
 from ddenn.errors import InputError, Paused
+from ddenn.experiment.assigning import batch_job
 from ddenn.experiment.forecast import memory_warning, pairs_warning
 from ddenn.experiment.lengthening import (
     forget,
@@ -29,24 +29,10 @@ from ddenn.experiment.setup import empty_results
 from ddenn.files import refuse_to_replace
 from ddenn.functions.checks import Evidence, evidence_in
 from ddenn.functions.trainer import ObjectiveTrainer
-from ddenn.setup import Identity
 from ddenn.store.results import TABLES, Results, read_results
 from ddenn.store.writer import Writer, tidy
 
 _RENEWED_FACTS = ("code_digest", "program_digest")  # the objective may have been mended
-
-
-def _batch_job() -> str:
-    return " ".join(os.environ[name] for name in ("SLURM_CLUSTER_NAME", "SLURM_JOB_ID") if name in os.environ)
-
-
-def _made_before_requeue(path: Path, identity: Identity) -> bool:
-    """A requeued job has the same arguments, but its --overwrite was meant for the first start only."""
-    if os.environ.get("SLURM_RESTART_COUNT", "0") != "0" and _batch_job():
-        with suppress(InputError):
-            stored = read_to_continue(path, identity, tables=())
-            return stored is not None and stored.batch_job == _batch_job()
-    return False
 
 
 class ResultFile:
@@ -136,14 +122,14 @@ class ResultFile:
         for notice in getattr(trainer, "notices", ()):
             self._watcher.warn(notice)
         results = empty_results(setup, trainer, assignment.planned_runs)
-        results.batch_job = _batch_job()
+        results.batch_job = batch_job()
         if warning := memory_warning(results, self.wanted, cluster.ranks_on_node):
             self._watcher.warn(warning)
         return results
 
     def _read(self, assignment: Assignment, path: Path) -> Results | None:
         identity = assignment.setup.identity()
-        if assignment.setup.void or (assignment.overwrite and not _made_before_requeue(path, identity)):
+        if assignment.setup.void or assignment.overwrite:
             return None
         return read_to_continue(path, identity, config=assignment.setup.config)
 

@@ -5,7 +5,6 @@ then. That is enough to replay the search.
 """
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,8 @@ from ddenn.functions.search import FunctionSearch
 class AsynchronousSearch(FunctionSearch):
     """Each point is a `Round` of its own. An iteration is `parallel` results, for the trace and the callback."""
 
+    driver: Replayed
+
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         self._under_way: dict[int, tuple[int, Round]] = {}  # the ticket and the round of each evaluation
         self._started, self._stop = False, Stop.NOT_YET
@@ -28,7 +29,6 @@ class AsynchronousSearch(FunctionSearch):
         super().begin(runs, saved)
 
     def _step(self, deadline: float) -> bool:
-        assert isinstance(self.driver, Replayed)
         if self.driver.start is not None:
             return super()._step(deadline)
         if not self._started:
@@ -64,13 +64,13 @@ class AsynchronousSearch(FunctionSearch):
         return max(self._traced, self.driver.iteration)
 
     def _ask_one(self) -> Round:
-        round, ticket = self._new_round(np.reshape(self._search.ask_one(), (1, -1))), self._tickets
+        round, ticket = self._new_round(self.driver.ask_one()), self._tickets
         self._tickets, self.spent = ticket + 1, self.spent + round.cost
         if len(round.new):
             self._under_way[int(round.numbers[0])] = ticket, round
             return round
         if scores := round.scores():
-            self._search.tell_one(ticket, scores)
+            self.driver.tell_one(ticket, scores)
         else:
             self._repeats[int(round.numbers[0])].append((ticket, round))
         self._note_stop(self.stopping.after_round(round, self.spent, self._live))
@@ -101,13 +101,12 @@ class AsynchronousSearch(FunctionSearch):
         ticket, round = self._under_way.pop(number)
         self._note_told(round)
         for own_ticket, own in [(ticket, round), *self._repeats.pop(number, ())]:
-            self._search.tell_one(own_ticket, own.scores())
+            self.driver.tell_one(own_ticket, own.scores())
         self._note_stop(self.stopping.after_round(round, self._told(), self._live))
         self._results += 1
         if self._results % self.settings.parallel == 0:
-            driver: Any = self.driver
-            driver.iteration += 1
-            self._end_iteration(driver.iteration - 1, Stop.NOT_YET)
+            self.driver.iteration += 1
+            self._end_iteration(self.driver.iteration - 1, Stop.NOT_YET)
 
     def _note_stop(self, stop: Stop) -> None:
         self._stop = self._stop or stop
@@ -124,7 +123,3 @@ class AsynchronousSearch(FunctionSearch):
 
     def _scored(self) -> int:
         return super()._scored() - len(self._under_way)
-
-    @property
-    def _search(self) -> Any:
-        return self.driver.search

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ddenn.kernels.blas import OnOneBlasThread
 from ddenn.optimisers.comparison import Formulation, Scores, single_errors
 from ddenn.optimisers.protocol import Optimiser
 
@@ -54,30 +55,37 @@ class Replayed:
 
     def __init__(self, make: Callable[[], Any], start: np.ndarray | None) -> None:
         self._make, self.search, self.start = make, make(), start
+        self._call = OnOneBlasThread()  # launchers give ranks different numbers of cores
         self.earlier: tuple[np.ndarray, Scores] | None = None  # for the warm start, beside the start points
         self.iteration = self.first_iteration = self.first_evaluation = 0
 
     def ask(self) -> np.ndarray:
-        return self.search.ask() if self.start is None else self.start
+        return self._call(self.search.ask) if self.start is None else self.start
 
     def tell(self, scores: Scores) -> None:
         if self.start is None:
-            self.search.tell(scores)
+            self._call(self.search.tell, scores)
         else:
             points, self.start = self.start[: len(scores.objectives)], None
-            self.search.warm_start(*(self.earlier or (points, scores)))
+            self._call(self.search.warm_start, *(self.earlier or (points, scores)))
         self.iteration += 1
+
+    def ask_one(self) -> np.ndarray:
+        return np.reshape(self._call(self.search.ask_one), (1, -1))
+
+    def tell_one(self, ticket: int, scores: Scores | None) -> None:
+        self._call(self.search.tell_one, ticket, scores)
 
     def begin_again(self, evaluation: int, iteration: int, points: np.ndarray, scores: Scores) -> None:
         self.search, self.start, self.first_evaluation = self._make(), None, evaluation
         self.iteration = self.first_iteration = iteration
-        self.search.warm_start(points, scores)
+        self._call(self.search.warm_start, points, scores)
 
     def observe(self) -> dict[str, Any]:
         return {"diversity": float(self.search.diversity()), "restarts": int(self.search.restarts)}
 
     def estimates(self) -> dict[str, Any]:
-        return self.search.estimates()
+        return self._call(self.search.estimates)
 
     def state(self) -> dict[str, Any]:
         return {"first_evaluation": self.first_evaluation, "first_iteration": self.first_iteration}

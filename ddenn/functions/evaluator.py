@@ -14,12 +14,11 @@ from ddenn.cluster.teams import Team
 from ddenn.engine.handling import Handling
 from ddenn.engine.scoring import ScoringWorker, Task
 from ddenn.engine.workers import RankGroup
-from ddenn.errors import InputError, ObjectiveError
+from ddenn.errors import InputError, ObjectiveError, UserCodeError
 from ddenn.functions.isolation import Isolated, Lost
 from ddenn.functions.problem import Answer, Problem
 from ddenn.functions.program import Program
 from ddenn.streams import NOISE, NumpyDraws
-from ddenn.user_code import UserCodeError
 
 # The answer, or None for a failure; the status; the seconds; and the cause of a failure. A plain tuple is quickest.
 Evaluation = tuple[Answer | None, str, float, str]

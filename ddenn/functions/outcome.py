@@ -49,7 +49,8 @@ def why_it_ended(results: "Results", row: int, answer: Answer) -> str:
 def folder_of_best(results: "Results", row: int, answer: Answer) -> Path | None:
     if "folder" not in results.facts or answer.evaluation is None or answer.evaluation < 0:
         return None
-    return folder_of(Path(results.facts["folder"]), int(results.runs["run"][row]), answer.evaluation)
+    folder = folder_of(Path(results.facts["folder"]), int(results.runs["run"][row]), answer.evaluation)
+    return folder if folder.is_dir() else None  # under noise, the folder that is kept may be another point's
 
 
 def outcome_of(results: "Results", variables: Variables) -> dict[str, Any]:
