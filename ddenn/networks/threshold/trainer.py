@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ddenn.columns import Columns, take
+from ddenn.data.encoder import Encoder, in_full
 from ddenn.data.rows import Rows
 from ddenn.engine.loop import Search
 from ddenn.engine.trainer import Spread, group_size_for, one_by_one
@@ -26,9 +27,6 @@ from ddenn.optimisers.protocol import Space
 from ddenn.optimisers.settings import MOST_ITERATIONS, Start, settle
 from ddenn.optimisers.start import check_start
 
-if TYPE_CHECKING:
-    from ddenn.data.encoder import Encoder
-
 MOST_WEIGHTS = 1_000_000
 MOST_MEMBER_WEIGHTS = 2**28  # of one run's islands, at two bytes each
 MOST_CELLS = 2**30  # rows times inputs, as the search holds them
@@ -40,7 +38,7 @@ _SOLVED = 0.01  # the paper's stopping rule
 
 def _check(settings: DDESettings, network: ThresholdNetwork, rows: int) -> None:
     if not 0 <= settings.stop_error <= 1:
-        raise InputError(f"--stop-error is a share of the rows here, from 0 to 1, not {settings.stop_error:g}")
+        raise InputError(f"--stop-error is a share of the rows here, from 0 to 1, not {in_full(settings.stop_error)}")
     if is_deep(network) and settings.margin:
         raise InputError("--margin needs a network with one layer of hidden units or sums")
     if network.size > MOST_WEIGHTS:
@@ -232,5 +230,5 @@ def objective_for(
     return trainer.network, space, errors
 
 
-def trainer_for(settings: DDESettings, train: Rows, test: Rows, encoder: "Encoder") -> DDETrainer:
+def trainer_for(settings: DDESettings, train: Rows, test: Rows, encoder: Encoder) -> DDETrainer:
     return DDETrainer(settings, train, test, len(encoder.classes))
