@@ -7,11 +7,11 @@ import gymnasium
 
 import ddenn
 
-EPISODES, PATIENCE = 30, 150
+EPISODES, PATIENCE = 5, 150
 
 
 def mean_steps(network, rng):
-    """The mean number of steps until the arm has swung up. Each generation meets new episodes."""
+    """The mean number of steps until the arm has swung up. Each round meets new episodes."""
     environment, steps = gymnasium.make("Acrobot-v1"), []
     for seed in rng.integers(1000, 2**31, EPISODES):  # seeds under 1000 are kept for testing
         observation, _ = environment.reset(seed=int(seed))

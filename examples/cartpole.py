@@ -11,7 +11,7 @@ EPISODES, LONGEST = 20, 500
 
 
 def shortfall(network, rng):
-    """The share of all steps that are not reached before the pole first falls. Each generation meets new episodes."""
+    """The share of all steps that are not reached before the pole first falls. Each round meets new episodes."""
     environment, steps = gymnasium.make("CartPole-v1"), 0
     for seed in rng.integers(1000, 2**31, EPISODES):  # seeds under 1000 are kept for testing
         observation, _ = environment.reset(seed=int(seed))
