@@ -22,7 +22,7 @@ _MOVED = {
     "ddenn.search.de.archive": "ddenn.optimisers.de.archive",
     "ddenn.search.de.evolution": "ddenn.optimisers.de.evolution",
     "ddenn.search.optimiser": "ddenn.optimisers.protocol",
-    "ddenn.settings": "ddenn.optimisers",
+    "ddenn.settings": "ddenn.methods",
     "ddenn.settings.circuit": "ddenn.circuits.settings",
     "ddenn.settings.common": "ddenn.optimisers.settings",
     "ddenn.settings.cpso": "ddenn.optimisers.pso.settings",

@@ -129,6 +129,8 @@ def test_a_start_file_gives_all_its_evaluations_unless_the_function_has_changed(
     result = ddenn.minimize(second, **grid, start="first.h5", out="second.h5")
     assert len(set(first.calls + second.calls)) == 100 and len(second.calls) == result.nfev == 41
     assert len(ddenn.evaluations("second.h5")) == 41
+    narrower = ddenn.minimize(Counted(), [(3, 9)] * 2, integer=True, start="second.h5")
+    assert narrower.nfev == 1 and narrower.fun == min(Counted()(np.add(x, 3.0)) for x in np.ndindex(7, 7))
     other = ddenn.minimize(lambda x: 5 + x.sum(), **grid, start="first.h5")
     assert (other.fun, other.nfev) == (5, 100) and "scores otherwise now" in caplog.text
 

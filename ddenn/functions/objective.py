@@ -20,6 +20,7 @@ from ddenn.functions.record import keys_of, outputs_in, record_limit
 from ddenn.functions.trainer import ObjectiveTrainer, find_problem, is_replayed
 from ddenn.functions.variables import Variables
 from ddenn.methods import METHODS, OWN
+from ddenn.optimisers.comparison import best
 from ddenn.optimisers.protocol import Space
 from ddenn.optimisers.settings import MOST_ITERATIONS, NamedPoints, Start, settle
 from ddenn.optimisers.start import check_start
@@ -51,6 +52,11 @@ def setup_of_objective(
         raise InputError(f"`ddenn {request.method}` needs a table; a problem of your own needs dde or cpso")
     request.require_kind(problem.kind)
     _check_handling(request, problem)
+    rows = earlier and _usable_rows(earlier, problem, request.given.get("record_limit"))
+    if rows and keys_of(request.given["start"].points)[0] not in keys_of(
+        rows["x"]
+    ):  # the new problem rules its best out
+        request = replace(request, given=request.given | {"start": Start.at(rows["x"][best(rows["error"])])})
     settings = _settings(request, problem, as_released, planned_for)
     is_shared = reference and not request.call.goals and not is_program_file(reference)
     code_digest, digest = (
@@ -66,7 +72,6 @@ def setup_of_objective(
     if isinstance(problem.f, Program):
         facts["program_digest"] = problem.f.digest()
         sources += problem.f.sources
-    rows = earlier and _usable_rows(earlier, problem, settings)
     return Setup(
         Config(request.method, name, request.preset, settings, request.options, problem.kind),
         digest,
@@ -156,7 +161,7 @@ def _check_settings(method: str, settings: Any, given: Mapping[str, Any], proble
         check_start(settings.start.points, Space(variables.low, variables.high, variables.integer))
 
 
-def _usable_rows(earlier: Any, problem: Problem, settings: Any) -> Columns | None:
+def _usable_rows(earlier: Any, problem: Problem, limit: int | None) -> Columns | None:
     """The evaluations of an earlier search that tell something about this problem. Failures may have been mended."""
     rows, variables = earlier.record.get("evaluations"), problem.variables
     if "space" in earlier.model:
@@ -177,6 +182,6 @@ def _usable_rows(earlier: Any, problem: Problem, settings: Any) -> Columns | Non
         usable[usable] = problem.meets_known(problem.known(x[usable]))
     rows = take({name: column for name, column in rows.items() if name not in ("order", "asked")}, usable)
     distinct = np.array(sorted(dict(zip(keys_of(rows["x"]), range(len(rows["x"])), strict=True)).values()), np.intp)
-    most = max(record_limit(given, variables.size) for given in (None, settings.record_limit))
+    most = max(record_limit(given, variables.size) for given in (None, limit))
     kept = np.sort(distinct[np.argsort(rows["error"][distinct], kind="stable")[:most]])
     return take(rows, kept) if len(kept) else None

@@ -43,6 +43,8 @@ def why_it_ended(results: "Results", row: int, answer: Answer) -> str:
             for name, side in answer.on_bounds.items()
         ]
         sentences += [f"The data do not determine {', '.join(answer.undetermined)}."] * bool(answer.undetermined)
+        if answer.stderr is not None and np.isnan(answer.stderr).all():
+            sentences.append("The standard errors are not known; a larger budget may give them.")
     return " ".join(sentences)
 
 

@@ -52,7 +52,9 @@ _COMMANDS_TAIL = """\
 | `*-convergence`, `*-error`, `*-diversity` | Errors and diversity during the search. |
 | `cpso-activations`, `-histograms`, `-diversity`, `-test-error` | Figs. 1 to 5 of the 2014 paper. |
 | `cpso-saturation`, `cpso-accuracy` | Saturation and test accuracy during the search. |
-| `objective-gap` | The distance to the lowest value found, which suits negative values. |
+| `objective-history`, `-variables`, `-late` | The objective over time, against each variable, and late in the search. |
+| `objective-gap` | With three runs or more, the distance to the lowest value found. |
+| `objective-front`, `-hypervolume` | With several objectives, the front and its growth. |
 | `circuit-front`, `circuit-recall` | Accuracy against size, beside a decision tree's; recall. |
 | `*-confusion` | Confusion matrices. |
 | `*-against-SETTING` | Results against a setting. Settings that change together share the axis. |
