@@ -79,8 +79,9 @@ class RunRecord:
         self._new: dict[str, list[Columns]] = {"evaluations": [], "causes": [], "scores": []}
         self.stored = _of_run(stored.get("evaluations", {}), run)
         self._stored_scores = self._all_scores(_of_run(stored.get("scores", {}), run))
+        if self._stored_scores:
+            self.failures = int(np.count_nonzero(self._stored_scores["scores"][:, 0] == np.inf))
         if self.stored:
-            self.failures = int(np.count_nonzero((self.stored["status"] != b"ok") & (self.stored["evaluation"] >= 0)))
             self._keep_residuals(self.stored["evaluation"], self.stored.get("residuals"))
 
     def _all_scores(self, past_limit: Columns) -> Columns:

@@ -260,7 +260,8 @@ class FunctionSearch:
 
     def _end_iteration(self, iteration: int, stop: Stop, whole: bool = True, before: Columns | None = None) -> None:
         goal = self.settings.stop_error
-        if goal and self._best()[1] < min(goal, INFEASIBLE):
+        # Under noise, a single score may be luck.
+        if goal and self._best()[1] < min(goal, INFEASIBLE) and self.driver.estimates().get("samples") != 1:
             stop = Stop.GOAL
         if (
             self._live
