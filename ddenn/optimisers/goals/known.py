@@ -44,15 +44,6 @@ class FeasibleBox(Box):
                 self._repair(allowed.reshape(-1, allowed.shape[-1]))
         return allowed
 
-    def _jacobians(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The known constraints' derivatives by point, constraint and variable. `values` are theirs at the points."""
-        steps = np.where(self.integer, self.spacing, _STEP)
-        steps = np.where(points + steps > self.high + self.spacing / 2, -steps, steps)
-        moved = points[:, None] + steps[:, None] * np.eye(self.size)
-        beside = self._known_values(super().to_space(moved.reshape(-1, self.size))).reshape(*points.shape, -1)
-        slopes = (beside - values[:, None]) / steps[..., None]
-        return np.where(np.isfinite(slopes), slopes, 0).swapaxes(1, 2)
-
     def count(self) -> float:
         """A long list of all points is of no use, since few of them may be feasible."""
         return count if (count := super().count()) <= _MOST_LISTED else np.inf
@@ -99,9 +90,8 @@ class FeasibleBox(Box):
 
     def _stepped(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         moved, everything = self._jumped(points), np.ones(self.size, bool)
-        for row, (point, value, jacobian) in enumerate(
-            zip(points, values, self._jacobians(points, values), strict=True)
-        ):
+        for row, jacobian in enumerate(self._jacobians(points, values)):
+            point, value = points[row], values[row]
             step = self._newton_step(point, value, jacobian, ~self.integer)
             if step is None and self.any_integer:
                 step = self._newton_step(point, value, jacobian, everything)
@@ -111,6 +101,15 @@ class FeasibleBox(Box):
                 moved[row] = point + step
         # Rounding at random lets many small steps of integers add up.
         return moved + 0.999 * (self._rng.random(moved.shape) - 0.5) * self.spacing
+
+    def _jacobians(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The known constraints' derivatives by point, constraint and variable. `values` are theirs at the points."""
+        steps = np.where(self.integer, self.spacing, _STEP)
+        steps = np.where(points + steps > self.high + self.spacing / 2, -steps, steps)
+        moved = points[:, None] + steps[:, None] * np.eye(self.size)
+        beside = self._known_values(super().to_space(moved.reshape(-1, self.size))).reshape(*points.shape, -1)
+        slopes = (beside - values[:, None]) / steps[..., None]
+        return np.where(np.isfinite(slopes), slopes, 0).swapaxes(1, 2)
 
     def _linearised(self, values: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows of normals and their limits, which aim at the middle of an equality and just within an inequality."""

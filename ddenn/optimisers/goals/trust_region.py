@@ -88,6 +88,24 @@ class TrustRegion:
         self.central, self._last, self._beside = True, None, None
         self.radius = max(self.radius, np.sqrt(self.noise.step))
 
+    def differentiate(self) -> Asking[None]:
+        """Makes the models of the objective and of the constraints at the point."""
+        self.steps = differences.step_sizes(self.box, self.point.x, self.noise, self.central)
+        self.jacobian = yield from self._measured_jacobian()
+        outputs, tolerance = self.point.outputs, self.run.formulation.tolerance
+        self.model.move(outputs[: self.terms], self.jacobian[: self.terms])
+        if self._last:
+            step, multipliers, before = self._last
+            # Over a step as short as the differences, the change of the gradient is all noise.
+            if np.abs(step).max() > self.noise.step:
+                self.model.learn(step, self._lagrangian_gradient(multipliers) - before)
+        self._last = self._beside = None
+        lengths = np.linalg.norm(self.jacobian[self.terms :], axis=1)
+        margins = (_MARGIN * self.noise.levels[self.terms :] + 1e-13 * lengths) * (lengths > 0)
+        self._margins = np.where(self._is_equality, margins.clip(0.02 * tolerance, 0.98 * tolerance), margins)
+        # A constraint with no slope may be a flag, which must not be ignored when a step raises it.
+        self._lengths = np.where(lengths > 0, lengths, 1e-6 * np.maximum(np.abs(outputs[self.terms :]), 1))
+
     def iterate(self, hurry: bool = False) -> Asking[bool]:
         """Takes one step, if it finds one. In a `hurry`, it scores differences before it knows that it needs them."""
         while self.radius > self.noise.step / 1000 and (plan := self._plan()):
@@ -188,36 +206,22 @@ class TrustRegion:
                 return solution.step.clip(low, high), solution.multipliers[: len(values)]
         return None, None
 
-    def differentiate(self) -> Asking[None]:
-        x, outputs = self.point.x, self.point.outputs
+    def _measured_jacobian(self) -> Asking[np.ndarray]:
+        """A forward difference that fails is taken the other way."""
+        x, outputs, _ = self.point
         batch = self._beside or (yield self._around(x))
-        points, changes = batch.points, self._outputs(batch) - outputs
+        moves, changes = batch.points - x, self._outputs(batch) - outputs
         if not self.central and (failed := ~np.isfinite(changes).all(axis=1)).any():
-            mirrored = yield 2 * x - points[failed]
-            points, changes = (
-                np.vstack([points, mirrored.points]),
-                np.vstack([changes, self._outputs(mirrored) - outputs]),
-            )
-        moves = points - x
+            mirrored = yield 2 * x - batch.points[failed]
+            moves = np.vstack([moves, mirrored.points - x])
+            changes = np.vstack([changes, self._outputs(mirrored) - outputs])
         if isinstance(self.box, FeasibleBox) and np.isfinite(changes[0]).all():
             moves, changes = moves - moves[0], changes - changes[0]
         changes[moves[:, ~self.real].any(axis=1)] = np.nan  # a repair has changed an integer
-        self.steps = differences.step_sizes(self.box, x, self.noise, self.central)
-        self.jacobian = differences.slopes(moves[:, self.real], changes, self.steps)
+        jacobian = differences.slopes(moves[:, self.real], changes, self.steps)
         if isinstance(self.box, FeasibleBox):
-            self._add_known_slopes(self.box, self.jacobian)
-        self.model.move(outputs[: self.terms], self.jacobian[: self.terms])
-        if self._last:
-            step, multipliers, before = self._last
-            # Over a step as short as the differences, the change of the gradient is all noise.
-            if np.abs(step).max() > self.noise.step:
-                self.model.learn(step, self._lagrangian_gradient(multipliers) - before)
-        self._last = self._beside = None
-        lengths, tolerance = np.linalg.norm(self.jacobian[self.terms :], axis=1), self.run.formulation.tolerance
-        margins = (_MARGIN * self.noise.levels[self.terms :] + 1e-13 * lengths) * (lengths > 0)
-        self._margins = np.where(self._is_equality, margins.clip(0.02 * tolerance, 0.98 * tolerance), margins)
-        # A constraint with no slope may be a flag, which must not be ignored when a step raises it.
-        self._lengths = np.where(lengths > 0, lengths, 1e-6 * np.maximum(np.abs(outputs[self.terms :]), 1))
+            self._add_known_slopes(self.box, jacobian)
+        return jacobian
 
     def _add_known_slopes(self, box: FeasibleBox, jacobian: np.ndarray) -> None:
         """Repaired differences never cross a known constraint, so its slopes come from the constraint itself."""
