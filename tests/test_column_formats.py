@@ -33,6 +33,7 @@ def hard_columns():
     return {
         "late decimals": (close, 10000000.0043),
         "13 digits": (1_700_000_000_123.0 + random.integers(0, 1001, ROWS), 1_700_000_000_677),
+        "few rows in each code": (1_700_000_000_123.0 + np.floor(even * 1e5), 1_700_000_045_500),
         "24 decades": (10 ** (24 * even - 18), 1e-11),
         "both signs": (10 ** (24 * even - 18) * random.choice([-1, 1], ROWS), -1e-13),
         "negative": (-close, -10000000.0043),

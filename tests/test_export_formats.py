@@ -1,13 +1,17 @@
 """Offsets, stated formats and floating point, through training, predict, rules, Verilog and C."""
 
+import json
+import pickle
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from samples.models import write_rows
 from samples.toolchain import classes_from_reals, predicted, run_rows, simulate, simulated_classes
 
+from ddenn import CircuitClassifier, load, load_model
 from ddenn.circuits.formats import stated_ports
 from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, Factor, PairAtLeast, Rule
 from ddenn.circuits.ports import Port
@@ -84,7 +88,7 @@ def train(folder, columns, labels, *flags):
         folder / "t.csv", [[*columns, "Fault"], *zip(*columns.values(), labels.astype(int), strict=True)]
     )
     command = ["circuit", table, "--target", "fault", "--max-luts", 12, "--effort", 0.05, "--holdout", 0, *flags]
-    assert main([*map(str, command), "--out", str(folder / "r.h5"), "--overwrite"]) == 0
+    assert main([*map(str, command), "--out", str(folder / "r.h5")]) == 0
     return table, folder / "r.h5"
 
 
@@ -131,9 +135,31 @@ def test_a_signed_adc_connects_directly(tmp_path, capsys):
 
 
 def test_a_notice_reaches_the_command_and_the_estimator(tmp_path, capsys):
-    estimators = pytest.importorskip("ddenn.estimators")
     train(tmp_path, {"v": STEPS / 50}, STEPS > 10, "--input-format", "v=u4")
     assert "--input-format does not suit column 'v'" in capsys.readouterr().err
     with pytest.warns(UserWarning, match="does not suit column 'x0'"):
-        classifier = estimators.CircuitClassifier(max_luts=6, effort=0.05, input_format={"x0": "u4"})
+        classifier = CircuitClassifier(max_luts=6, effort=0.05, input_format={"x0": "u4"})
         assert classifier.fit(STEPS[:, None] / 50, STEPS > 10).network_.ports[0].bits == 4
+
+
+def test_a_file_goes_on_with_the_formats_that_it_began_with(tmp_path, monkeypatch):
+    columns = {"v": [f"10000000.0{step:02}{step % 7}" for step in STEPS]}
+    with monkeypatch.context() as version_0_2:  # which took fixed point whatever it lost
+        version_0_2.setattr("ddenn.circuits.search.ports._number_port", lambda *_: Port("v", 30, decimals=2))
+        _, result = train(tmp_path, columns, STEPS >= 34)
+    train(tmp_path, columns, STEPS >= 34, "--runs", 2)
+    model, values = load_model(result, run=1), np.array(columns["v"], float)[:, None]
+    assert model.network.ports[0].offset == "0"
+    assert 0.9 < np.mean(model.predict_encoded(values) == (STEPS >= 34)) == load(result).runs.train_accuracy[1] < 1
+
+
+def test_a_file_and_a_pickle_of_version_0_2_still_export(tmp_path):
+    samples = Path(__file__).parent / "samples" / "release-0.2"
+    expected = json.loads((samples / "expected.json").read_text())
+    export(samples / "circuit.h5", "verilog", tmp_path, bench=samples / "machines.csv")
+    classes = load_model(samples / "circuit.h5").encoder.classes
+    assert [classes[label] for label in simulated_classes(tmp_path)] == expected["predictions"]["circuit"]
+    stored = expected["estimators"]["CircuitClassifier"]
+    classifier = pickle.loads(bytes.fromhex(stored["pickle"]))
+    export(classifier, "c", tmp_path)
+    assert classifier.classes_[classes_from_reals(tmp_path, np.array(expected["x"]))].tolist() == stored["predictions"]

@@ -59,11 +59,11 @@ def test_a_circuit_that_votes(tmp_path, classes, rules, stages):
 @pytest.mark.parametrize(("rules", "stages"), [(2, 2), (20, None)])
 def test_a_list_has_a_margin_of_one_and_says_so(tmp_path, rules, stages):
     model, rows = random_model(False, rules=rules), random_rows(50).round(1)
-    with pytest.warns(UserWarning, match="always 1, since this circuit is a list.*--form votes"):
+    with pytest.warns(UserWarning, match="always 1, since this circuit is a list.*form votes"):
         check_both_languages(tmp_path, model, rows, [[label, 1] for label in model.predict_encoded(rows)], stages)
 
 
-@pytest.mark.filterwarnings("ignore:the margin of --scores")
+@pytest.mark.filterwarnings("ignore:the margin")
 @pytest.mark.parametrize(
     ("network", "stages"),
     [(PiSigma(3, 4, (1,) * 6, "pairs"), None), (Feedforward(3, 3, 4), 3), (PiSigma(3, 2, (2,)), 1)],

@@ -93,7 +93,7 @@ def test_the_budget_covers_the_pipeline(tmp_path, monkeypatch):
     with pytest.warns(UserWarning, match=f"ddenn predict --max-luts {small.network.luts}`"):
         export(fitted, "verilog", tmp_path, max_luts=budget, pipeline=8, bench=rows)
     assert luts(tmp_path) <= budget and simulated_classes(tmp_path) == small.predict_encoded(rows).tolist()
-    with pytest.raises(InputError, match="with --pipeline 2, the smallest has"):
+    with pytest.raises(InputError, match="with pipeline 2, the smallest has"):
         export(small, "verilog", tmp_path, max_luts=small.network.luts, pipeline=2)
     with monkeypatch.context() as without_yosys, pytest.warns(UserWarning, match="smaller one"):
         without_yosys.setenv("PATH", "")
@@ -104,7 +104,7 @@ def test_the_budget_covers_the_pipeline(tmp_path, monkeypatch):
 def test_a_budget_is_counted_in_the_circuits_own_luts_and_covers_the_margin(tmp_path, monkeypatch):
     model = random_model(True, rules=4)
     model = replace(model, network=replace(model.network, lut_inputs=6, luts=1))
-    with pytest.raises(InputError, match=r"with --scores, the smallest has \d+ six-input LUTs") as refusal:
+    with pytest.raises(InputError, match=r"with scores, the smallest has \d+ six-input LUTs") as refusal:
         export(model, "verilog", tmp_path, max_luts=1, scores=True)
     counted = int(re.search(r"(\d+) six", str(refusal.value))[1])
     with pytest.warns(UserWarning, match=f"has {counted} six-input LUTs, which is more than the budget of 9 that it"):
@@ -124,7 +124,7 @@ def test_an_integer_network_on_a_score_gives_its_action(tmp_path, hidden, action
     assert simulated_classes(tmp_path) == list(map(model.action, rows))
     export(model, "verilog", tmp_path, pipeline=stages)
     assert len(set(simulated_classes(tmp_path))) > 1
-    with pytest.raises(InputError, match="real weights with --to c"):
+    with pytest.raises(InputError, match="real weights as C"):
         export(DenseModel(replace(network, integer=False), model.weights), "verilog", tmp_path)
 
 
@@ -141,5 +141,5 @@ def test_a_trained_circuit_with_input_bits(tmp_path, capsys):
     assert f"check(16'h{values[0] @ 16 ** np.arange(4):x}," in bench.read_text()
     export(result, "c", tmp_path, max_luts=6)
     assert classes_from_integers(tmp_path, values) == expected
-    with pytest.raises(InputError, match="the value 16, but with --input-bits 4"):
+    with pytest.raises(InputError, match="the value 16, but with input_bits 4"):
         export(result, "verilog", tmp_path, bench=[[16, 0, 0, 0]])

@@ -28,12 +28,13 @@ from ddenn.model import Model
 from ddenn.networks.dense import Dense, DenseModel
 from ddenn.networks.mlp.network import MLP
 from ddenn.networks.threshold.network import ThresholdNetwork
-from ddenn.options import checked, choice, optional, switch, whole
+from ddenn.options import as_keywords, checked, choice, in_keywords, optional, switch, whole
 
 _LANGUAGE_OF = {"bench": "verilog", "pipeline": "verilog", "ports": "verilog", "decimals": "c"}
 _MOST_NAMES_SHOWN = 20
 
 
+@in_keywords
 def export(
     model: Any,
     to: str,
@@ -95,7 +96,7 @@ def export(
     choices = name, run, max_luts, pipeline, ports, decimals, scores, bench, overwrite
     paths = Export(to, Path(out_dir), *choices, notices.append).write(model)
     for notice in notices:
-        warnings.warn(notice, stacklevel=2)
+        warnings.warn(as_keywords(notice), stacklevel=3)
     return paths
 
 
@@ -145,7 +146,7 @@ class Export:
         else:
             self._model, self._texts = self._verilog(models, trained_within)
         if self.scores and (cause := _why_margin_is_one(self._model.network)):
-            self.warn(f"the margin of --scores is always 1, since {cause}")
+            self.warn(f"the margin is always 1, since {cause}")
         files = {self.out_dir / name: text for name, text in self._texts.items()}
         inputs = [Path(source)] if is_path(source) else []
         inputs += files_of(Path(self.bench)) if is_path(self.bench) else []
@@ -211,10 +212,10 @@ def _why_margin_is_one(network: Any) -> str | None:
 
 def _require_logic(network: Any) -> None:
     if isinstance(network, MLP) or (isinstance(network, Dense) and not network.integer):
-        raise InputError("--to verilog needs a circuit or an integer network; export these real weights with --to c")
+        raise InputError("Verilog needs a circuit or an integer network, so export these real weights as C (--to c)")
     if isinstance(network, Dense) and (network.outputs < 2 or (network.hidden and network.activation != "threshold")):
         raise InputError(
-            "--to verilog needs threshold units and two or more actions to choose from; export this network with --to c"
+            "Verilog needs threshold units and two or more actions to choose from, so export this network as C (--to c)"
         )
 
 

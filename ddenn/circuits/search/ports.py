@@ -143,7 +143,9 @@ def _formats(name: str, known: np.ndarray, y: np.ndarray) -> Iterator[Port]:
     # A few far outliers may be held at the end of the range, rather than cost all other rows their precision.
     reach = float(np.abs(quantiles[1:-1]).max(initial=0)) or float(np.abs(quantiles).max()) or 1.0
     plain = next(_fixed_point(name, known, _decimals_within(2 ** (MOST_BITS - 1) - 1, reach), Decimal(0)))
-    yield plain
+    # Where fixed point runs out of bits and an offset does not, the rows need not prove that the lost digits matter.
+    if _tells_apart(plain, quantiles) or not _tells_apart(next(_from_offset(name, known, known)), quantiles):
+        yield plain
     yield from _from_offset(name, known, known)
     signed = bool(known.min() < 0)
     yield Port(name, MOST_BITS - (not signed), signed, floating=True)
@@ -152,6 +154,10 @@ def _formats(name: str, known: np.ndarray, y: np.ndarray) -> Iterator[Port]:
 
 def _quantiles(values: np.ndarray) -> np.ndarray:
     return np.unique(np.quantile(values, np.linspace(0, 1, _DISTINCT_QUANTILES), method="nearest"))
+
+
+def _tells_apart(port: Port, quantiles: np.ndarray) -> bool:
+    return bool(np.diff(port.codes(quantiles)).all())
 
 
 def _decimals_within(steps: int, reach: float) -> int:
@@ -173,9 +179,9 @@ def _fixed_point(name: str, values: np.ndarray, most: int, offset: Decimal, spar
     for decimals in range(min(0, most), most + 1):
         on_a_step = Decimal(math.floor(offset.scaleb(decimals))).scaleb(-decimals).normalize()
         port = Port(name, MOST_BITS, signed=True, decimals=decimals, offset=f"{on_a_step:f}")
-        codes, apart = port.codes(values), np.diff(port.codes(quantiles)).all()
+        codes = port.codes(values)
         last = decimals == most or np.array_equal(port.value(codes), values)
-        if last or (apart and np.ptp(codes) >= _FEW_DIGITS):
+        if last or (np.ptp(codes) >= _FEW_DIGITS and _tells_apart(port, quantiles)):
             low, high = int(codes.min()), int(codes.max()) + spare_codes
             yield replace(port, bits=max(1, max(high, -low - 1, 0).bit_length() + (low < 0)), signed=low < 0)
         if last:
