@@ -1,5 +1,6 @@
 """Time whole commands under mpirun on the cores at hand, to see what a second rank gains."""
 
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -27,13 +28,17 @@ def write_table_of_33_classes(path: Path) -> None:
 
 
 def main(table: Path) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--once", action="store_true", help="try each command only once")
+    once = parser.parse_args().once
     write_table_of_33_classes(table)
     for warming in ("dde monk1 --runs 1", "cpso monk1 --update parallel", "cpso mnist --preset tuned --iterations 1"):
         train(warming, 2)
     print("| Command | Ranks | Seconds in all | Of search | Its speed-up | MB of the largest rank |")
     print("|---|" + "---:|" * 5)
     for command, (repeats, counts) in CASES.items():
-        tries = [[train(command.replace("CLASSES", str(table)), ranks) for ranks in counts] for _ in range(repeats)]
+        arguments = command.replace("CLASSES", str(table))
+        tries = [[train(arguments, ranks) for ranks in counts] for _ in range(1 if once else repeats)]
         costs = dict(zip(counts, map(min, zip(*tries, strict=True)), strict=True))
         for ranks, cost in costs.items():
             times = f"{cost.wall:.1f} | {cost.search:.1f} | {costs[1].search / cost.search:.2f}"
