@@ -114,7 +114,7 @@ def model(job: Job, ranks: int, replay: bool = False, **changes: Any) -> Outcome
     seconds, spent = machine.ranks[0].now - started[0], Counter[str]()
     for rank in machine.ranks.values():
         spent.update(rank.spent - rank.last_waits)
-    spent[TAIL] = ranks * seconds - spent.total()
+    spent[TAIL] = max(0, ranks * seconds - spent.total())
     shares_runs = replay and ranks > 1 and clusters[1].group_size > 1
     return Outcome(seconds, spent, _alone(machine.ranks[1], clusters[1]) if shares_runs else float("nan"))
 

@@ -180,6 +180,7 @@ class Machine:
         """Returns when a rank calls `stop`, or all have ended."""
 
         def task() -> None:
+            self._caller.switch()
             rank = self.running
             rank.since = processor_time()
             work(rank)
@@ -188,6 +189,8 @@ class Machine:
             self.switch()
 
         self._caller, self._tasks = getcurrent(), {rank: greenlet(task) for rank in self.ranks}
+        for waiting in self._tasks.values():  # each begins here, or it would inherit the depth of another's calls
+            waiting.switch()
         with self._standing_in():
             self.switch()
             for unfinished in self._tasks.values():

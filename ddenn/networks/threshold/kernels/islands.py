@@ -24,7 +24,7 @@ from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.settings import Start
 from ddenn.portions import portion
 
-_LOOKUPS_A_MESSAGE = 2**23  # take about twenty times as long as a message and a call of the kernel
+_LOOKUPS_A_MESSAGE = 3 * 2**20  # fewer would cost more calls of the kernel, and more would keep the next rank waiting
 _EVEN_ENOUGH = 0.75  # the share of the time that ranks with whole outputs must be busy
 
 
