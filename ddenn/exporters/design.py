@@ -10,7 +10,7 @@ import numpy as np
 
 from ddenn.circuits import arithmetic
 from ddenn.circuits.gates import FALSE
-from ddenn.circuits.logic import Logic, logic_of
+from ddenn.circuits.logic import Logic, logic_of, votes_of
 from ddenn.circuits.network import AtLeast, Circuit, PairAtLeast
 from ddenn.circuits.ports import LEVEL_BITS, Port
 from ddenn.circuits.size import high_estimate
@@ -144,12 +144,8 @@ def circuit_design(model: Model, circuit: Circuit, with_margin: bool) -> Design:
 
 def _wires_with_margin(circuit: Circuit, logic: Logic) -> tuple[list[Wire], int]:
     """Counts every class's votes, even if it cannot win. Also gives the number of gates, erring high."""
-    votes: list[list[int]] = [[] for _ in circuit.start]
-    starts = np.array(circuit.start)
-    for rule, signal in zip(circuit.rules, logic.fired, strict=True):
-        votes[rule.label].append(signal ^ (rule.vote < 0))  # as +1 where it does not hold, from a start lower by 1
-        starts[rule.label] -= rule.vote < 0
-    raised = (starts - starts.min()).tolist()
+    votes, starts = votes_of(circuit, logic.fired)
+    raised = [start - min(starts) for start in starts]
     counts = [arithmetic.count(logic.gates, own, start) or [FALSE] for own, start in zip(votes, raised, strict=True)]
     logic.gates.name("count")
     signals = [signal for count in counts for signal in count]
