@@ -10,6 +10,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from statistics import median
 
@@ -26,7 +28,7 @@ MODELS = {
     "Pi-Sigma, breast cancer": ["dde", "cancer.csv", "--target", "target", "--runs", "5"],
 }
 STAGES = 0, 2, 4
-PLACEMENT_SEEDS = 1, 2, 3
+PLACEMENTS, PLACEMENT_SECONDS = 3, 120
 TOOLS = "yosys", "iverilog", "nextpnr-ice40", "avr-gcc"
 # Registers on every port, as the design around the module would have. The inputs shift in, since pins are few.
 SURROUNDINGS = """
@@ -43,8 +45,8 @@ STREAM_PORTS = """.aclk(clock), .aresetn(in[0]), .s_axis_tvalid(in[1]), .s_axis_
     .s_axis_tready(answer[10])"""
 
 
-def run(folder: Path, *command: str) -> str:
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+def run(folder: Path, *command: str, timeout: float | None = None) -> str:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=timeout)
     if done.returncode:
         sys.exit(f"{command[0]} failed: {done.stderr}")
     return done.stdout
@@ -56,12 +58,14 @@ def clock_rate(folder: Path, module: str, stages: int) -> float:
     ports = (STREAM_PORTS if stages else PLAIN_PORTS).format(width=width)
     (folder / "top.v").write_text(SURROUNDINGS.format(width=width, ports=ports))
     run(folder, "yosys", "-q", "-p", "synth_ice40 -top top -json top.json", "top.v", "model_net.v")
-    rates = []
-    for seed in PLACEMENT_SEEDS:
-        device = ["--hx8k", "--package", "ct256", "--json", "top.json"]
-        run(folder, "nextpnr-ice40", *device, "--timing-allow-fail", "--seed", str(seed), "--report", "report.json")
-        (clock,) = json.loads((folder / "report.json").read_text())["fmax"].values()
-        rates.append(clock["achieved"])
+    rates: list[float] = []
+    device, seeds = ["--hx8k", "--package", "ct256", "--json", "top.json", "--timing-allow-fail"], count(1)
+    while len(rates) < PLACEMENTS:
+        with suppress(subprocess.TimeoutExpired):  # with some seeds the router never finishes
+            flags = ["--seed", str(next(seeds)), "--report", "report.json"]
+            run(folder, "nextpnr-ice40", *device, *flags, timeout=PLACEMENT_SECONDS)
+            (clock,) = json.loads((folder / "report.json").read_text())["fmax"].values()
+            rates.append(clock["achieved"])
     return median(rates)
 
 

@@ -83,7 +83,7 @@ def test_six_input_luts_are_the_budget_and_the_summary_names_the_counter_and_the
     circuit = load_model("six.h5").network
     assert 0 < count_luts(verilog_of(logic_of(circuit)), lut_inputs=6) == circuit.luts <= 6
     assert subprocess.check_output(["yosys", "-V"], text=True).startswith(f"Yosys {circuit.yosys} ")
-    assert f"6 inputs, counted by yosys {circuit.yosys}; synth_xilinx makes {circuit.xilinx_luts} of" in summary
+    assert f"6 inputs, counted by yosys {circuit.yosys}; synth_xilinx counts {circuit.xilinx_luts} where" in summary
     assert 0 < circuit.xilinx_luts <= 6
     assert f"2 of 3 columns: {', '.join(circuit.ports[place].name for place in circuit.columns_read)}" in summary
 
@@ -98,7 +98,7 @@ def wrap_yosys(monkeypatch, folder, script):
 @pytest.mark.parametrize(
     ("signalling", "flags", "saved"),
     [
-        ("kill -INT $PPID $$", "--no-tree", True),  # as a terminal or SLURM does it
+        ("kill -INT $PPID $$", "--no-tree", True),  # to every process, as SLURM does it
         ("kill -USR1 $PPID; exec sleep 600", "--no-tree", True),  # the count would take long
         ("kill -USR1 $PPID $$", "", False),  # while the trees are counted, before the search
     ],

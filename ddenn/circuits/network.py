@@ -102,7 +102,7 @@ class Circuit:
     counted: bool = False  # whether yosys counted `luts`; if not, it is an estimate that errs high
     lut_inputs: int = 4  # of the LUTs that it is built from and counted in
     yosys: str = ""  # the version that counted `luts`, where that is known
-    xilinx_luts: int | None = None  # by `synth_xilinx`, which counts only the best circuit of six-input LUTs
+    xilinx_luts: int | None = None  # by `synth_xilinx`, which counts only one circuit of six-input LUTs in a front
 
     size = 1  # callers size their blocks of rows by it
 

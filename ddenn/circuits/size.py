@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -44,10 +45,16 @@ def has_yosys() -> bool:
     return shutil.which("yosys") is not None
 
 
+def _end(process: subprocess.Popen) -> None:
+    if process.returncode is None and hasattr(os, "killpg"):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+
+
 def _yosys(arguments: Sequence[str], folder: str, pause_wanted: Callable[[], bool]) -> str:
     """What yosys prints. Raises Paused as soon as a pause is wanted.
 
-    A terminal or SLURM sends its signal to yosys too, perhaps before it reaches us. So a failure is tried again.
+    SLURM sends its signal to yosys too, perhaps before it reaches us. So a failure is tried again.
     """
     for _ in range(_TRIES):
         with subprocess.Popen(
@@ -57,6 +64,7 @@ def _yosys(arguments: Sequence[str], folder: str, pause_wanted: Callable[[], boo
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            start_new_session=True,  # so that the ABC that it starts can be ended with it
         ) as process:
             try:
                 while process.returncode is None:
@@ -65,7 +73,7 @@ def _yosys(arguments: Sequence[str], folder: str, pause_wanted: Callable[[], boo
                     if pause_wanted():
                         raise Paused
             finally:
-                process.kill()
+                _end(process)
         if not process.returncode:
             return printed
     raise InputError(f"yosys could not count a circuit's LUTs: {complaint.strip() or process.returncode}")

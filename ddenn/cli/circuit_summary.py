@@ -43,20 +43,23 @@ def circuit_lines(results: Results, runs: Columns) -> list[tuple[str, str]]:
         lines.append(("the % are", f"recall of {found!r}, with at most {rate} false alarms on validation rows"))
     elif config["class_weight"]:
         lines.append(("the % are", "accuracy, which on the validation rows is weighted by class"))
-    chosen = circuits_of(results, runs)[best_first(front["merit"], front["luts"])[0]][0]
+    circuits = [circuit for circuit, _ in circuits_of(results, runs)]
+    ranked = [circuits[place] for place in best_first(front["merit"], front["luts"])]
     return [
         *lines,
         ("chosen on", f"{facts['validation_rows']:,} validation rows, taken from the training rows"),
-        ("sizes", _counting(chosen)),
-        ("the last one reads", _columns(chosen)),
+        ("sizes", _counting(ranked)),
+        ("the last one reads", _columns(ranked[0])),
     ]
 
 
-def _counting(circuit: Circuit) -> str:
+def _counting(ranked: list[Circuit]) -> str:
+    circuit = ranked[0]
     kind = f"LUTs of {circuit.lut_inputs} inputs"
     if not circuit.counted:
         return f"{kind}, by an estimate that errs high; install yosys for counts"
-    xilinx = "" if circuit.xilinx_luts is None else f"; synth_xilinx makes {circuit.xilinx_luts:,} of the last one"
+    both = (one for one in ranked if one.xilinx_luts is not None)
+    xilinx = next((f"; synth_xilinx counts {one.xilinx_luts:,} where that gives {one.luts:,}" for one in both), "")
     return f"{kind}, counted by yosys {circuit.yosys}".rstrip() + xilinx
 
 

@@ -30,6 +30,7 @@ _COLUMNS = {
     **{name: f"island_{name}" for name in ("limit", "merit", "accuracy", "evaluations")},
 }
 _LUTS_A_START = 50  # yosys takes as long to start as to count this many
+_MOST_XILINX_LUTS = 400  # synth_xilinx takes minutes over a large circuit
 
 
 class IslandWorker:
@@ -134,7 +135,9 @@ class FrontSearch:
         version = yosys_version()
         circuits = [replace(one.circuit, counted=True, yosys=version) for one in front]
         if self.settings.lut_inputs == 6:
-            best = best_first([one.merit for one in front], [circuit.luts or 0 for circuit in circuits])[0]
+            best = best_first(
+                [one.merit for one in front], [circuit.luts or 0 for circuit in circuits], _MOST_XILINX_LUTS
+            )[0]
             luts = count_xilinx_luts(logic_of(circuits[best]), self.workers.group.pause_wanted)
             circuits[best] = replace(circuits[best], xilinx_luts=luts)
         return [one._replace(circuit=circuit) for one, circuit in zip(front, circuits, strict=True)]

@@ -106,9 +106,8 @@ class LookupTrainer(IslandTrainer[Lookups]):
         plan, genome = self.plans[number], Lookups(*(array.copy() for array in island.genome))
         size, quanta = (first * (last / first) ** progress for first, last in (_SAMPLE_ROWS, _QUANTA))
         rows, count = rows * self.bits.copies, len(genome.tables)
-        words = philox.words(
-            2 * (padded(rows, LANES) + visits), self.settings.seed, run, iteration, streams.CIRCUIT + number
-        )
+        draws = 2 * (padded(rows, LANES) + max(visits, LANES))  # at least twice the longest sample, with its padding
+        words = philox.words(draws, self.settings.seed, run, iteration, streams.CIRCUIT + number)
         uniform, random = (words >> 8).astype(np.float32) * 2**-24, words[:2].view(np.uint64).copy()
         visited = (iteration * visits + np.arange(visits)) % count
         for sweep in np.array_split(visited, min(_MOST_SWEEPS, math.ceil(visits / count))):
