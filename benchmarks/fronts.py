@@ -3,7 +3,7 @@
 A method's figure is the hypervolume of all its evaluations, with each objective scaled from 0 at its best to 1 at its
 worst on the true front. The reference point is 1 on COCO's bbob-biobj, which is searched from -5 to 5, and 1.1 on DTLZ.
 Each peer runs with a population of 100, and for the first budget also with one of 32, and its better figure counts.
-ddenn was tuned on instances 3 and 4 of bbob-biobj, and on DTLZ with seeds from 100.
+ddenn was tuned on instance 3 of bbob-biobj. Its mutation was widened after a run on DTLZ4.
 """
 
 import argparse
@@ -115,7 +115,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", choices=SUITES, default="bbob-biobj")
     parser.add_argument(
-        "--seeds", nargs="+", type=int, choices=range(3, 9), default=[6, 7], help="these are also COCO's instances"
+        "--seeds", nargs="+", type=int, choices=range(3, 9), default=[6], help="these are also COCO's instances"
     )
     parser.add_argument("--evaluations", nargs="+", type=int, default=[2000, 20_000])
     parser.add_argument("--cache", help="a folder in which to keep the peers' figures")

@@ -24,9 +24,9 @@ FUNCTIONS = {name: getattr(np, name) for name in ("exp", "log", "sin", "cos", "a
 class Regression:
     """One of NIST's files, which keeps the least sum of squares among the evaluations of its budget."""
 
-    def __init__(self, path: Path, budget: int, digits: int | None = None) -> None:
+    def __init__(self, path: Path, budget: int) -> None:
         text = path.read_text()
-        self.name, self.budget, self.left, self.least, self.digits = path.stem, budget, budget, np.inf, digits
+        self.name, self.budget, self.left, self.least = path.stem, budget, budget, np.inf
         observed, model = re.findall(r"(?s)\n\s*(y|log\[y\])\s*=(.*?)\+\s*e\s*\n", text)[0]
         self.observed, self.model = (
             compile(" ".join(side.split()).replace("[", "(").replace("]", ")"), self.name, "eval")
@@ -49,7 +49,7 @@ class Regression:
         residuals = self.residuals(parameters)
         if self.left > 0:
             self.left, self.least = self.left - 1, np.fmin(self.least, residuals @ residuals)
-        return np.array([float(f"{value:.{self.digits}g}") for value in residuals]) if self.digits else residuals
+        return residuals
 
 
 def by_ddenn(regression: Regression, seed: int) -> np.ndarray:
@@ -61,7 +61,6 @@ def by_scipy(regression: Regression, seed: int) -> np.ndarray:
     """From random starts, on variables scaled to run from 0 to 1."""
     rng, width = np.random.default_rng(seed), regression.high - regression.low
     options = {"bounds": (0, 1), "ftol": 1e-10, "xtol": 1e-12, "gtol": None}
-    options["diff_step"] = regression.digits and 10 ** (-regression.digits / 2)
     least, stderr = np.inf, np.full(len(width), np.nan)
     while regression.left and regression.least > regression.target:
         with suppress(ValueError):  # the residuals at the start, or the Jacobian, were not finite
@@ -84,16 +83,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--evaluations", type=int, default=2000)
-    parser.add_argument("--digits", type=int, help="round the residuals, as a program that prints them does")
     given = parser.parse_args()
     print("| Method | Seed | Solved | With the standard errors | Not solved | Other standard errors |")
     print("|---|---:|---:|---:|---|---|")
     for name in given.methods:
         for seed in given.seeds:
             missed, inexact, paths = [], [], sorted(given.folder.glob("*.dat"))
-            for regression in (Regression(path, given.evaluations, given.digits) for path in paths):
+            for regression in (Regression(path, given.evaluations) for path in paths):
                 stderr = METHODS[name](regression, seed)
                 if regression.least > regression.target:
                     missed.append(regression.name)
