@@ -207,6 +207,12 @@ def test_copies_of_slow_points_stop_where_they_never_end_first():
     assert 0 < len(points) - sum(search.given) < 50
 
 
+def test_under_noise_an_optimum_in_a_corner_is_reached():
+    rng, search = np.random.default_rng(0), make(noisy=True)
+    drive(search, lambda x: (x + 5) @ np.logspace(0, 1, SIZE) * rng.lognormal(0, 0.3, len(x)), 2500)
+    assert search.best.tolist() == [-5] * SIZE
+
+
 @pytest.mark.parametrize("common", [False, True], ids=["own noise", "common noise"])
 def test_under_noise_the_error_is_unbiased_and_its_standard_error_fits(common):
     rng, misses, stderrs, true = np.random.default_rng(0), [], [], []

@@ -14,6 +14,7 @@ _MOST_SAMPLES, _MOST_VALUES = 1024, 2**22  # in a generation
 _FIRST_SPREAD, _MOST_SPREAD = 0.2, 0.5  # standard deviations, as shares of the ranges
 _GROWTH = 3  # of the samples at a restart
 _NOISY_SPAN, _CLEARLY = 10, 0.7  # generations in each of two spans; the share of their pairs that must show a gain
+_NOISY_GENERATIONS = 70  # the samples double only once the run could have paid for this many generations
 _WINDOW = 20  # evaluations for each variable, over which progress is judged
 _HOPELESS = 1e-3
 _NEARBY_AFTER = 300  # evaluations for each variable
@@ -166,9 +167,10 @@ class Covariance(Part):
     def tell(self, first: int, batch: Batch) -> None:
         if (drawn := self._under_way.pop(first, None)) is None:  # before a restart
             return
-        points = batch.points
+        points, drawn = batch.points, drawn[: len(batch.points)]
+        if self.run.formulation.noisy:  # steps cut short by a bound would shrink the spread faster than it can learn
+            points = np.where(self.box.clip(drawn) == drawn, points, drawn)
         if self.box.any_integer:  # rounding would hide the variance of an integer that stays the same
-            drawn = drawn[: len(points)]
             points = np.where(np.abs(points - drawn) <= self.box.spacing / 2, drawn, points)
         self._points.append(points)
         self._errors.append(batch.errors)
@@ -188,6 +190,8 @@ class Covariance(Part):
             places = np.concatenate([(comparison.ranking(each).argsort() + 0.5) / len(each) for each in rounds])
             order = np.lexsort((errors, places))
         self.distribution.learn(points[order])
+        if self.run.formulation.noisy:
+            self.distribution.mean = self.box.clip(self.distribution.mean)
         if self._finished():
             self.restarts += 1
             self._restart()
@@ -198,7 +202,7 @@ class Covariance(Part):
 
     def _lost_in_noise(self) -> bool:
         """Whether the last generations were not clearly better than those before them."""
-        if len(self._middle) < 2 * _NOISY_SPAN:
+        if len(self._middle) < 2 * _NOISY_SPAN or self.run.evaluations < _NOISY_GENERATIONS * self.samples:
             return False
         earlier, later = np.reshape(self._middle[-2 * _NOISY_SPAN :], (2, -1))
         return bool(np.mean(later[:, None] < earlier) < _CLEARLY)

@@ -15,7 +15,7 @@ RUNNERS = 3  # the champion and two challengers
 ROUND = 32  # points, unless `parallel` is more; longer rounds would give the champion too few samples
 _FEWEST_SAMPLES, _ENOUGH_SAMPLES = 2, 6
 _EVALUATIONS_A_SAMPLE = 150  # a young run cannot wait for enough samples
-_RACE_SHARE = 0.08  # a race lasts while the run grows by this share
+_RACE_SHARE = 0.05  # a race lasts while the run grows by this share
 _ASYNCHRONOUS_CLAIM = 0.6  # about three evaluations in sixteen
 
 
