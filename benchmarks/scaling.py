@@ -45,7 +45,7 @@ class Job(NamedTuple):
         library._search(self.method, self.problem, None, out=out, comm=cluster, **self.settings | changes)
 
 
-# Each takes at least two minutes on one rank.
+# Each should take two minutes or more on one rank.
 JOBS = {
     "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 5000}, "runs"),
     "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 10_000, "strategy": "dde2"}, "runs"),
