@@ -52,15 +52,16 @@ benchmarks = for name in $(1); do $(BIN)/python benchmarks/$$name.py || exit; do
 
 bench: $(VENV)/.with-bench
 	$(call benchmarks,dde cpso startup report)
+	$(BIN)/python benchmarks/status.py build/status-files
 
 bench-tuned: $(VENV)/.with-bench
 	$(call benchmarks,mnist monks estimators)
 
 bench-functions: $(VENV)/.with-bench
-	$(call benchmarks,objectives bbob cooperation)
+	$(call benchmarks,objectives asynchronous bbob cooperation constraints fronts)
 
 bench-circuits: $(VENV)/.with-sklearn
-	$(call benchmarks,circuit_speed)
+	$(call benchmarks,circuit_speed microcontroller)
 
 bench-scale: $(VENV)/.with-mpich
 	$(call benchmarks,growth ranks scaling)
