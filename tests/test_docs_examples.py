@@ -12,7 +12,9 @@ from launching import ROOT
 from test_docs import blocks
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/getting-started.md", "docs/estimators.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "docs/getting-started.md", "docs/estimators.md", "docs/goals.md", "docs/minimize.md"]
+)
 def test_the_examples_run_and_print_the_lines_shown(name, ddenn, tmp_path):
     if name == "README.md" and "Yosys 0.23 " not in subprocess.getoutput("yosys -V"):
         pytest.skip("the sizes shown are counted by yosys 0.23")
@@ -24,6 +26,6 @@ def test_the_examples_run_and_print_the_lines_shown(name, ddenn, tmp_path):
         if language == "text":
             lines = [line.split() for line in printed.splitlines()]
             assert [line for line in text.splitlines() if line.split() not in lines] == [], printed
-        elif not re.search("^(make|pip) ", text, re.MULTILINE):  # test_install.py covers installing
+        elif not re.search("^(make|pip|mpirun) ", text, re.MULTILINE):  # test_install.py covers installing
             printed = ddenn.start_command([*interpreters[language], text], path).finish().succeeded().out
     assert printed

@@ -185,3 +185,13 @@ def test_finished_evaluations_reach_the_file_while_rank_0_is_stuck_in_its_own(dd
     job.kill()
     ddenn(f"{command} --same-objective", env={"STUCK": "none"}).succeeded()
     assert len((tmp_path / "ended").read_text().split()) == len(evaluations(path)) == 16 * runs
+
+
+def test_the_later_runs_of_a_large_study_keep_only_their_best_points():
+    problem, options = ddenn.Problem(Counted(), BOX), {"runs": 13, "record_limit": 32}
+    runs, _ = ddenn.run("dde", problem, evaluations=32, out="a.h5", **options)
+    table = ddenn.evaluations("a.h5")
+    assert table.groupby("run").size().tolist() == [32] * 11 + [1, 1]
+    assert table.groupby("run").error.min().tolist() == runs.error.tolist()
+    longer, _ = ddenn.run("dde", problem, evaluations=64, out="a.h5", **options)
+    assert longer.error.tolist() == ddenn.run("dde", problem, evaluations=64, **options).runs.error.tolist()

@@ -19,9 +19,10 @@ def summarise(results: Results, wanted: int, path: Path) -> str:
     """Of the first `wanted` runs, since the file may hold more."""
     config, effort = results.config, results.effort
     runs = take(results.runs, results.runs["run"] < wanted)
+    rate = effort["evaluations"] / effort["seconds"]
     lines = [
         *(objective_lines if "kind" in config else _rows_lines)(results, runs),
-        ("speed", f"{effort['evaluations'] / effort['seconds']:,.0f} evaluations a second, {effort['seconds']:.1f} s"),
+        ("speed", f"{rate:{',.0f' if rate >= 10 else '.2g'}} evaluations a second, {effort['seconds']:.1f} s"),
         ("results", str(path)),
     ]
     width = max(len(name) for name, _ in lines) + 2

@@ -15,6 +15,7 @@ from ddenn.errors import InputError
 from ddenn.experiment.leaders import Report
 from ddenn.experiment.lengthening import is_shorter, limits_of, reached_limit, why_length_matters
 from ddenn.functions.description import Description
+from ddenn.functions.record import record_limit, thin_later_runs
 from ddenn.kernels.clock import working_clock
 from ddenn.setup import Identity
 from ddenn.store.results import TABLES, Results, read_results
@@ -114,7 +115,8 @@ class ResultsInHand:
         self._reports.append(report)
 
     def add_news(self, tables: list[dict[str, Columns]], statuses: list[RunStatus]) -> None:
-        self._new_rows += tables
+        if self.writer or self.results.planned_runs == 1:  # without a file, only `minimize` reads the record
+            self._new_rows += tables
         self._statuses |= {status.run: status for status in statuses}
 
     def has_unsaved(self, seconds: float) -> bool:
@@ -150,6 +152,10 @@ class ResultsInHand:
         new_rows, self._new_rows = self._new_rows, []
         for name in {name for tables in new_rows for name in tables}:
             results.record[name] = merge([results.record.get(name, {}), *(tables.get(name, {}) for tables in new_rows)])
+        for report in reports:
+            if self._description and report.runs:
+                limit = record_limit(results.config.get("record_limit"), self._description.variables.size)
+                results.record = thin_later_runs(results.record, report.runs, self._description.goals, limit)
         checkpoints = (report.checkpoint for report in reports)
         results.checkpoint = _newest([results.checkpoint, *checkpoints], results.runs["run"])
         now, last_rows = working_clock(), np.diff(results.trace["run"], append=-1) != 0
