@@ -133,7 +133,8 @@ class Covariance(Part):
         fewest = 4 + 3 * math.log(self.box.size)
         self._most = min(_MOST_SAMPLES, max(_MOST_VALUES / self.box.size, fewest))
         self._resize(fewest)
-        self._begin(self.box.low + 0.5, _FIRST_SPREAD)
+        # Under noise the spread shrinks slowly, so it begins smaller.
+        self._begin(self.box.low + 0.5, _FIRST_SPREAD / 2 if run.formulation.noisy else _FIRST_SPREAD)
 
     def _resize(self, samples: float) -> None:
         self.samples = self.run.whole_rounds(int(min(samples, self._most)) + self.run.reserved) - self.run.reserved
