@@ -16,7 +16,7 @@ with suppress(ImportError):  # Windows has none, and gets its own message later
 
 _ECHO_SECONDS = 1.0  # a launcher may pass on a Ctrl-C that the terminal has already delivered
 _SETTLING_SECONDS = 0.2  # for a child that has got the same signal to die of it
-_NUMBERS = [getattr(signal, name) for name in ("SIGUSR1", "SIGTERM", "SIGINT") if hasattr(signal, name)]
+PAUSING = [getattr(signal, name) for name in ("SIGUSR1", "SIGTERM", "SIGINT") if hasattr(signal, name)]
 
 
 def _on_main_thread() -> bool:
@@ -26,7 +26,7 @@ def _on_main_thread() -> bool:
 
 @contextmanager
 def handlers_restored() -> Iterator[None]:
-    before = {number: signal.getsignal(number) for number in _NUMBERS if _on_main_thread()}
+    before = {number: signal.getsignal(number) for number in PAUSING if _on_main_thread()}
     try:
         yield
     finally:
@@ -54,14 +54,14 @@ class _Forks(threading.local):
 
     def before(self) -> None:
         # A SIGTERM that came before the child had changed its handlers would be lost.
-        self.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _NUMBERS) if _is_ours(signal.SIGTERM) else None
+        self.mask = signal.pthread_sigmask(signal.SIG_BLOCK, PAUSING) if _is_ours(signal.SIGTERM) else None
 
     def after(self) -> None:
         if self.mask is not None:
             signal.pthread_sigmask(signal.SIG_SETMASK, self.mask)
 
     def in_child(self) -> None:
-        for number in filter(_is_ours, _NUMBERS):
+        for number in filter(_is_ours, PAUSING):
             signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
         self.after()
 
@@ -97,7 +97,7 @@ class Signals:
         self._interruptible = False
 
     def listen(self) -> None:
-        for number in _NUMBERS if _on_main_thread() else ():
+        for number in PAUSING if _on_main_thread() else ():
             signal.signal(number, self._note)
             self.listening = True
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.cluster.signals import Signals
+from ddenn.cluster.signals import PAUSING, Signals
 from ddenn.cluster.teams import Team
 from ddenn.engine.handling import Handling
 from ddenn.engine.scoring import ScoringWorker, Task
@@ -23,7 +23,7 @@ from ddenn.streams import NOISE, NumpyDraws
 # The answer, or None for a failure; the status; the seconds; and the cause of a failure. A plain tuple is quickest.
 Evaluation = tuple[Answer | None, str, float, str]
 _SIGNAL_SECONDS = 0.3  # for a signal that ended a child to reach this rank too
-_PAUSING_SIGNALS = [signal.strsignal(number) or "" for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)]
+_PAUSING_SIGNALS = [signal.strsignal(number) or "" for number in PAUSING]
 
 
 def folder_of(folder: Path, run: int, number: int) -> Path:
