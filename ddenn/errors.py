@@ -48,7 +48,7 @@ def blame(place: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{place}: {error.with_flags or error}") from None
 
 
 def pack(error: BaseException) -> bytes:

@@ -92,7 +92,6 @@ FAILURES = """
 def test_an_exception_or_a_pause_on_one_rank_reaches_all_and_the_next_call_works(ddenn):
     outcome = ddenn([], 4, python=script(FAILURES)).succeeded()
     assert outcome.out.splitlines() == [
-        f"ZeroDivisionError IndexError {'Awkward' if rank == 1 else 'RuntimeError'} Paused -1 {half} 1"
-        for rank, half in enumerate([[0, 2], [1, 3]] * 2)
+        f"ZeroDivisionError IndexError Awkward Paused -1 {half} 1" for half in [[0, 2], [1, 3]] * 2
     ]
     assert outcome.err == ""

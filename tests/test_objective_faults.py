@@ -348,3 +348,8 @@ def test_an_interrupted_dry_run_does_not_claim_a_pause(ddenn):
     assert job.until(Path("started").exists)
     job.process.send_signal(signal.SIGINT)
     assert job.finish().err.strip() == "ddenn: interrupted; a dry run saves nothing"
+
+
+def test_settings_that_are_made_in_python_are_refused_in_keywords():
+    with pytest.raises(ddenn.InputError, match=r"^final_population 30 is more than population 20"):
+        ddenn.DDESettings(final_population=30)

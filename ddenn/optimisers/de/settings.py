@@ -19,7 +19,7 @@ from ddenn.optimisers.settings import (
     record_limit_option,
     start_option,
 )
-from ddenn.options import NETWORKS, ROWS, SCORES, choice, number, option, optional, switch, whole, word_or
+from ddenn.options import NETWORKS, ROWS, SCORES, choice, in_keywords, number, option, optional, switch, whole, word_or
 from ddenn.user_code import UserFunction, is_reference
 
 _OWN_STRATEGY_DONORS = 4  # SciPy never has a population under 5
@@ -112,6 +112,7 @@ class DDESettings:
     count_repeats: bool = count_repeats_option()
     record_limit: int | None = record_limit_option()
 
+    @in_keywords
     def __post_init__(self) -> None:
         least = DONORS.get(self.strategy, _OWN_STRATEGY_DONORS) + 1
         for name, size in (("population", self.population), ("final-population", self.final_population)):

@@ -15,6 +15,7 @@ from ddenn.optimisers.pso.ask_tell import Asking, AskTell
 from ddenn.optimisers.pso.grouping import deal, groups_for, places_of
 from ddenn.optimisers.pso.ranges import Ranges, bound_at, first_particles, limits, radius_at, ranges_of
 from ddenn.optimisers.pso.settings import CPSOSettings
+from ddenn.options import in_keywords
 
 _MOST_ROTATED = 1024  # the cost of finding the main axes grows with the cube of their number
 _NOTICEABLE = 1e-12  # a smaller share of an error is rounding, and does not keep a subswarm from being renewed
@@ -61,6 +62,7 @@ class CooperativePSO(AskTell):
 
     _KEPT = ("context", "context_error", "positions", "velocities", "bests", "best_errors", "idle_turns", "places")
 
+    @in_keywords
     def __init__(
         self,
         space: Space,

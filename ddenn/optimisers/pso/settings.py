@@ -16,7 +16,20 @@ from ddenn.optimisers.settings import (
     record_limit_option,
     start_option,
 )
-from ddenn.options import NETWORKS, ROWS, SCORES, choice, number, option, optional, several, switch, whole, word_or
+from ddenn.options import (
+    NETWORKS,
+    ROWS,
+    SCORES,
+    choice,
+    in_keywords,
+    number,
+    option,
+    optional,
+    several,
+    switch,
+    whole,
+    word_or,
+)
 
 ACTIVATIONS = ("sigmoid", "tanh", "elliott", "relu")
 BOUND_RULES = ("redraw", "redraw-at-rest", "clip", "reflect")
@@ -147,6 +160,7 @@ class CPSOSettings:
     count_repeats: bool = count_repeats_option()
     record_limit: int | None = record_limit_option()
 
+    @in_keywords
     def __post_init__(self) -> None:
         if self.final_bound is not None and self.bound is None:
             raise InputError("--final-bound needs a --bound to start from")

@@ -51,6 +51,7 @@ class ContextSearch:
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         self.workers.ask(SwarmWorker.clear)
+        self.flight.clear()
         for row, number in enumerate(runs.tolist()):
             if saved:
                 iteration = int(saved["iteration"][row])
