@@ -58,7 +58,7 @@ bench-tuned: $(VENV)/.with-bench
 	$(call benchmarks,mnist monks estimators)
 
 bench-functions: $(VENV)/.with-bench
-	$(call benchmarks,objectives asynchronous bbob cooperation constraints fronts)
+	$(call benchmarks,objectives asynchronous own_time bbob applied mountain_car waiting cooperation constraints fronts)
 
 bench-circuits: $(VENV)/.with-sklearn
 	$(call benchmarks,circuit_speed microcontroller)

@@ -12,9 +12,7 @@ from launching import ROOT
 from test_docs import blocks
 
 
-@pytest.mark.parametrize(
-    "name", ["README.md", "docs/getting-started.md", "docs/estimators.md", "docs/goals.md", "docs/minimize.md"]
-)
+@pytest.mark.parametrize("name", ["README.md", "docs/getting-started.md", "docs/estimators.md", "docs/goals.md"])
 def test_the_examples_run_and_print_the_lines_shown(name, ddenn, tmp_path):
     if name == "README.md" and "Yosys 0.23 " not in subprocess.getoutput("yosys -V"):
         pytest.skip("the sizes shown are counted by yosys 0.23")
@@ -26,6 +24,11 @@ def test_the_examples_run_and_print_the_lines_shown(name, ddenn, tmp_path):
         if language == "text":
             lines = [line.split() for line in printed.splitlines()]
             assert [line for line in text.splitlines() if line.split() not in lines] == [], printed
-        elif not re.search("^(make|pip|mpirun) ", text, re.MULTILINE):  # test_install.py covers installing
+        elif not re.search("^(make |pip |python benchmarks/)", text, re.MULTILINE):  # test_install.py covers installing
             printed = ddenn.start_command([*interpreters[language], text], path).finish().succeeded().out
     assert printed
+
+
+def test_the_examples_of_minimize_run_as_one_script(ddenn):
+    script = "".join(text for language, text in blocks(ROOT / "docs/minimize.md") if language == "python")
+    assert "'corner': 'fast'" in ddenn([], python=["-c", script]).succeeded().out

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -274,7 +275,7 @@ def pool(x):
     idle.start()
     idle.terminate()
     idle.join()
-    with multiprocessing.Pool(1) as workers:
+    with multiprocessing.Pool(2) as workers:
         return workers.map(nap, [x[0]])[0]
 
 def program(x):
@@ -295,7 +296,7 @@ def test_a_signal_to_the_process_group_spoils_no_evaluation(ddenn, name, number)
     job = ddenn.start(command, env={"DELAY": 2}, before=["setsid"])
     assert job.until(Path("started").exists)
     os.killpg(job.process.pid, number)
-    assert job.finish().code == 75
+    assert job.finish(60).code == 75
     ddenn(command, env={"DELAY": "0"}).succeeded()
     table = evaluations("a.h5")
     assert len(table) == 6 and table.error.tolist() == table.x0.tolist()
@@ -353,3 +354,14 @@ def test_an_interrupted_dry_run_does_not_claim_a_pause(ddenn):
 def test_settings_that_are_made_in_python_are_refused_in_keywords():
     with pytest.raises(ddenn.InputError, match=r"^final_population 30 is more than population 20"):
         ddenn.DDESettings(final_population=30)
+
+
+def test_scattered_failures_do_not_keep_the_search_from_descending():
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 8)))[0]
+
+    def fragile(x):
+        return np.logspace(0, 3, 8) @ (rotation @ (x - 1)) ** 2 if zlib.crc32(x.tobytes()) % 10 else np.nan
+
+    assert (
+        np.median([ddenn.minimize(fragile, [(-4, 5)] * 8, evaluations=1000, seed=seed).fun for seed in range(5)]) < 1e-6
+    )

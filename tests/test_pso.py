@@ -369,7 +369,7 @@ def test_similar_rows_share_blocks():
         ({"subswarms": 359}, 7, "358 weights"),
         ({"loss": "hinge"}, 0, "--loss mse"),
         ({"hidden": (4, 3), "focus_rows": 20}, 7, "one hidden layer"),
-        ({"move": "centre"}, 7, "needs a --radius"),
+        ({"move": "centre"}, 7, "needs a radius"),
         ({"start": Start.at([0.1, 0.2])}, 7, "the problem has 358 weights"),
         ({"start": Start.at(np.ones(358))}, 7, "weight 0 of the start point is 1, outside its bounds"),
         ({"hidden": 10**5, "particles": 99}, 7, "limit"),

@@ -136,7 +136,7 @@ def test_the_amplifier_is_sized_through_crashes_hangs_and_a_requeue(cluster, dde
     wait_for(lambda: path.exists() and len(evaluations(path)))
     cluster.run("scancel", "--signal=USR1", job)
     cluster.restart_at_once(job)
-    assert len(evaluations(path)) < 160
+    assert len(evaluations(path)) < 400
     ddenn(["minimize", *arguments], 3).succeeded()
     assert cluster.finish(job)["Restarts"] == "1"
     assert_equal_tables(tables(path), tables(ddenn.folder / "fragile.h5"))

@@ -16,6 +16,7 @@ with suppress(ImportError):  # Windows has none, and gets its own message later
 
 _ECHO_SECONDS = 1.0  # a launcher may pass on a Ctrl-C that the terminal has already delivered
 _SETTLING_SECONDS = 0.2  # for a child that has got the same signal to die of it
+_CLEANING_SECONDS = 2
 PAUSING = [getattr(signal, name) for name in ("SIGUSR1", "SIGTERM", "SIGINT") if hasattr(signal, name)]
 
 
@@ -91,7 +92,8 @@ class Signals:
     def __init__(self, at_second_interrupt: Callable[[], NoReturn] = _interrupt) -> None:
         self.received = self.listening = False
         self.number = 0  # of the first signal
-        self._in_call = self._may_leave_call = self._children_survived = False
+        self._in_call = self._may_leave_call = self._leaving_call = self._children_survived = False
+        self._ended: Any = None  # the children that had ended when the call began
         self._at_second_interrupt = at_second_interrupt
         self._first = 0.0
         self._interruptible = False
@@ -108,22 +110,34 @@ class Signals:
                 raise Paused
             if self._in_call:
                 self._look_at_children()
+        elif self._in_call and self._leaving_call:
+            raise _Harmed
         elif number == signal.SIGINT and time.monotonic() > self._first + _ECHO_SECONDS:
             self._at_second_interrupt()
 
     def _look_at_children(self) -> None:
+        """A pool may already have replaced a worker that the signal killed, so one that has ended counts too."""
         if children := _living_children():
             time.sleep(_SETTLING_SECONDS)
-            self._children_survived = all(map(_living_children().get, children))
+            self._children_survived = all(map(_living_children().get, children)) and _children_ended() == self._ended
             if self._may_leave_call and not self._children_survived:
+                self._leaving_call = True
+                threading.Thread(target=self._insist, daemon=True).start()
                 raise _Harmed
+
+    def _insist(self) -> None:
+        """The call's own cleaning up may wait too, for a lock that a killed worker held."""
+        time.sleep(_CLEANING_SECONDS)
+        while self._in_call:
+            signal.pthread_kill(threading.main_thread().ident or 0, self.number)
+            time.sleep(_CLEANING_SECONDS)
 
     def unless_children_harmed(self, function: Callable[..., Any], *arguments: Any, alone: bool = True) -> Any:
         """Calls a user's `function`, and gives None if a signal during the call may have killed a process of its own.
 
         Launchers and terminals signal a whole process group. A call that this rank makes `alone` is then given up.
         """
-        before, self._may_leave_call = _children_ended(), alone
+        self._ended, self._may_leave_call = _children_ended(), alone
         try:
             self._in_call = True
             answer = function(*arguments)
@@ -132,7 +146,7 @@ class Signals:
             return None
         finally:
             self._in_call = False
-        return None if self.received and not self._children_survived and _children_ended() != before else answer
+        return None if self.received and not self._children_survived and _children_ended() != self._ended else answer
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:

@@ -12,6 +12,8 @@ from ddenn.streams import START, Draws
 
 _MOST_POINTS, _MOST_VALUES = 1024, 2**22  # in one round, unless `parallel` points are more
 _HALVED_AFTER = 15  # restarts
+_NUDGES = 1e-12, 2e-12  # of a variable's range, for each further try of a point that fails
+_MOST_VAIN_RETRIES = 8  # beyond those that have helped
 URGENT = 30.0  # the claim of a part that expects to improve the best point within a few rounds
 
 
@@ -40,7 +42,7 @@ class Batch(NamedTuple):
 
 
 class Run:
-    """What all parts of one run share. Once the parts exist, only the portfolio changes it."""
+    """What all parts of one run share. Only the portfolio changes its best point and its counts of evaluations."""
 
     def __init__(self, formulation: Formulation, settings: DDESettings, draws: Draws) -> None:
         self.formulation, self.box = formulation, Box(formulation)
@@ -49,6 +51,7 @@ class Run:
         self.most_points = self.whole_rounds(min(_MOST_POINTS, _MOST_VALUES / formulation.space.size))  # in a round
         self.reserved = 0  # places in each round that go to scoring the leaders again
         self.evaluations = 0  # told so far, with those of a warm start
+        self.vain_retries = 0  # further tries of failed points that failed too, less those that did not
         self.best: Batch | None = None  # one row, once an error below infinity has been told
         self.error = np.inf  # of `best`
 
@@ -124,13 +127,38 @@ class Stepper(Part):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._steps = self.steps()
+        self._steps = self._with_retries(self.steps())
         self._points: np.ndarray | None = None
         self._given = self._start = self._missing = 0  # `_start` points were given before those of this step
         self._told: dict[int, Batch] = {}
 
     def steps(self) -> Steps:
         raise NotImplementedError
+
+    def _with_retries(self, steps: Steps) -> Steps:
+        """A fragile simulator fails at scattered points, and one missing difference would spoil a whole slope.
+
+        So a point that fails is tried again right beside its place. That stops if it seldom helps, as in a region that
+        cannot be scored at all.
+        """
+        batch: Any = None
+        may_move = not self.box.integer.all() and not self.run.formulation.noisy  # a race scores exact points
+        while True:
+            try:
+                points = steps.send(batch)
+            except StopIteration:
+                return
+            batch = yield points
+            for nudge in _NUDGES if points is not None and may_move else ():
+                failed = np.flatnonzero(batch.errors == np.inf)
+                if not len(failed) or self.run.vain_retries > _MOST_VAIN_RETRIES:
+                    break
+                inwards = np.where(self.box.integer, 0, np.sign(self.box.low + 0.5 - batch.points[failed]))
+                again = yield batch.points[failed] + nudge * inwards
+                self.run.vain_retries += int(np.where(again.errors == np.inf, 1, -1).sum())
+                rows = np.arange(len(batch.errors))
+                rows[failed] = len(rows) + np.arange(len(failed))
+                batch = Batch.joined([batch, again]).rows(rows)
 
     def _advance(self, batch: Any) -> None:
         try:
