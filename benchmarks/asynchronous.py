@@ -50,8 +50,8 @@ def search(world: Any, function: Any, mean: float, **settings: Any) -> tuple[flo
     return elapsed, table
 
 
-def print_busy(world: Any, mean: float, a_rank: int) -> None:
-    for asynchronous in (False, True):
+def print_busy(world: Any, mean: float, a_rank: int, schedules: tuple[bool, ...]) -> None:
+    for asynchronous in schedules:
         budget = world.size * (a_rank if asynchronous else a_rank // 8)
         elapsed, table = search(world, rosenbrock, mean, evaluations=budget, asynchronous=asynchronous)
         if table is not None:
@@ -114,9 +114,9 @@ def main() -> None:
 
         search(world, rosenbrock, 0.001, evaluations=world.size)  # loads what a first call loads
         parts = {
-            "busy": lambda: print_busy(world, 0.2, 200),
-            "many": lambda: print_busy(world, 1, 100),
-            "target": lambda: print_times(world, 0.05, given.seeds),
+            "busy": lambda: print_busy(world, 0.2, 200, (False, True)),
+            "many": lambda: print_busy(world, 1, 60, (True,)),
+            "target": lambda: print_times(world, 0.04, given.seeds),
             "rate": lambda: print_rate(world),
         }
         return parts[given.parts[0]]()

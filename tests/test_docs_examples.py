@@ -12,6 +12,7 @@ from launching import ROOT
 from test_docs import blocks
 
 
+@pytest.mark.mpi
 @pytest.mark.parametrize("name", ["README.md", "docs/getting-started.md", "docs/estimators.md", "docs/goals.md"])
 def test_the_examples_run_and_print_the_lines_shown(name, ddenn, tmp_path):
     if name == "README.md" and "Yosys 0.23 " not in subprocess.getoutput("yosys -V"):

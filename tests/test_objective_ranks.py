@@ -146,7 +146,11 @@ def test_the_readmes_script_is_killed_on_16_ranks_continued_on_3_and_ends_as_it_
     alone = ddenn([], python=["search.py"]).succeeded().out
     unbroken = tables(path)
     path.unlink()
-    (tmp_path / "hurried.py").write_text(script.replace("out=", "checkpoint_every=0.05, out="))
+    (tmp_path / "hurried.py").write_text(
+        script.replace("out=", "checkpoint_every=0, out=").replace(
+            "    return total", "    __import__('time').sleep(0.2)\n    return total"
+        )
+    )
     ddenn.start([], 16, python=["hurried.py"]).until_mid_run(path).kill()
     assert not len(tables(path)["runs/run"])
     assert ddenn([], 3, python=["search.py"]).succeeded().out.count(alone.strip()) == 3
