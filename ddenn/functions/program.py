@@ -60,7 +60,7 @@ class Program:
     Examples
     --------
     >>> import ddenn
-    >>> program = ddenn.Program(["awk", "BEGIN { print \\"miss =\\", (${x} - 2) ^ 2 }"])
+    >>> program = ddenn.Program(["awk", 'BEGIN { print "miss =", (${x} - 2) ^ 2 }'])
     >>> program({"x": 5})
     {'miss': 9.0}
     """
