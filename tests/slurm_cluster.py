@@ -13,6 +13,8 @@ import psutil
 from launching import PATIENCE, install
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
+# A job also passes through brief states, such as SIGNALING.
+ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY")
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 CONFIGURATION = """
 ClusterName=test
@@ -136,13 +138,13 @@ class Cluster:
 
     def restart_at_once(self, job):
         """SLURM would hold a requeued job back for two minutes."""
-        wait_for(lambda: self.show(job)["JobState"] not in ("RUNNING", "COMPLETING"))
-        assert self.show(job)["JobState"] == "PENDING", self.logs()
+        wait_for(lambda: self.show(job)["JobState"] in ("PENDING", *ENDED))
+        assert self.show(job)["JobState"] == "PENDING", f"{self.show(job)}{self.logs()}"
         time.sleep(1)  # the node refuses credentials from the second in which it revoked the last ones
         self.run("scontrol", "update", f"JobId={job}", "StartTime=now", "TimeLimit=60")
 
     def finish(self, job):
-        wait_for(lambda: self.show(job)["JobState"] not in ("PENDING", "RUNNING", "COMPLETING"))
+        wait_for(lambda: self.show(job)["JobState"] in ENDED)
         assert self.show(job)["JobState"] == "COMPLETED", self.logs()
         return self.show(job)
 
