@@ -190,7 +190,7 @@ def evaluations(path: str | os.PathLike[str]) -> "pd.DataFrame":
         raise InputError(
             f"{path} holds models of labelled rows; only a problem of your own has its evaluations recorded"
         )
-    if "evaluations" not in results.record and len(results.trace["run"]):
+    if "evaluations" not in results.record and results.trace["evaluations"].any():
         raise InputError(f"{path} has no record of evaluations, since ddenn {results.versions['ddenn']} kept none")
     return Description.of(results.model).table(results.record)
 

@@ -116,14 +116,14 @@ class Signals:
             self._at_second_interrupt()
 
     def _look_at_children(self) -> None:
-        """A pool may already have replaced a worker that the signal killed, so one that has ended counts too."""
+        """A pool may already have cleared away a worker that the signal killed, so one that has ended counts too."""
         if children := _living_children():
             time.sleep(_SETTLING_SECONDS)
-            self._children_survived = all(map(_living_children().get, children)) and _children_ended() == self._ended
-            if self._may_leave_call and not self._children_survived:
-                self._leaving_call = True
-                threading.Thread(target=self._insist, daemon=True).start()
-                raise _Harmed
+        self._children_survived = all(map(_living_children().get, children)) and _children_ended() == self._ended
+        if self._may_leave_call and not self._children_survived:
+            self._leaving_call = True
+            threading.Thread(target=self._insist, daemon=True).start()
+            raise _Harmed
 
     def _insist(self) -> None:
         """The call's own cleaning up may wait too, for a lock that a killed worker held."""
