@@ -89,6 +89,8 @@ class Cluster:
             "SBATCH_PARTITION": "test",
             "UCX_NET_DEVICES": "lo",
             "FI_TCP_IFACE": "lo",
+            # Jobs are compared with runs outside SLURM, so BLAS must round alike in both.
+            **{name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")},
         }
 
     def _options(self):

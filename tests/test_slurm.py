@@ -131,13 +131,13 @@ def test_the_amplifier_is_sized_through_crashes_hangs_and_a_requeue(cluster, dde
     shutil.copytree(ROOT / "examples/amplifier", cluster.folder, dirs_exist_ok=True)
     problem, path = cluster.folder / "fragile.toml", cluster.folder / "fragile.h5"
     problem.write_text((cluster.folder / "amp.toml").read_text().replace('"ngspice"', '"./fragile-ngspice"'))
-    arguments = [problem, "--evaluations", "400", "--timeout", "3", "--on-error", "skip", "--out", "fragile.h5"]
+    arguments = [problem, "--evaluations", "400", "--timeout", "5", "--on-error", "skip", "--out", "fragile.h5"]
     job = cluster.run("sbatch", "--parsable", "--ntasks=3", "slurm/minimize.sbatch", *arguments)
     wait_for(lambda: path.exists() and len(evaluations(path)))
     cluster.run("scancel", "--signal=USR1", job)
     cluster.restart_at_once(job)
     assert len(evaluations(path)) < 400
-    ddenn(["minimize", *arguments], 3).succeeded()
+    ddenn(["minimize", *arguments], 3).succeeded()  # the time-out is long, so that only a real hang meets it
     assert cluster.finish(job)["Restarts"] == "1"
     assert_equal_tables(tables(path), tables(ddenn.folder / "fragile.h5"))
     table = evaluations(path)
