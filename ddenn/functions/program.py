@@ -19,6 +19,8 @@ from ddenn.options import suggestion
 
 STDOUT, STDERR = "stdout.txt", "stderr.txt"
 _MOST_TEMPLATE_BYTES = 2**28
+# Open MPI's mpirun refuses to start if it finds the variables that another has given to a rank.
+_OF_THIS_RANK = ("OMPI_UNIVERSE_SIZE", "OMPI_COMM_WORLD_", "PMIX_RANK")
 # Fortran writes exponents with a D. Text may follow the number, as in ngspice's "peak = 1.5 at= 2e-3".
 _OUTPUT = re.compile(
     r"\s*([^\W\d][^\s=]*)\s*=\s*([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?|nan|inf(?:inity)?))[,;]?(?:\s|$)",
@@ -152,8 +154,11 @@ class Program:
                 return self(point, Path(temporary))
         self._fill(folder, point)
         words = [self._program, *(_Braces(word).substitute(point) for word in self.command[1:])]
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(_OF_THIS_RANK)}
         with (folder / STDOUT).open("wb") as out, (folder / STDERR).open("wb") as err:
-            code = subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err).returncode
+            code = subprocess.run(
+                words, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment
+            ).returncode
         if code:
             said = _last_line(folder / STDERR) or _last_line(folder / STDOUT)
             raise ProgramError(f"{self.command[0]} {how_it_ended(code)}" + f": {said}" * bool(said))
