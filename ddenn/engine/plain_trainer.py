@@ -4,9 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from ddenn.columns import Columns
 from ddenn.engine.plain import PlainSearch, Stop
 from ddenn.engine.scoring import Scorer, ScoringWorker
 from ddenn.engine.trainer import Spread
@@ -68,10 +65,3 @@ class PlainTrainer:
 
     def observe(self, optimiser: Optimiser) -> dict[str, Any]:
         return {"x": optimiser.best, "error": optimiser.error} | optimiser.observe()
-
-    def nothing_observed(self) -> Columns:
-        """The columns that the search gives, with no rows."""
-        with np.errstate(all="ignore"):
-            row = self.observe(self.optimiser(0))
-        row |= {"run": 0, "iteration": 0, "evaluations": 0, "finished": False, "stop": np.uint8(0)}
-        return {name: np.array([value])[:0] for name, value in row.items()}
