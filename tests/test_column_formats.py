@@ -6,11 +6,14 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from samples.models import write_rows
 
 from ddenn.circuits.formats import input_format, stated_ports
 from ddenn.circuits.ports import Port
 from ddenn.circuits.search.ports import _explained_by_splits, fit_ports
 from ddenn.data.encoder import CategoryColumn, Dialect, Encoder, NumberColumn
+from ddenn.data.options import DataOptions
+from ddenn.data.problems import load_problem
 from ddenn.errors import InputError
 from ddenn.experiment.jobs import read_job
 
@@ -144,10 +147,35 @@ def test_stated_fields_never_move():
     assert layout([0, 0], [20, 21.3], ("a",)) == layout([np.nan, 9e9], [np.nan] * 2, tuple("abcde")) == expected
 
 
+def widths(folder, modes, stated, **options):
+    """Of the fields for a table whose first column has `modes`. Its last two rows are the test rows."""
+    rows = [[mode, row, row % 2] for row, mode in enumerate(modes)]
+    table = write_rows(folder / "t.csv", [["Mode", "speed", "y"], *rows])
+    data = load_problem(str(table), DataOptions(target="y", time_order=True, **options), seed=0, raw=True)
+    return [port.width for port in fit_ports(data.encoder, data.train_x, None, data.train_y, stated)]
+
+
+@pytest.mark.parametrize("modes", [[""] * 10, [7] * 10, range(10), "ab" * 5, ["a", ""] * 5], ids=str)
+def test_a_stated_field_is_as_wide_whatever_its_column_holds(tmp_path, modes):
+    assert widths(tmp_path, modes, "s12:gaps") == [13, 13]
+    assert widths(tmp_path, modes, "mode=u4,s12") == [4, 12]
+
+
+@pytest.mark.parametrize(
+    ("modes", "categorical"), [([""] * 10, ("mode",)), ([""] * 9 + [3], ("mode",)), ([""] * 9 + ["a"], ())]
+)
+def test_a_stated_column_with_no_category_in_training_is_named(tmp_path, modes, categorical):
+    for stated in ("s12", "MODE=u4,speed=s12"):
+        with pytest.raises(InputError, match=r"column 'Mode' has no category in the training rows.*the bus would move"):
+            widths(tmp_path, modes, stated, categorical=categorical)
+    assert widths(tmp_path, modes, "speed=s12", categorical=categorical) == [12]
+
+
 def test_a_stated_format_that_does_not_suit_gets_a_notice():
     values = np.random.default_rng(0).random(ROWS)
     assert fitted(values, values > 0.3, "u10:0.001")[1] == []
     assert "separate the classes. Give it a smaller scale" in fitted(values, values > 0.3, "s12")[1][0]
+    assert "keeps its field but is not read" in fitted([np.nan] * 2, None, "s12")[1][0]
     assert "1 of 2 training values, such as 2048, lie beyond" in fitted([-2048, 2048], None, "s12")[1][0]
     port, (notice,) = fitted([1, 7, 9, np.nan], None, "s12")
     assert "add :gaps" in notice and replace(port, level_shift=0, level_base=0) == Port(

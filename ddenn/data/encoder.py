@@ -191,6 +191,7 @@ class Encoder:
     missing: tuple[str, ...] = ()  # the cells of --missing, which mark a gap in later tables too
     raw: bool = False
     dialect: Dialect | None = None  # version 0.1 stored none, and its models keep its rules for matching categories
+    left_out: tuple[str, ...] = field(default=(), compare=False)  # columns that were empty in training; not stored
 
     @property
     def inputs(self) -> int:
@@ -255,7 +256,7 @@ class Encoder:
         return low + (encoded + 1) / 2 * (high - low)
 
     def describe(self) -> dict[str, Any]:
-        return _with_lists(asdict(self))
+        return _with_lists({name: value for name, value in asdict(self).items() if name != "left_out"})
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> "Encoder":

@@ -47,9 +47,9 @@ def load_table(path: Path, options: DataOptions, form: InputForm, seed: int, as_
     if options.regression:
         encoder = replace(encoder, target_range=_target_range(reader, target, y[train]))
     columns, train_values = _fit_columns(reader, features, train, form)
-    encoder = replace(
-        encoder, classes=classes, columns=columns, dialect=None if as_version_0_1 else _dialect(reader, columns)
-    )
+    dialect, names = None if as_version_0_1 else _dialect(reader, columns), reader.table.header
+    left_out = tuple(names[place] for place in features if column_key(names[place]) not in train_values)
+    encoder = replace(encoder, classes=classes, columns=columns, dialect=dialect, left_out=left_out)
     _check_width(encoder, len(y))
 
     if test is None:
@@ -264,7 +264,7 @@ def _fit_column(reader: CellReader, place: int, train: np.ndarray, form: InputFo
         raise reader.not_a_number(place, words[0], ", or name the column in --categorical")
     if len(training_words):
         return _fit_categories(reader, place, train, word=training_words[0] if numbers else None)
-    if np.isnan(values[train]).all() and not form.raw:  # a circuit has input pins for every column
+    if np.isnan(values[train]).all() and (len(words) or not form.raw):  # a circuit has pins for every number
         return None
     if len(values) >= 20 and (np.diff(values) == 1).all():
         reader.notices.append(

@@ -61,6 +61,12 @@ def _stated(encoder: Encoder, input_format: str | None) -> dict[str, Port]:
         raise InputError("--input-format is for the columns of a table; for images, give --input-bits")
     given, names = stated_ports(input_format), encoder.names
     others, ports = given.pop(OTHER_COLUMNS, None), {}
+    for name in encoder.left_out:
+        if others or column_key(name) in map(column_key, given):
+            raise InputError(
+                f"column {name!r} has no category in the training rows, so it would lose its field of --input-format "
+                "and the bus would move; give it a value in a training row, or leave it out with --ignore"
+            )
     for spelt, port in given.items():
         found = [spelt] if spelt in names else [name for name in names if column_key(name) == column_key(spelt)]
         if len(found) != 1:
@@ -76,8 +82,8 @@ def _stated(encoder: Encoder, input_format: str | None) -> dict[str, Port]:
 
 
 def _category_port(name: str, column: CategoryColumn, stated: Port | None, input_bits: int | None) -> Port:
-    """Of a stated port only the width counts, since it may be the one for all other columns."""
-    count, bits = len(column.categories), stated.bits if stated else input_bits
+    """Of a stated port only the width counts, with any bit for gaps, since it may be the one for all other columns."""
+    count, bits = len(column.categories), stated.width if stated else input_bits
     if not bits:
         return Port(name, max(1, count.bit_length()), fill=count, categories=tuple(range(count)))
     numbered = all(category.isdecimal() for category in column.categories)
@@ -95,6 +101,7 @@ def _category_port(name: str, column: CategoryColumn, stated: Port | None, input
 def _checked(port: Port, known: np.ndarray, y: np.ndarray, gaps: int, warn: Callable[[str], None]) -> Port:
     """A stated port with its fill. It stays as the user wants it, whatever it loses."""
     if not len(known):
+        warn(f"column {port.name!r} is empty in the training rows, so it keeps its field but is not read")
         return port
     port, about = _filled(port, known), f"--input-format does not suit column {port.name!r}"
     if len(beyond := known[(known < port.value(port.low)) | (known >= port.value(port.high + 1))]):
