@@ -25,13 +25,18 @@ COLUMNS, ROWS = 30, 100
 AVR_GCC = "avr-gcc", "-mmcu=atmega328p", "-Os", "-std=c99", "-DMODEL_INTEGER_ONLY"
 # Signed 12-bit readings. A pair of columns reads the top four bits of each.
 PORTS = tuple(Port(f"c{place}", 12, signed=True, level_shift=8, level_base=-8) for place in range(COLUMNS))
+# The fields that training chose for five columns of scikit-learn's breast cancer table, by place, bits and median.
+FITTED = {
+    place: Port(f"c{place}", bits, fill=median, level_shift=bits - 4)
+    for place, bits, median in ((1, 12, 1884), (3, 15, 5511), (7, 15, 3350), (22, 15, 9766), (28, 13, 2822))
+}
 
 
 def rule(label: int, *products: list[Unit]) -> Rule:
     return Rule(label, 1, tuple(tuple(Factor(unit, False) for unit in product) for product in products))
 
 
-# Each circuit, with the body of its function by hand. That trusts its readings to be there and within 12 bits.
+# Each circuit, with the body of its function by hand. That trusts its readings to be there and within their fields.
 CIRCUITS = {
     "Four thresholds": (
         Circuit(
@@ -48,6 +53,26 @@ CIRCUITS = {
         ),
         "return (raw[1] >= 384 && ((int16_t)raw[4] >> 10) + ((int16_t)raw[5] >> 10) >= -1)"
         " || (raw[7] >= 896 && raw[9] >= -128);",
+    ),
+    "A threshold and two sums, as trained": (
+        Circuit(
+            tuple(FITTED.get(place, port) for place, port in enumerate(PORTS)),
+            False,
+            (1, 0),
+            (rule(1, [AtLeast(1, 1536), PairAtLeast(3, 2, 1, 28, 2, 1), PairAtLeast(7, 1, 1, 22, 0, 6)]),),
+        ),
+        "return raw[1] >= 1536 && ((uint16_t)raw[3] >> 13) + ((uint16_t)raw[28] >> 11) >= 1"
+        " && ((uint16_t)raw[7] >> 12) + ((uint16_t)raw[22] >> 11) >= 6;",
+    ),
+    "A threshold, a sum and a difference": (
+        Circuit(
+            PORTS,
+            False,
+            (1, 0),
+            (rule(1, [AtLeast(1, 384), PairAtLeast(4, 2, 1, 5, 2, 3)], [PairAtLeast(7, 2, -1, 9, 2, 1)]),),
+        ),
+        "return (raw[1] >= 384 && ((int16_t)raw[4] >> 10) + ((int16_t)raw[5] >> 10) >= -1)"
+        " || ((int16_t)raw[7] >> 10) - ((int16_t)raw[9] >> 10) >= 1;",
     ),
     "Three votes": (
         Circuit(PORTS, True, (1, 0), tuple(rule(1, [AtLeast(c, code)]) for c, code in ((1, 384), (4, -640), (7, 896)))),
@@ -98,9 +123,10 @@ def bytes_and_cycles(folder: Path, rows: np.ndarray, expected: np.ndarray) -> tu
 
 def compare(folder: Path, circuit: Circuit, by_hand: str) -> tuple[Model, tuple[int, int], tuple[int, int]]:
     """The circuit's model, and the bytes and cycles of its export and of the function by hand."""
-    columns = tuple(NumberColumn(port.name, port.low, port.high, 0) for port in PORTS)
+    columns = tuple(NumberColumn(port.name, port.low, port.high, 0) for port in circuit.ports)
     model = Model(circuit, NO_WEIGHTS, Encoder("fault", ("no", "yes"), None, columns, raw=True))
-    rows = np.random.default_rng(0).integers(PORTS[0].low, PORTS[0].high + 1, (ROWS, COLUMNS))
+    lows, highs = np.array([(port.low, port.high) for port in circuit.ports]).T
+    rows = np.random.default_rng(0).integers(lows, highs, (ROWS, COLUMNS), endpoint=True)
     expected = model.predict_encoded(rows.astype(float))
     ddenn.export(model, "c", folder, overwrite=True)
     exported = bytes_and_cycles(folder, rows, expected)

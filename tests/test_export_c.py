@@ -73,6 +73,31 @@ def test_a_small_circuit_is_small_c(tmp_path):
     benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "microcontroller.py"))
     _, exported, by_hand = benchmark["compare"](tmp_path, *benchmark["CIRCUITS"]["Four thresholds"])
     assert exported[0] <= 2 * by_hand[0] and exported[1] <= 2 * by_hand[1]
+    _, exported, _ = benchmark["compare"](tmp_path, *benchmark["CIRCUITS"]["A threshold and two sums, as trained"])
+    assert exported[0] <= 296 and exported[1] <= 160
+
+
+@pytest.mark.parametrize("avr", [False, True], ids=["32-bit int", "16-bit int"])
+@pytest.mark.parametrize("bits", [32, 64])
+def test_the_farthest_raw_integers_are_not_taken_for_missing(tmp_path, avr, bits):
+    """Every level and threshold has a rule, so the margin tells each of their values from the next."""
+    ports = (
+        Port("signed", 12, True, fill=300, level_shift=8, level_base=-8),
+        Port("narrowed", 14, fill=3000, level_shift=7, level_base=12),
+        Port("zero", bits // 2),  # whose width sets the type of the raw integers
+    )
+    pairs = [PairAtLeast(column, 1, 1, 2, 0, level) for column in (0, 1) for level in range(1, 8)]
+    rules = tuple(Rule(1, 1, ((Factor(unit, False),),)) for unit in [*pairs, AtLeast(0, -2047), AtLeast(1, 3000)])
+    encoder = Encoder("y", ("a", "b"), None, tuple(NumberColumn(port.name, 0, 0, 0) for port in ports), raw=True)
+    model, most = Model(Circuit(ports, True, (0, 0), rules), NO_WEIGHTS, encoder), 2 ** (bits - 1) - 1
+    values = [np.nan, -most, most, -(2**16), 2**16, -2049, -2048, -2047, -1, 1535, 1792, 2048, 2999, 3000, 3583, 3584]
+    rows = [[value, 0, 0] for value in values] + [[0, value, 0] for value in values]
+    export(model, "c", tmp_path, scores=True)
+    assert f"typedef int{bits}_t model_raw" in (tmp_path / "model.h").read_text()
+    raw = [["MODEL_MISSING" if value is np.nan else value for value in row] for row in rows]
+    before = "model_margin votes; model_classify_margin(raw, &votes);"
+    expected = model.scores_encoded(np.array(rows, float))[:, 1].tolist()
+    assert run_rows(tmp_path, "model_raw", raw, "votes", before, avr, ["-DMODEL_INTEGER_ONLY"]) == expected
 
 
 @pytest.mark.parametrize("avr", [False, True], ids=["32-bit int", "16-bit int"])

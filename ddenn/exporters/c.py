@@ -95,7 +95,7 @@ def _parts(model: Model, wanted_decimals: int | None, predict: Winner) -> Parts:
         largest = max(max(2**port.bits, *(abs(end) + 1 for end in raw_range(port))) for port in network.ports)
         input_type = "uint8_t" if encoder.image else _raw_type(largest)
         source = image_encoding(encoder) if encoder.image else port_encoding(network.ports)
-        source += circuit_source(network, bool(encoder.image), predict)
+        source += circuit_source(network, input_type, predict)
     else:
         decimals = [decimals_of(c, wanted_decimals) if isinstance(c, NumberColumn) else 0 for c in encoder.columns]
         meanings = list(map(scaled_value, decimals))

@@ -4,7 +4,7 @@ The circuit's inputs are the raw integers themselves, and each threshold is move
 into a column that is not read. A small circuit becomes plain comparisons, and a large one tables, which are smaller.
 """
 
-from collections.abc import Iterator
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ddenn.exporters.c_syntax import Winner, integer_type, records, table
 from ddenn.exporters.comments import wrapped
 
 MOST_PLAIN_FACTORS = 64  # about where the tables become smaller, on an AVR
-_BRIGHTEST = 255
+_PIXEL, _BRIGHTEST = "uint8_t", 255
 
 # Each kind of test as a C expression. `first` and `second` are the two levels of a pair, without their dropped bits.
 _TESTS = {
@@ -28,6 +28,12 @@ _TESTS = {
     "SUM_AT_LEAST": "(int8_t)({first} + {second}) >= {value}",
     "DIFFERENCE_AT_LEAST": "(int8_t)({first} - {second}) >= {value}",
 }
+_PAIRS = "SUM_AT_LEAST", "DIFFERENCE_AT_LEAST"
+_PLAIN_TESTS = _TESTS | {"AT_LEAST_OR_MISSING": "AT_LEAST_OR_MISSING(x[{column}], {value})"}
+_OR_MISSING = """
+// One comparison does for two: the sum makes ${{NAME}}_MISSING the largest value, and keeps the others' order.
+#define AT_LEAST_OR_MISSING(v, least) ((u{kind})(v) + {most}u >= (u{kind})(least) + {most}u)
+"""
 _LEVEL = """
 static int level(const ${{name}}_input *x, int place)
 {{
@@ -92,8 +98,9 @@ class _Level(NamedTuple):
     if_missing: int
 
 
-def circuit_source(circuit: Circuit, pixels: bool, winner: Winner) -> str:
-    """The functions of `winner`. Inputs that are `pixels` are bytes, and are never missing."""
+def circuit_source(circuit: Circuit, input_type: str, winner: Winner) -> str:
+    """The functions of `winner`. Inputs that are bytes are pixels, and are never missing."""
+    pixels = input_type == _PIXEL
     drops: dict[int, int] = {}  # by paired column, the lowest bits of its level that no unit reads
     for unit in circuit.units:
         if isinstance(unit, PairAtLeast):
@@ -103,7 +110,7 @@ def circuit_source(circuit: Circuit, pixels: bool, winner: Winner) -> str:
     tests = {unit: _test(unit, circuit.ports[unit.column], drops, pixels) for unit in circuit.units}
     if sum(len(product) for rule in circuit.rules for product in rule.products) > MOST_PLAIN_FACTORS:
         return _tables(circuit, list(tests.values()), levels, pixels) + winner.source("find_scores")
-    return _plain_code(circuit, tests, levels, pixels, winner)
+    return _plain_code(circuit, tests, levels, input_type, winner)
 
 
 def _level(port: Port, column: int, drop: int, pixels: bool) -> _Level:
@@ -132,13 +139,19 @@ def _test(unit: Unit, port: Port, drops: dict[int, int], pixels: bool) -> _Test:
             return _Test(kind, first, threshold, second, drop - drops[column], other_drop - drops[other])
 
 
-def _plain_code(circuit: Circuit, tests: dict[Unit, _Test], levels: list[_Level], pixels: bool, winner: Winner) -> str:
+def _plain_code(circuit: Circuit, tests: dict[Unit, _Test], levels: list[_Level], kind: str, winner: Winner) -> str:
+    """`kind` is the type of an input. A level that is read once is found where it is read, which spares registers."""
+    read = [tests[unit] for rule in circuit.rules for product in rule.products for unit, _ in product]
+    uses = Counter(place for test in read if test.kind in _PAIRS for place in (test.column, test.other))
+    shared = [f"const uint8_t level{place} = find_level{place}(x);" for place, count in uses.items() if count > 1]
+
+    def level(place: int, drop: int) -> str:
+        whole = f"level{place}" if uses[place] > 1 else f"find_level{place}(x)"
+        return f"({whole} >> {drop})" if drop else whole
+
     def factor(test: _Test, negated: bool) -> str:
-        first, second = (
-            f"(level{place} >> {drop})" if drop else f"level{place}"
-            for place, drop in ((test.column, test.drop), (test.other, test.other_drop))
-        )
-        expression = _TESTS[test.kind].format(**test._asdict(), first=first, second=second)
+        first, second = level(test.column, test.drop), level(test.other, test.other_drop)
+        expression = _PLAIN_TESTS[test.kind].format(**test._asdict(), first=first, second=second)
         return f"!({expression})" if negated else expression
 
     def condition(rule: Rule) -> str:
@@ -146,35 +159,60 @@ def _plain_code(circuit: Circuit, tests: dict[Unit, _Test], levels: list[_Level]
         return " || ".join(f"({product})" for product in products) if products[1:] else products[0]
 
     def function(signature: str, statements: list[str]) -> str:
-        lines = [*_level_statements(levels, pixels), *statements]
-        lines = ["(void)x;"] * all("x[" not in line for line in lines) + lines
-        return f"\n{signature}\n{{\n" + "".join(wrapped(line, 4, hanging=4) + "\n" for line in lines) + "}\n"
+        unread = all(test.kind == "CONSTANT" for test in read)
+        return _function(signature, [*["(void)x;"] * unread, *shared, *statements])
 
+    source = "".join(_level_function(place, one, kind) for place, one in enumerate(levels))
+    if any(test.kind == "AT_LEAST_OR_MISSING" for test in read):
+        source += _OR_MISSING.format(kind=kind, most=2 ** (_bits(kind) - 1) - 1)
     if not circuit.voting:
         statements = [f"if ({condition(rule)}) return {rule.label};" for rule in circuit.rules]
-        return function(winner.signature, [*statements, f"return {circuit.default};"]) + winner.margin_of_one()
+        source += function(winner.signature, [*statements, f"return {circuit.default};"])
+        return source + winner.margin_of_one()
+    if circuit.classes == 2:  # one narrow count is smaller and quicker than an array of scores
+        start, votes = circuit.start[1] - circuit.start[0], [r.vote if r.label else -r.vote for r in circuit.rules]
+        count = integer_type(abs(start) + sum(map(abs, votes)))
+        statements = [f"if ({condition(r)}) lead += {vote};" for r, vote in zip(circuit.rules, votes, strict=True)]
+        signature = f"static {count} lead_of_class_1(const ${{name}}_input *x)"
+        source += function(signature, [f"{count} lead = {start};", *statements, "return lead;"])
+        twin = ["int lead = lead_of_class_1(x);", "*margin = lead < 0 ? -lead : lead;", "return lead > 0;"]
+        source += _function(winner.signature, ["return lead_of_class_1(x) > 0;"])
+        return source + _function(winner.margin_signature, twin) * winner.with_margin
     statements = [f"scores[{label}] = {start};" for label, start in enumerate(circuit.start)]
     statements += [f"if ({condition(rule)}) scores[{rule.label}] += {rule.vote};" for rule in circuit.rules]
     signature = "static void find_scores(const ${name}_input *x, int *scores)"
-    return function(signature, statements) + winner.source("find_scores")
+    return source + function(signature, statements) + winner.source("find_scores")
 
 
-def _level_statements(levels: list[_Level], pixels: bool) -> Iterator[str]:
-    """A small processor shifts one bit at a time, but moves whole bytes for nothing, so shifts go by way of those."""
-    for place, (column, first, last, shift, top, if_missing) in enumerate(levels):
-        v, up = f"x[{column}]", -shift % 8
-        bits = next(bits for bits in (8, 16, 32) if max(last - first, 2**shift) < 2**bits)
-        above = f"(uint{bits}_t)" + (f"({v} - {first})" if first > 0 else f"({v} + {-first})" if first else v)
-        if up < 4 and max(last - first, 2**shift) << up < 2**bits:
-            above, shift = f"(uint{bits}_t)({above} << {up})" if up else above, shift + up
-        level = f"{above} >> {shift}"
-        # A compiler warns of a test that no pixel can pass.
-        if first > 0 or not pixels:
-            below = f"({v} == ${{NAME}}_MISSING ? {if_missing} : 0)" if if_missing else "0"
-            level = f"{v} < {first} ? {below} : {level}"
-        if last < _BRIGHTEST or not pixels:
-            level = f"{v} > {last} ? {top} : {level}"
-        yield f"const uint8_t level{place} = (uint8_t)({level});"
+def _function(signature: str, statements: list[str]) -> str:
+    return f"\n{signature}\n{{\n" + "".join(wrapped(line, 4, hanging=4) + "\n" for line in statements) + "}\n"
+
+
+def _level_function(place: int, level: _Level, kind: str) -> str:
+    """A small processor shifts one bit at a time, but moves whole bytes for nothing, so shifts go by way of those.
+
+    Where the level lies within one byte, that byte is held within its range, and shifted last.
+    """
+    column, first, last, shift, top, if_missing = level
+    span, up, wide = max(last - first, 2**shift), -shift % 8, max(32, _bits(kind))
+    narrow = next(bits for bits in (8, 16, 32) if span < 2**bits)
+    later, part = shift % 8 if span >> (shift // 8 * 8) < 256 else 0, f"(uint{narrow}_t)above"
+    if not later and 0 < up < 4 and span << up < 2**narrow:
+        part, shift = f"(uint{narrow}_t)({part} << {up})", shift + up
+    # Without a sign, the values above the range come first, then MISSING, and then those below the range.
+    missing, moved = f"{2 ** (wide - 1) - first}u", f" {'-' if first > 0 else '+'} {abs(first)}u" * bool(first)
+    beyond = f"above == {missing} ? {if_missing << later} : above > {missing} ? 0 : {top << later}"
+    statements = [
+        f"const uint{wide}_t above = (uint{wide}_t)x[{column}]{moved};",
+        f"uint8_t held = (uint8_t)({part} >> {shift - later});",
+        f"if (above > {last - first}u) held = {beyond};",
+        f"return held >> {later};" if later else "return held;",
+    ]
+    return _function(f"static uint8_t find_level{place}(const ${{name}}_input *x)", statements)
+
+
+def _bits(kind: str) -> int:
+    return np.iinfo(kind.removesuffix("_t")).bits
 
 
 def _tables(circuit: Circuit, tests: list[_Test], levels: list[_Level], pixels: bool) -> str:
