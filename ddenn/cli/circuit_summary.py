@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from ddenn.circuits.network import Circuit
 from ddenn.circuits.settings import ROUND_SIZES
 from ddenn.circuits.stored import best_first, circuits_of
+from ddenn.cli.objective_summary import wrapped
 from ddenn.columns import Columns
 from ddenn.store.results import Results
 
-_WIDTHS = 6, 14, 8, 16
 _NAMED_COLUMNS = 12
 
 
-def _cells(values: Iterable[str]) -> str:
-    return "".join(value.rjust(width) for value, width in zip(values, _WIDTHS, strict=False))
+def _cells(values: Iterable[str], heads: Iterable[str]) -> str:
+    return "".join(value.rjust(len(head) + 2) for value, head in zip(values, heads, strict=True))
 
 
 def _percent(share: float) -> str:
@@ -26,13 +26,16 @@ def circuit_lines(results: Results, runs: Columns) -> list[tuple[str, str]]:
     front = {name.removeprefix("front_"): column.ravel() for name, column in runs.items() if name.startswith("front_")}
     alarms, tree = config["false_alarms"] is not None, facts.get("tree_front")
     names = ["merit", "test_recall", "test_false_alarms"] if alarms else ["merit", "test_accuracy"]
-    heads = ["LUTs", "validation %", "test %", *["false alarms %"] * alarms]
-    lines = [("budget in LUTs", _cells(heads) + "   decision tree: LUTs  test %" * bool(tree))]
+    heads = [
+        "LUTs",
+        *(["validation recall %", "test recall %", "false alarms %"] if alarms else ["validation %", "test %"]),
+    ]
+    lines = [("budget in LUTs", _cells(heads, heads) + "   decision tree: LUTs  test %" * bool(tree))]
     for size in facts["sizes"]:
         if size not in (*ROUND_SIZES, config["max_luts"]):
             continue  # it only leaves room for a pipeline
         best = best_first(front["merit"], front["luts"], size)[0]
-        text = _cells([f"{front['luts'][best]:,}", *(_percent(front[name][best]) for name in names)])
+        text = _cells([f"{front['luts'][best]:,}", *(_percent(front[name][best]) for name in names)], heads)
         if tree:
             place = max(place for place, luts in enumerate(tree["luts"]) if luts <= size)
             text += f"{tree['luts'][place]:22,}{_percent(tree['test_accuracy'][place]):>8}"
@@ -40,16 +43,17 @@ def circuit_lines(results: Results, runs: Columns) -> list[tuple[str, str]]:
     if alarms:
         found = results.model["encoder"]["classes"][facts["positive"]]
         rate = f"{100 * config['false_alarms']:g}%"
-        lines.append(("the % are", f"recall of {found!r}, with at most {rate} false alarms on validation rows"))
+        lines.append(("recall", f"the share of {found!r} that is found, at up to {rate} false alarms in validation"))
     elif config["class_weight"]:
-        lines.append(("the % are", "accuracy, which on the validation rows is weighted by class"))
+        lines.append(("validation %", "is weighted by class, and test % is not"))
     circuits = [circuit for circuit, _ in circuits_of(results, runs)]
     ranked = [circuits[place] for place in best_first(front["merit"], front["luts"])]
+    chosen = f"{ranked[0].luts:,} LUT{'s' * (ranked[0].luts != 1)}, the best on {facts['validation_rows']:,}"
     return [
         *lines,
-        ("chosen on", f"{facts['validation_rows']:,} validation rows, taken from the training rows"),
-        ("sizes", _counting(ranked)),
-        ("the last one reads", _columns(ranked[0])),
+        *wrapped("sizes", _counting(ranked)),
+        ("chosen circuit", f"{chosen} validation rows from among the training rows"),
+        *wrapped("it reads", _columns(ranked[0])),
     ]
 
 

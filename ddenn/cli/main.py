@@ -27,6 +27,15 @@ COMMANDS = {
     "export": "write a trained model as C or Verilog",
     "fetch": "download a data set",
 }
+_DESCRIPTION = """\
+Trains neural networks without gradients, minimises your own program or function, and finds small
+circuits. Put `mpirun -n N` before a search to share it among N processes.
+
+examples:
+  ddenn dde monk1
+  ddenn minimize amp.toml --evaluations 1000
+  ddenn circuit parts.csv --target faulty --max-luts 100
+  ddenn report results --html report.html"""
 _METHODS = ("dde", "cpso", "circuit")
 _ON_RANKS = (*_METHODS, "minimize", "run")
 
@@ -60,11 +69,13 @@ def add_command(parser: argparse.ArgumentParser, name: str) -> None:
 def _command(arguments: Sequence[str]) -> Callable[..., Any]:
     parser = _Parser(
         prog="ddenn",
-        description="Searches without gradients: for functions, neural networks and circuits.",
+        description=_DESCRIPTION,
+        epilog="ddenn COMMAND --help shows a command's flags.",
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=100),
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"ddenn {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(
             name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False

@@ -15,14 +15,14 @@ from ddenn.store.results import Results
 
 Lines = list[tuple[str, str]]
 _MOST_SHOWN, _MOST_CAUSES, _FRONT_POINTS = 24, 3, 5
-_WIDTH = 78
+WIDTH = 78
 
 
 def objective_lines(results: Results, runs: Columns) -> Lines:
     """`runs` are the first rows of the file's."""
     description, row, count = Description.of(results.model), best_among(runs, results.config), len(runs["run"])
     answer, errors = description.answer(runs, row, results.record), description.as_output(runs["error"])
-    lines = _wrapped("ended", why_it_ended(results, row, answer))
+    lines = wrapped("ended", why_it_ended(results, row, answer))
     if description.goals.count > 1 and np.isfinite(errors[row]):
         lines += _front_lines(description, results)
     elif np.isfinite(answer.fun) or answer.missed:
@@ -36,7 +36,7 @@ def objective_lines(results: Results, runs: Columns) -> Lines:
     causes = commonest_failures(results.record)
     if failures := int(runs["failures"].sum()) if "failures" in runs else 0:
         lines += [("failures", f"{failures:,}")]
-        lines += [line for cause, times in causes[:_MOST_CAUSES] for line in _wrapped("", f"{times:,} times: {cause}")]
+        lines += [line for cause, times in causes[:_MOST_CAUSES] for line in wrapped("", f"{times:,} times: {cause}")]
     if folder := folder_of_best(results, row, answer):
         lines += [("best point's files", os.path.relpath(folder))]
     if failures and "folder" in results.facts:
@@ -69,10 +69,10 @@ def _answer_lines(description: Description, answer: Answer, runs: Columns, row: 
         for name in dict.fromkeys([*needed[1:], *sorted(answer.outputs)])
         if name in answer.outputs and name not in needed[:1]
     ]
-    lines += _wrapped("outputs", _listed(outputs[:_MOST_SHOWN]))
+    lines += wrapped("outputs", _listed(outputs[:_MOST_SHOWN]))
     if description.goals.constraints and not answer.missed:
         active = ", ".join(map(str, answer.active))
-        lines += _wrapped("constraints", f"all met; active: {active}" if active else "all met, and none is active")
+        lines += wrapped("constraints", f"all met; active: {active}" if active else "all met, and none is active")
     return lines
 
 
@@ -82,11 +82,11 @@ def _front_lines(description: Description, results: Results) -> Lines:
     lines = [("front", f"{len(front):,} feasible points that no other beats, such as:")]
     names = [description.variables.name(place) for place in range(min(description.variables.size, _MOST_SHOWN))]
     for point in front.iloc[places].to_dict("records"):
-        lines += _wrapped(
+        lines += wrapped(
             "",
             _listed((goal.name, point.get(f"output_{goal.name}", point.get(goal.name))) for goal in goals.objectives),
         )
-        lines += _wrapped("", "  at " + _listed((name, point[name]) for name in names))
+        lines += wrapped("", "  at " + _listed((name, point[name]) for name in names))
     return lines
 
 
@@ -101,8 +101,8 @@ def _listed(values: Iterable[tuple[str, Any]]) -> str:
     return ", ".join(f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}" for name, value in values)
 
 
-def _wrapped(title: str, text: str) -> Lines:
+def wrapped(title: str, text: str) -> Lines:
     lines = textwrap.wrap(
-        text, _WIDTH, subsequent_indent="  " * (not title) * 2, break_on_hyphens=False, break_long_words=False
+        text, WIDTH, subsequent_indent="  " * (not title) * 2, break_on_hyphens=False, break_long_words=False
     )
     return [(title * (not place), line) for place, line in enumerate(lines)]

@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from ddenn.cli.circuit_summary import circuit_lines
-from ddenn.cli.objective_summary import objective_lines
+from ddenn.cli.objective_summary import WIDTH, objective_lines, wrapped
 from ddenn.columns import Columns, take
 from ddenn.published import cpso_cell, dde_row, departures
 from ddenn.store.results import Results
 
 Lines = list[tuple[str, str]]
-_RECALLS_A_LINE = 6
 _CPSO_MEASURES = {"train_error": "training error E_T", "test_error": "test error E_G", "diversity": "diversity D_S"}
 
 
@@ -26,7 +25,9 @@ def summarise(results: Results, wanted: int, path: Path) -> str:
         ("results", str(path)),
     ]
     width = max(len(name) for name, _ in lines) + 2
-    title = f"{config['method']} on {config['problem']}, preset {config['preset']}: {wanted} run{'s' * (wanted > 1)}"
+    method = "the default search" if config.get("hybrid") else config["method"]
+    preset = f", preset {config['preset']}" * (method in ("dde", "cpso"))
+    title = f"{method} on {config['problem']}{preset}: {wanted} run{'s' * (wanted > 1)}"
     return "\n".join([title, *(f"  {name:{width}}{text}".rstrip() for name, text in lines)])
 
 
@@ -55,7 +56,8 @@ def _recalls(results: Results, runs: Columns) -> Lines:
         + (f"{100 * row[own] / row.sum():.1f}%" if row.sum() else "no test rows")
         for own, (name, row) in enumerate(zip(names, counts, strict=True))
     ]
-    lines = [", ".join(recalls[first : first + _RECALLS_A_LINE]) for first in range(0, len(recalls), _RECALLS_A_LINE)]
+    count = max(1, WIDTH // (max(map(len, recalls)) + 2))
+    lines = [", ".join(recalls[first : first + count]) for first in range(0, len(recalls), count)]
     return [("recall by class" * (not number), line) for number, line in enumerate(lines)]
 
 
@@ -64,13 +66,13 @@ def _sd(values: np.ndarray) -> float:
 
 
 def _majority(results: Results) -> Lines:
-    if "majority_accuracy" not in results.facts:
+    if "majority_accuracy" not in results.facts or results.config.get("false_alarms") is not None:
         return []
     return [("majority class", f"{100 * results.facts['majority_accuracy']:.1f}% of the test rows, as a baseline")]
 
 
 def _paper_caveat(results: Results) -> str:
-    return ", with its own settings" if departures(results.config) else ""
+    return ", with other settings" if departures(results.config) else ""
 
 
 def _dde_lines(results: Results, runs: Columns) -> Lines:
@@ -112,7 +114,7 @@ def _cpso_lines(results: Results, runs: Columns) -> Lines:
     paper, lines = cpso_cell(results.config, exact=False), []
     for name, title in _CPSO_MEASURES.items():
         beside = "the paper: {:g} +- {:g}".format(*getattr(paper, name)) + _paper_caveat(results) if paper else ""
-        lines.append((title, f"{spread(name):28}{beside}"))
+        lines.append((title, f"{spread(name):{22 if len(runs['run']) > 1 else 12}}  {beside}"))
     lines.insert(
         2,
         (
@@ -128,7 +130,7 @@ def _cpso_lines(results: Results, runs: Columns) -> Lines:
     )
     return [
         *lines,
-        ("strict accuracy", percent("strict_accuracy") + ", with every output within 0.2 of its target"),
+        *wrapped("strict accuracy", percent("strict_accuracy") + ", with every output within 0.2 of its target"),
         ("saturation", spread("saturation", form=".3f") + saturation),
         ("iterations", str(results.config["iterations"])),
     ]

@@ -21,10 +21,39 @@ _HELP_WIDTH = 100
 _ROWS = "monk1, monk2, monk3, mnist, a table, or a folder of IDX files"
 
 
+# What stands for a flag's value in the help. Any other flag has X.
+_VALUES = {
+    name: value
+    for value, names in {
+        "N": "seed iterations evaluations islands population subswarms particles hidden max_luts max_inputs parallel "
+        "retries max_failures train_rows levels input_bits ranks_per_evaluation",
+        "COLUMN": "target groups",
+        "COLUMNS": "ignore categorical",
+        "FILE": "test",
+        "DIR": "folder",
+        "NAME": "strategy activation",
+        "SECONDS": "timeout",
+        "SHARE": "holdout validation false_alarms choose_on",
+        "FORMATS": "input_format",
+        "WEIGHTS": "class_weight",
+        "4|6": "lut_inputs",
+        "raise|skip": "on_error",
+    }.items()
+    for name in names.split()
+}
+# The settings' own texts also speak of networks on rows.
+_HELP_OF_MINIMIZE = {
+    "evaluations": "the budget (default 1,000 for a program, and otherwise 10,000 for each variable, up to 2 million)",
+    "stop_error": "stop once the value that is minimised is under this; 0 never stops",
+    "iterations": "most iterations of a run",
+    "hidden": "hidden units of a NetworkProblem; 8,4 makes two layers",
+}
+
+
 class _Command(NamedTuple):
     problem: str
     examples: tuple[str, ...]
-    main: str  # the flags that most users need
+    main: str  # the flags that most users need, in the order of the help
     papers: str = ""
     hidden: str = ""  # flags that were released, but do nothing here
 
@@ -33,19 +62,21 @@ _COMMANDS = {
     "dde": _Command(
         f"{_ROWS}; or a problem as `ddenn minimize` takes it",
         ("mpirun -n 16 ddenn dde monk1", "ddenn dde parts.csv --target faulty --out parts.h5"),
-        "runs out preset seed target ignore",
+        "target ignore out runs preset seed",
         "strategy islands mutation crossover phi iterations",
+        hidden="regression",
     ),
     "cpso": _Command(
         f"{_ROWS}; or a problem as `ddenn minimize` takes it",
         ("mpirun -n 5 ddenn cpso mnist", "ddenn cpso parts.csv --target faulty --hidden 20 --out parts.h5"),
-        "runs out preset seed target ignore",
+        "target ignore regression out runs preset seed",
         "hidden activation subswarms particles bound iterations",
+        hidden="levels",
     ),
     "circuit": _Command(
         _ROWS,
         ("ddenn circuit parts.csv --target faulty --max-luts 100 --out parts.h5",),
-        "out seed target ignore test groups time_order max_luts lut_inputs max_inputs input_bits class_weight",
+        "target ignore max_luts out lut_inputs max_inputs input_format class_weight test groups time_order seed",
         hidden="preset regression levels",
     ),
     "minimize": _Command(
@@ -54,17 +85,20 @@ _COMMANDS = {
             "mpirun -n 16 ddenn minimize amp.toml --evaluations 1000 --timeout 600 --on-error skip",
             "ddenn minimize task.py:problem --evaluations 1000 --out task.h5",
         ),
-        "out method seed evaluations stop_error start parallel asynchronous timeout retries on_error max_failures",
+        "evaluations out objective stop_error start timeout on_error retries parallel asynchronous method seed",
     ),
 }
 
 
 def add_saving_flags(parser: Any) -> None:
-    parser.add_argument("--checkpoint-every", default=60, metavar="SECONDS", help="most time between saves (60)")
+    parser.add_argument(
+        "--checkpoint-every", default=60, metavar="SECONDS", help="most time between saves (default 60)"
+    )
     parser.add_argument(
         "--ranks-per-run",
         metavar="N",
-        help="how many ranks share a run, which changes no result; 1 is quickest for many runs (chosen for the job)",
+        help="MPI processes that share a run, which changes no result; 1 is quickest for many runs (default: chosen "
+        "for the job)",
     )
     parser.add_argument("--quiet", action="store_true", help="show no progress bar")
 
@@ -94,13 +128,18 @@ def add_training_flags(parser: argparse.ArgumentParser, command: str) -> None:
     parser.usage = f"ddenn {command} PROBLEM [flags]"
     parser.description = f"{parser.description}\n\nexamples:\n" + "\n".join(f"  {line}" for line in own.examples)
     parser.formatter_class = partial(argparse.RawDescriptionHelpFormatter, max_help_position=27, width=_HELP_WIDTH)
+    parser._positionals.title, parser._optionals.title = "the problem", "help"
     parser.add_argument("problem", metavar="PROBLEM", help=own.problem)
     main = parser.add_argument_group("main flags")
-    papers = parser.add_argument_group("the paper's settings, with its values")
-    more = {
-        title: parser.add_argument_group(title)
-        for title in ("saving and ranks", "more settings", "evaluations", "data")
+    papers = parser.add_argument_group("the paper's settings, with the defaults of --preset paper")
+    titles = {
+        "saving and ranks": "saving and ranks",
+        "more settings": "more settings" + ", with the defaults of --preset paper" * bool(own.papers),
+        **{method: f"settings of --method {method}" for method in methods},
+        "evaluations": "evaluations of your own program or function",
+        "data": "data",
     }
+    more = {section: parser.add_argument_group(title) for section, title in titles.items()}
 
     def add(name: str, section: str, **keywords: Any) -> None:
         group = main if name in own.main.split() else papers if name in own.papers.split() else more[section]
@@ -108,12 +147,16 @@ def add_training_flags(parser: argparse.ArgumentParser, command: str) -> None:
         group.add_argument(flag(name), **keywords | hidden)
 
     runs = 1 if command == "minimize" else METHODS[command].default_runs
-    add("runs", "more settings", default=runs, metavar="N", help="independent runs (%(default)s)")
-    add("out", "", metavar="FILE", help="result file, which the same command continues (one in results/)")
-    presets = "the paper's method, or our improvements (paper for a named problem, else tuned)"
+    add("runs", "more settings", default=runs, metavar="N", help="independent runs (default %(default)s)")
+    add("out", "", metavar="FILE", help="result file, which the same command continues (default: one in results/)")
+    usual = "tuned" if command == "minimize" else "paper for monk1 to monk3 and mnist, and otherwise tuned"
+    presets = f"the paper's method, or our improvements (default {usual})"
     add("preset", "more settings", metavar="paper|tuned", default=argparse.SUPPRESS, help=presets)
     if command == "minimize":
-        add("method", "", default="dde", metavar="NAME", help="dde, cpso, or your own optimiser as FILE.py:MAKE (dde)")
+        text = (
+            "the search: dde (the default, which adds local steps to DE), cpso, or your own optimiser as FILE.py:MAKE"
+        )
+        add("method", "", default="dde", metavar="NAME", help=text)
     saving = more["saving and ranks"]
     saving.add_argument(
         "--overwrite", action="store_true", help="replace the file, where the default is to continue it"
@@ -135,17 +178,18 @@ def add_training_flags(parser: argparse.ArgumentParser, command: str) -> None:
             if command == "minimize" and entry.metadata["kinds"] == ROWS:
                 continue
             is_switch = entry.metadata["parse"] is switch
-            kind: Any = {"action": argparse.BooleanOptionalAction} if is_switch else {"metavar": "X"}
+            kind: Any = {"action": argparse.BooleanOptionalAction} if is_switch else {"metavar": _VALUES.get(name, "X")}
             value = defaults.get(name, entry.default)
             by_preset = command == "minimize" and section == "more settings" and name not in ("seed", "parallel")
-            default = "" if is_switch or by_preset or value in (None, ()) else f" ({spell(value)})"
-            add(
-                name,
-                section,
-                default=argparse.SUPPRESS,
-                help=(entry.metadata["help"] + default).replace("%", "%%"),
-                **kind,
-            )
+            default = "" if is_switch or by_preset or value in (None, ()) else f" (default {spell(value)})"
+            text, place = entry.metadata["help"], section
+            if command == "minimize":
+                users = [method for method in methods if name in options_of(METHODS[method].settings)]
+                text, place = _HELP_OF_MINIMIZE.get(name, text), users[0] if len(users) == 1 else section
+            add(name, place, default=argparse.SUPPRESS, help=(text + default).replace("%", "%%"), **kind)
+    for group, names in ((main, own.main), (papers, own.papers)):
+        order = {name: place for place, name in enumerate(names.split())}
+        group._group_actions = sorted(group._group_actions, key=lambda action: order[action.dest])
 
     parser.conflict_handler = parser._optionals.conflict_handler = "resolve"
     parser.add_argument("-h", "--help", action=_Help, nargs=0, const=list(more.values()), help="show the main flags")
