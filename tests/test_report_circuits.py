@@ -47,6 +47,20 @@ def test_the_front_is_the_first_figure_and_has_all_that_a_choice_needs(tmp_path)
     assert band[:, 1].max() == pytest.approx(0.75 + 1.96 * (0.75 * 0.25 / 432) ** 0.5, abs=0.005)
 
 
+def test_a_budget_that_only_leaves_room_for_a_pipeline_has_no_row(tmp_path, report):
+    results = two_fronts()
+    results.facts["sizes"] = [25, 26, 30]
+    assert [row["budget"] for row in table(report(*save(tmp_path, results)).out, "against size")] == ["25", "30"]
+
+
+def test_a_front_of_one_size_still_shows_its_interval_and_validation(tmp_path):
+    results = two_fronts()
+    results.runs["front_luts"][:] = 4
+    [axes] = plots_of(groups_of(tmp_path, results), Drawing())[0].draw().axes
+    [((_, low), (_, high))] = axes.collections[1].get_segments()
+    assert (low, high) == pytest.approx((0.761, 0.836), abs=0.002) and axes.lines[1].get_marker() == "o"
+
+
 def test_the_answer_is_the_chosen_circuit(tmp_path, report):
     text = prose(report(*save(tmp_path, two_fronts())).out)
     assert "The chosen circuit has 20 LUTs and a test accuracy of 80.0% (95% interval 76.1% to 83.6%)" in text

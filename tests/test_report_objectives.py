@@ -76,6 +76,13 @@ def test_one_run_gets_a_close_up_in_place_of_a_gap_that_would_plunge(tmp_path):
     assert late.get_xlim()[1] == drawn(groups, "objective-convergence").axes[0].get_xlim()[1] == 700
 
 
+def test_a_close_up_does_not_magnify_rounding(tmp_path):
+    ddenn.minimize(lambda x: (x**2).sum() + 0.7, [(-5, 4)] * 2, evaluations=700, out=tmp_path / "one.h5")
+    figure = drawn(read_groups([tmp_path], pytest.fail), "objective-late")
+    figure.draw_without_rendering()
+    assert np.ptp(figure.axes[0].get_ylim()) > 5e-5 and not figure.axes[0].yaxis.get_offset_text().get_text()
+
+
 @pytest.mark.parametrize("column", ["restarts", "island_errors"])
 def test_restarts_are_marked_also_where_a_file_has_no_count(tmp_path, column):
     results = made_up("dde", [0], restart=True)

@@ -134,7 +134,8 @@ def _context(group: Group) -> list[str]:
     if paper := paper_row(group):
         sentences.append(f"The 2006 paper has {paper.mean}% with these settings.")
     elif (majority := group.facts.get("majority_accuracy")) is not None:
-        sentences.append(f"Always naming the commonest class scores {majority:.1%}.")
+        by_accuracy = group.config.get("false_alarms") is None
+        sentences += [f"Always naming the commonest class scores {majority:.1%}."] * by_accuracy
     elif (constant := group.facts.get("baseline_error")) is not None:
         sentences.append(f"The best constant output has a training error of {constant:.4g}.")
     if not group.pooled:  # whose seeds have validation rows of their own

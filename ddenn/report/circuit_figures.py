@@ -29,7 +29,8 @@ def circuit_figures(groups: Sequence[Group], x_axis: str = "iteration") -> Itera
         )
         yield from profiles(f"circuit-{name}", caption, some, partial(_test_line, score), partial(_finish_front, score))
     converge = partial(_finish_convergence, x_axis)
-    yield from mean_profiles("circuit-convergence", "Training error.", groups, "train_error", x_axis, converge, None)
+    caption = "Training error of the circuit that validates best at each iteration, which need not fall steadily."
+    yield from mean_profiles("circuit-convergence", caption, groups, "train_error", x_axis, converge, None)
 
 
 def _spoken(score: str) -> str:
@@ -59,7 +60,10 @@ def _finish_front(score: str, axes: Axes, groups: Sequence[Group]) -> dict[str, 
     entries: dict[str, Any] = {"circuits on test rows": lines[0]} if len(groups) == 1 else {}
     for group, line in zip(groups, lines, strict=True):
         chosen, colour = chosen_circuit(group), line.get_color()
-        [entries["on validation rows"]] = axes.plot(line.get_xdata(), _validation(score, group), ":", color=colour)
+        sizes, hollow = np.asarray(line.get_xdata()), {"color": colour, "markersize": 3, "mfc": "white"}
+        [entries["on validation rows"]] = axes.plot(sizes, _validation(score, group), "o:", **hollow)
+        if not np.ptp(sizes):  # every budget has the same size, so the band has no width
+            axes.vlines(sizes[0], *score_interval(group, score, chosen[score]), colour, alpha=0.16, linewidth=12)
         [entries["chosen circuit"]] = axes.plot(_size(chosen["luts"]), chosen[score], color=colour, **plotting.STAR)
     # The groups share their rows, so the trees of the one with the most budgets serve for all.
     trees = max(map(tree_front, groups), key=lambda front: front["luts"].shape[1] if front else 0)

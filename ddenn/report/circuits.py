@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import binomtest
 
+from ddenn.circuits.settings import ROUND_SIZES
 from ddenn.circuits.stored import best_first
 from ddenn.columns import Columns, stack
 from ddenn.report.cells import TextTable, counted, number, run_count, spread, table_of
+from ddenn.report.confusion import class_names
 from ddenn.report.groups import Group
 from ddenn.report.measures import LUTS, SHOWN, summarise, values
 from ddenn.report.notes import context_notes
@@ -63,7 +65,8 @@ def circuit_answer(group: Group) -> str:
         f"{chosen[score]:.1%} (95% interval {low:.1%} to {high:.1%})"
     )
     if score == "test_recall":
-        return f"{text}, with {chosen['test_false_alarms']:.1%} false alarms."
+        found = class_names(group, 2)[group.facts["positive"]]
+        return f"{text} for the class {found}, with {chosen['test_false_alarms']:.1%} false alarms."
     if trees := tree_front(group):
         luts, accuracy = (trees[name][:, -1].mean() for name in ("luts", "test_accuracy"))
         text += f". The best decision tree has {counted(round(luts), 'LUT')} and {accuracy:.1%}"
@@ -111,13 +114,12 @@ def circuit_tables(groups: Sequence[Group], full: bool) -> list[TextTable]:
 
 def _front_table(group: Group, detail: bool) -> TextTable:
     front, trees = circuit_front(group), tree_front(group)
-    columns = {"LUTs": front["luts"], "validation %": 100 * front["merit"]}
+    score = main_score(group).removeprefix("test_")
+    columns = {"LUTs": front["luts"], f"validation {'recall ' * (score == 'recall')}%": 100 * front["merit"]}
     columns |= {title: 100 * front[name] for name, title in _TITLES.items() if name in front}
     averaged = ", as a mean over runs" * (len(group.finished) > 1)
     notes = [f"Each row gives the circuit that validated best within a budget of LUTs{averaged}."]
-    if group.config.get("false_alarms") is not None:
-        notes.append("The validation figure is the recall.")
-    elif group.config.get("class_weight"):
+    if group.config.get("class_weight"):
         notes.append("The validation accuracy is weighted by class.")
     if trees:
         columns |= {"tree's LUTs": trees["luts"], "tree's test %": 100 * trees["test_accuracy"]}
@@ -129,5 +131,6 @@ def _front_table(group: Group, detail: bool) -> TextTable:
         {"budget": f"{size:,}"}
         | {title: number(column[:, at].mean(), ".1f" if "%" in title else ",.0f") for title, column in columns.items()}
         for at, size in enumerate(group.facts["sizes"])
+        if size in (*ROUND_SIZES, group.facts["sizes"][-1])  # any other only leaves room for a pipeline
     ]
-    return table_of(f"Circuit {group.label}: accuracy against size", rows, notes, text_columns=0, detail=detail)
+    return table_of(f"Circuit {group.label}: {score} against size", rows, notes, text_columns=0, detail=detail)

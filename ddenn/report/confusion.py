@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ddenn.report.cells import TextTable, counted, number
+from ddenn.report.cells import TextTable, number
 from ddenn.report.groups import Group
 from ddenn.report.labels import spell
 from ddenn.report.rank_tables import heading
@@ -32,8 +32,9 @@ def confusion_table(group: Group, counts: np.ndarray) -> TextTable:
         [name, *(f"{count:,}" for count in row), number(recall, ".1f")]
         for name, row, recall in zip(names, counts.tolist(), recalls, strict=True)
     ]
+    summed = f", summed over {len(group.finished):,} runs" * (len(group.finished) > 1)
     note = (
-        f"Test rows, summed over {counted(len(group.finished), 'run')}. Each column is a predicted class. Recall is "
+        f"Test rows{summed}. Each column is a predicted class. Recall is "
         "the share of a class's rows that were predicted rightly."
     )
     title = f"{heading(group, group.label)}: confusion matrix"

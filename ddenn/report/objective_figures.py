@@ -26,6 +26,7 @@ from ddenn.report.profiles import (
 
 _FEWEST_FOR_A_GAP = 3  # runs, so that the median is not the best of them
 _WIDE = 20  # times the depth of a negative minimum, past which the first values need a logarithmic axis
+_FLAT = 1e-4  # the least share of its value that a close-up spans, so that rounding is not magnified
 _LATE = 0.25  # the share of a search that its close-up leaves out
 
 
@@ -88,6 +89,10 @@ def _finish_late(title: str, x_axis: str, axes: Axes, groups: Sequence[Group]) -
     axes.set(xlabel=x_axis, ylabel=plotting.literal(title.format(groups[0].objective_name), 2))
     axes.xaxis.set_major_locator(plotting.few_ticks(axes, integer=True))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.ticklabel_format(axis="y", useOffset=False)
+    low, high = axes.dataLim.intervaly
+    if 0 <= high - low < (least := _FLAT * abs(low)):
+        axes.set_ylim(low - least / 2, high + least / 2)
     plotting.log_scale(axes)
     return {}
 

@@ -180,8 +180,8 @@ def log_scale(axes: Axes) -> None:
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=7))
         axes.yaxis.set_major_formatter(LogFormatterSciNotation(labelOnlyBase=False, minor_thresholds=(inf, inf)))
-        if low > 1e-4 and high < 1e5:
-            axes.yaxis.set_major_formatter("{x:g}")
+        if low > 1e-4 and high < 5e5:
+            axes.yaxis.set_major_formatter("{x:,g}")
         axes.minorticks_off()
 
 

@@ -22,8 +22,9 @@ from ddenn.report.sweeps import Sweep
 def sweep_figures(sweep: Sweep) -> Iterator[Plot]:
     words = list(map(setting_word, sweep.settings))
     caption = (
-        f"Results against {' and '.join(words)}, with 95% confidence intervals. Points are means over runs, but for "
-        "the ERT and any median. Values are evenly spaced."
+        f"Results against {' and '.join(words)}, whose values are drawn evenly spaced. Points are means over runs, "
+        "except for a median and the ERT (expected running time). Bars are 95% confidence intervals, and that of a "
+        "mean or median is cut off at the lowest and the highest run."
     )
     name = f"{sweep.lines[0][0].family}-against-{'-'.join(words)}"
     return pages(name, caption, chunks(sweep.lines, len(COLOURS)), partial(_draw, sweep))
