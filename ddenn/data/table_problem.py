@@ -47,8 +47,8 @@ def load_table(path: Path, options: DataOptions, form: InputForm, seed: int, as_
     if options.regression:
         encoder = replace(encoder, target_range=_target_range(reader, target, y[train]))
     columns, train_values = _fit_columns(reader, features, train, form)
-    dialect, names = None if as_version_0_1 else _dialect(reader, columns), reader.table.header
-    left_out = tuple(names[place] for place in features if column_key(names[place]) not in train_values)
+    dialect, header = None if as_version_0_1 else _dialect(reader, columns), reader.table.header
+    left_out = tuple(header[place] for place in features if column_key(header[place]) not in train_values)
     encoder = replace(encoder, classes=classes, columns=columns, dialect=dialect, left_out=left_out)
     _check_width(encoder, len(y))
 

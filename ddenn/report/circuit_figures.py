@@ -60,8 +60,8 @@ def _finish_front(score: str, axes: Axes, groups: Sequence[Group]) -> dict[str, 
     entries: dict[str, Any] = {"circuits on test rows": lines[0]} if len(groups) == 1 else {}
     for group, line in zip(groups, lines, strict=True):
         chosen, colour = chosen_circuit(group), line.get_color()
-        sizes, hollow = np.asarray(line.get_xdata()), {"color": colour, "markersize": 3, "mfc": "white"}
-        [entries["on validation rows"]] = axes.plot(sizes, _validation(score, group), "o:", **hollow)
+        sizes, shares = np.asarray(line.get_xdata()), _validation(score, group)
+        [entries["on validation rows"]] = axes.plot(sizes, shares, "o:", color=colour, markersize=3, mfc="white")
         if not np.ptp(sizes):  # every budget has the same size, so the band has no width
             axes.vlines(sizes[0], *score_interval(group, score, chosen[score]), colour, alpha=0.16, linewidth=12)
         [entries["chosen circuit"]] = axes.plot(_size(chosen["luts"]), chosen[score], color=colour, **plotting.STAR)
