@@ -5,13 +5,15 @@ the scores gives to the row's class. Both are multiplied by the weight of that c
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ddenn.circuits.kernels.row_sets import clear, copy, first_rows, lowest_bit, narrow, pick, remove, unite
-from ddenn.circuits.kernels.state import FACTORS, IN, NONE, Context, Genome, Objective, Table
+from ddenn.circuits.kernels.lanes import gather, root
+from ddenn.circuits.kernels.row_sets import clear, copy, first_rows, lowest_bit, narrow, remove, unite
+from ddenn.circuits.kernels.state import FACTORS, IN, LANES, NONE, Context, Genome, Objective, Table
 from ddenn.kernels.compile import inline, kernel, routine
-from ddenn.kernels.vectors import at, put
+from ddenn.kernels.vectors import at, convert, fill, load, put, store, where
 
 
 @inline
@@ -72,6 +74,12 @@ def loss(objective: Objective, own: float, rivals: float) -> float:
 
 
 @inline
+def _losses(objective: Objective, own: Any, rivals: Any) -> Any:
+    """`loss` for vectors of odds."""
+    return 1 - root(own / (own + objective.margin * rivals))
+
+
+@inline
 def scale_odds(table: Table, context: Context, label: int, row: int, factor: float) -> None:
     if at(table.y, row) == label:
         put(context.own_odds, row, at(context.own_odds, row) * factor)
@@ -115,7 +123,7 @@ def rebuild(table: Table, genome: Genome, objective: Objective, context: Context
         odds = objective.sharpness ** genome.start[label]
         for row in range(objective.rows):
             if label == table.y[row]:
-                context.own_odds[row] = odds
+                context.own_odds[row], context.odds[label, row] = odds, 0
             else:
                 context.odds[label, row] = odds * tie if label < table.y[row] else odds / tie
                 context.rival_odds[row] += context.odds[label, row]
@@ -216,20 +224,17 @@ def list_gains(
             put(gains, place, at(objective.class_weights, y) * (2 * (y == label) - 1))
         return count, read / words
     holds, odds, up = context.rule_rows[rule], context.odds[label], objective.sharpness ** genome.vote[rule]
-    down, states = 1 / up, context.states
-    own_now, rivals_now, own_then, rivals_then = states[0], states[1], states[2], states[3]
-    for place in range(count):
-        row = at(listed, place)
-        y, own, rivals = at(table.y, row), at(context.own_odds, row), at(context.rival_odds, row)
-        held = at(holds, row >> 6) >> (row & 63) & 1
-        put(own_now, place, own)
-        put(rivals_now, place, rivals)
-        put(own_then, place, own * pick(y == label, pick(held, down, up), 1.0))
-        put(rivals_then, place, rivals + pick(y == label, 0.0, at(odds, row) * (pick(held, down, up) - 1)))
-        put(gains, place, (1 - 2 * held) * at(objective.class_weights, y))
-    for place in range(count):  # apart from the loop above, so that its square roots are taken in vectors
-        now = loss(objective, at(own_now, place), at(rivals_now, place))
-        put(gains, place, at(gains, place) * (now - loss(objective, at(own_then, place), at(rivals_then, place))))
+    ups = fill(up, np.float64, LANES)
+    store(listed, count, fill(0, np.uint32, LANES))
+    for place in range(0, count, LANES):
+        some = load(listed, place, LANES)
+        y, own, rivals = gather(table.y, some), gather(context.own_odds, some), gather(context.rival_odds, some)
+        held = gather(holds, some >> 6) >> convert(some & 63, np.int64) & 1 != 0
+        change, other = where(held, 1 / up, ups), y != label  # of the odds, if the rule's vote were changed
+        own_then = where(other, own, own * change)
+        rivals_then = where(other, rivals + gather(odds, some) * (change - 1), rivals)
+        saved = _losses(objective, own, rivals) - _losses(objective, own_then, rivals_then)
+        store(gains, place, gather(objective.class_weights, y) * where(held, saved * -1, saved))
     return count, read / words
 
 

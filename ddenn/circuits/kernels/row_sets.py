@@ -31,18 +31,6 @@ def lanes_of(_: Any, word: Any) -> Any:
     return Vector(types.boolean, word.bitwidth)(word), lambda c, builder, s, args: builder.bitcast(args[0], mask)
 
 
-@intrinsic
-def pick(_: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """`yes if condition else no` without a branch, for a condition that the CPU cannot foresee."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        chosen = builder.select(context.is_true(builder, condition, args[0]), args[1], args[2])
-        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return chosen
-
-    return yes(condition, yes, yes), build
-
-
 @inline
 def copy(source: np.ndarray, target: np.ndarray) -> None:
     for place in range(len(source)):

@@ -11,6 +11,7 @@ import numpy as np
 
 BINS = 64
 FACTORS = 6  # of a product, at most
+LANES = 4  # listed rows that are worked on at once
 LONGEST_VISIT = 6  # evaluations
 STIFFNESS = 8  # how steeply the penalty for a LUT rises with the price
 LEAST_SCALE = 10  # LUTs that are added to the limit there, or the penalty of a small circuit would be too steep
@@ -83,7 +84,6 @@ class Context(NamedTuple):
     listed: np.ndarray  # rows
     gains: np.ndarray  # of the listed rows
     shares: np.ndarray  # the same, in whole quanta
-    states: np.ndarray  # of the listed rows: own and rival odds now, and both if the visited rule's vote were changed
     histogram: np.ndarray
     spare_factors: np.ndarray
 
@@ -117,10 +117,9 @@ def context_for(table: Table, genome: Genome, seed: int = 0) -> Context:
         np.zeros(words, np.int64),
         np.zeros(words, np.int64),
         np.zeros((3, words), np.int64),
-        np.empty(rows + 3, np.uint32),
-        np.empty(rows + 3),
-        np.empty(rows + 3, np.int32),
-        np.empty((4, rows)),
+        np.empty(rows + LANES, np.uint32),
+        np.empty(rows + LANES),
+        np.empty(rows + LANES, np.int32),
         np.zeros((4, BINS), np.int32),
         np.zeros(FACTORS, np.int32),
     )
