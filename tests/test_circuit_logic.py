@@ -12,7 +12,7 @@ from ddenn.circuits import arithmetic
 from ddenn.circuits.logic import Logic, logic_of
 from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, PairAtLeast
 from ddenn.circuits.ports import Port
-from ddenn.circuits.size import module_text
+from ddenn.circuits.size import count_luts, module_text, size_of, verilog_of
 from ddenn.errors import InputError
 
 
@@ -72,6 +72,13 @@ def test_votes_are_counted_rightly_and_wider_luts_halve_the_cost(lut_inputs, tmp
     expected = [int.from_bytes(bytes(int(row[:n].sum()) + n % 6 for n in counts), "little") for row in rows]
     assert simulate(logic, rows, tmp_path) == expected
     assert logic.gates.count(totals[-1]) <= 70 * {4: 2, 6: 1.05}[lut_inputs]
+
+
+@pytest.mark.parametrize("seed", range(0, 24, 3))
+def test_the_search_counts_as_the_documented_command_does(seed):
+    lut_inputs, circuit = 4 + 2 * (seed % 2), random_circuit(seed % 4 > 1, 2 + seed % 5, 3 + seed, seed)
+    logic = logic_of(replace(circuit, lut_inputs=lut_inputs))
+    assert size_of(logic) == count_luts(verilog_of(logic), lut_inputs=lut_inputs)
 
 
 def test_a_circuit_comes_back_from_its_description():

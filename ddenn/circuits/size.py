@@ -19,6 +19,15 @@ MARGINS = {4: 1.3, 6: 1.5}
 SPARE_LUTS = 2
 _TRIES = 3
 _POLL_SECONDS = 0.2
+# What `synth -flatten -lut` does in this version, less the passes for things that our gates never have (processes,
+# submodules, state machines, words, memories), and the rounds of `opt` that tidy up after those. The first `techmap`
+# maps nothing, but uses up the same numbers, from which later cells get their names and so their order.
+_KNOWN_VERSION = "0.23"
+_GATES_ONLY = (
+    "hierarchy -top model_net; opt_expr; opt_clean; opt -nodffe -nosdff; "
+    "techmap -map +/cmp2lut.v -map +/cmp2lcu.v -D LUT_WIDTH={0}; "
+    "opt -fast -full; opt -full; techmap; opt -fast; abc -fast -lut {0}; opt -fast"
+)
 
 
 def never() -> bool:
@@ -79,9 +88,9 @@ def _yosys(arguments: Sequence[str], folder: str, pause_wanted: Callable[[], boo
     raise InputError(f"yosys could not count a circuit's LUTs: {complaint.strip() or process.returncode}")
 
 
-def yosys_version() -> str:
+def yosys_version(pause_wanted: Callable[[], bool] = never) -> str:
     """Such as 0.23, from a line that begins "Yosys 0.23"."""
-    return "".join(_yosys(["-V"], tempfile.gettempdir(), never).split()[1:2])
+    return "".join(_yosys(["-V"], tempfile.gettempdir(), pause_wanted).split()[1:2])
 
 
 def _cells(verilog: str, synthesis: str, kinds: str, pause_wanted: Callable[[], bool]) -> int:
@@ -112,5 +121,8 @@ def high_estimate(gates: int, lut_inputs: int = 4) -> int:
 
 def size_of(logic: Logic, pause_wanted: Callable[[], bool] = never) -> int:
     """yosys's count, or without yosys the estimate."""
-    counted = count_luts(verilog_of(logic), lut_inputs=logic.gates.lut_inputs, pause_wanted=pause_wanted)
-    return high_estimate(logic.count(), logic.gates.lut_inputs) if counted is None else counted
+    lut_inputs = logic.gates.lut_inputs
+    if has_yosys() and yosys_version(pause_wanted) == _KNOWN_VERSION:
+        return _cells(verilog_of(logic), _GATES_ONLY.format(lut_inputs), "t:$lut", pause_wanted)
+    counted = count_luts(verilog_of(logic), lut_inputs=lut_inputs, pause_wanted=pause_wanted)
+    return high_estimate(logic.count(), lut_inputs) if counted is None else counted
