@@ -46,6 +46,7 @@ class CentreWorker(RowsWorker):
         network, pairs = training.network, settings.particles // 2
         self.ranges = weight_ranges(settings, network.size, network.output_weights)
         self.places = places_of(network.unit_groups(), network.size)
+        self.hosted = portion(settings.parts, group.rank, group.size)
         self._own, width = self.places[self.hosted], self.places.shape[1]
         # Each unit's group begins as the last one does, which is the longest.
         self.reach = np.append(self.ranges.radius, 0)[self.places[-1]]

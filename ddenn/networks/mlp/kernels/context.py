@@ -2,6 +2,7 @@
 
 import time
 from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,9 +26,18 @@ class _Run:
     number: int
     context: np.ndarray
     parts: Parts
+    hosted: list[slice]  # the subswarms on each rank
     iteration: int = 0  # the one under way
     turn: int = 0
     batch: Batch | None = None
+
+    def is_due_on(self, rank: int) -> bool:
+        return self.hosted[rank].start <= self.turn < self.hosted[rank].stop
+
+    def joined(self, replies: Sequence[tuple[np.ndarray, ...]]) -> list[np.ndarray]:
+        """Each of the arrays that the ranks gave for their subswarms, in the order of the subswarms."""
+        ranks = sorted(range(len(replies)), key=lambda rank: self.hosted[rank].start)
+        return [np.concatenate(arrays) for arrays in zip(*(replies[rank] for rank in ranks), strict=True)]
 
 
 class ContextSearch:
@@ -44,7 +54,6 @@ class ContextSearch:
         self.sequential = self.settings.update == "sequential"
         # In sequential order a run is on one rank at a time, so it takes as many runs as ranks to keep all busy.
         self.capacity = workers.group.size if self.sequential else 1
-        self.hosted = [portion(self.settings.parts, rank, workers.group.size) for rank in range(workers.group.size)]
         self.sampling = worker.sampling
         self.flight: list[_Run] = []
         self._stride = 1  # the steps of one command
@@ -53,9 +62,10 @@ class ContextSearch:
         self.workers.ask(SwarmWorker.clear)
         self.flight.clear()
         for row, number in enumerate(runs.tolist()):
+            hosted = self._hosted(row)
             if saved:
                 iteration = int(saved["iteration"][row])
-                run = _Run(number, saved["context"][row].copy(), self._parts(number, iteration), iteration)
+                run = _Run(number, saved["context"][row].copy(), self._parts(number, iteration), hosted, iteration)
                 run.turn, run.batch = int(saved["turn"][row]), self.sampling.restore(saved, row)
                 swarms = particles.Swarms._make(saved[name][row] for name in particles.Swarms._fields)
             else:
@@ -64,11 +74,19 @@ class ContextSearch:
                 positions, velocities = np.array(first, np.float32)
                 starts = self.worker.training.starts[: len(positions)]
                 positions[: len(starts)] = starts
-                run = _Run(number, positions[0].copy(), self._parts(number, 0))
+                run = _Run(number, positions[0].copy(), self._parts(number, 0), hosted)
                 errors = np.full((self.settings.parts, self.settings.particles), np.inf)
                 swarms = particles.Swarms(positions, velocities, positions, errors)
             self._deal(run, swarms)
             self.flight.append(run)
+
+    def _hosted(self, row: int) -> list[slice]:
+        """In sequential order, each run in flight begins on a rank of its own.
+
+        So all can start at once, and all ranks take the slow turn of the output layer's subswarm at the same time.
+        """
+        size = self.workers.group.size
+        return [portion(self.settings.parts, (rank - row * self.sequential) % size, size) for rank in range(size)]
 
     def _parts(self, run: int, iteration: int) -> Parts:
         if self.settings.grouping == "random":
@@ -81,17 +99,16 @@ class ContextSearch:
         shares = [
             (
                 run.number,
+                own.start,
                 Parts._make(array[own] for array in run.parts),
                 particles.Swarms._make(array[own] for array in dealt),
             )
-            for own in self.hosted
+            for own in run.hosted
         ]
         self.workers.ask_each(SwarmWorker.load, shares)
 
     def _collect(self, run: _Run) -> particles.Swarms:
-        *dealt, errors = (
-            np.concatenate(arrays) for arrays in zip(*self.workers.ask(SwarmWorker.swarms, run.number), strict=True)
-        )
+        *dealt, errors = run.joined(self.workers.ask(SwarmWorker.swarms, run.number))
         return particles.Swarms._make(
             [*(collect(run.parts.places, vectors, self.network.size) for vectors in dealt), errors]
         )
@@ -119,19 +136,19 @@ class ContextSearch:
     def _in_turns(self) -> list[_Run]:
         """Plans the turns of some steps, in each of which a rank has one run. Contexts then go from rank to rank."""
         started, steps = time.perf_counter(), 0
-        plans: list[list[TurnRequest]] = [[] for _ in self.hosted]
+        plans: list[list[TurnRequest]] = [[] for _ in range(self.workers.group.size)]
         latest: dict[_Run, tuple[list[TurnRequest], int]] = {}  # where each run's last request stands
         while steps < self._stride and all(run.turn < self.settings.parts for run in latest):
             steps, queue = steps + 1, sorted(self.flight, key=lambda run: run.iteration)
-            chosen = [next((run for run in queue if own.start <= run.turn < own.stop), None) for own in self.hosted]
-            for run, own, plan in zip(chosen, self.hosted, plans, strict=True):
+            chosen = [next((run for run in queue if run.is_due_on(rank)), None) for rank in range(len(plans))]
+            for rank, (run, plan) in enumerate(zip(chosen, plans, strict=True)):
                 if run:
                     request = self._request(run)
                     if run in latest:
                         earlier, place = latest[run]
                         earlier[place] = earlier[place]._replace(passes_on=True)
                         request = request._replace(context=None)
-                    latest[run], run.turn = (plan, len(plan)), own.stop
+                    latest[run], run.turn = (plan, len(plan)), run.hosted[rank].stop
                     plan.append(request)
                     if run.turn == self.settings.parts and not self._needs_leader_after(run.iteration):
                         run.iteration, run.turn = run.iteration + 1, 0
@@ -150,7 +167,7 @@ class ContextSearch:
         request = self._request(run)
         if self.sampling.focusing:
             request = request._replace(context=None)
-        proposals, errors = map(np.concatenate, zip(*self.workers.ask(SwarmWorker.take_turns, request), strict=True))
+        proposals, errors = run.joined(self.workers.ask(SwarmWorker.take_turns, request))
         offers = np.argsort(errors, kind="stable")[: np.count_nonzero(errors < np.inf)], run.parts.places, proposals
         # On fixed rows every rank must compute the new context's units anyway, so they all merge and none waits.
         run.context = self.worker.merge(*offers) if run.batch else self.workers.ask(SwarmWorker.merge, *offers)[0]
@@ -182,7 +199,7 @@ class ContextSearch:
             "evaluations": settings.evaluations_after(run.iteration),
             "finished": run.iteration == settings.iterations,
             "weights": run.context,
-            "diversity": mean_distance(*map(np.concatenate, zip(*distances, strict=True))),
+            "diversity": mean_distance(*run.joined(distances)),
         }
         return {name: np.array([value]) for name, value in row.items()}
 

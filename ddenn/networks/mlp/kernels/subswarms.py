@@ -1,5 +1,6 @@
 """A rank's side of cooperative PSO: the subswarms that it hosts, of every run in flight."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,14 @@ class TurnRequest(NamedTuple):
     passes_on: bool = False  # whether the context then goes to the next rank, in place of the leader
 
 
+class _Hosted(NamedTuple):
+    """A rank's subswarms of one run."""
+
+    first: int
+    parts: Parts
+    swarms: Swarms
+
+
 class SwarmWorker(RowsWorker):
     def __init__(self, settings: CPSOSettings, training: Training, group: RankGroup) -> None:
         super().__init__(settings, training, group)
@@ -38,8 +47,8 @@ class SwarmWorker(RowsWorker):
         width, most_units = parts.places.shape[1], int(np.diff(parts.spans[:, :2]).max())
         most_units = self.net.hidden if settings.grouping == "random" else most_units
         self.buffers = turns.buffers_for(self.net, settings.particles, width, most_units)
-        self.proposals = aligned((self.hosted.stop - self.hosted.start, width), np.float32)
-        self.runs: dict[int, tuple[Parts, Swarms]] = {}
+        self.proposals = aligned((math.ceil(settings.parts / group.size), width), np.float32)
+        self.runs: dict[int, _Hosted] = {}
         self._memos = [self.scoring.memo]
         if settings.grouping == "unit" and settings.update == "parallel":
             self.proposed = memo_for(self.net, len(self.scoring.picks))
@@ -48,18 +57,18 @@ class SwarmWorker(RowsWorker):
     def clear(self) -> None:
         self.runs.clear()
 
-    def load(self, run: int, parts: Parts, swarms: Swarms) -> None:
+    def load(self, run: int, first: int, parts: Parts, swarms: Swarms) -> None:
         own = Swarms._make(aligned(array.shape, array.dtype) for array in swarms)
         for target, array in zip(own, swarms, strict=True):
             target[:] = array
-        self.runs[run] = Parts._make(np.array(array) for array in parts), own
+        self.runs[run] = _Hosted(first, Parts._make(np.array(array) for array in parts), own)
 
     def swarms(self, run: int) -> Swarms:
-        return self.runs[run][1]
+        return self.runs[run].swarms
 
     def distances(self, run: int, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The hosted subswarms' part of the diversity."""
-        parts, swarms = self.runs[run]
+        _, parts, swarms = self.runs[run]
         return squared_distances(swarms.positions - deal(parts.places, context[None]), self.settings.parts)
 
     def _held(self) -> np.ndarray:
@@ -99,11 +108,12 @@ class SwarmWorker(RowsWorker):
             self._use(request.batch, request.moment.run, request.moment.iteration)
         else:
             self._recall_memo(request.moment.run)
-        (parts, swarms), errors = self.runs[request.moment.run], np.zeros(len(self.proposals))
-        place = self.hosted.start, max(request.first - self.hosted.start, 0)
+        first, parts, swarms = self.runs[request.moment.run]
+        proposals, errors = self.proposals[: len(parts.places)], np.zeros(len(parts.places))
+        place = first, max(request.first - first, 0)
         arguments = self.constants, request.moment, self.scoring, self.buffers, swarms, parts, *place
-        turns.take_turns(*arguments, self.hold(request.context), self.proposals, errors)
-        return self.proposals, errors
+        turns.take_turns(*arguments, self.hold(request.context), proposals, errors)
+        return proposals, errors
 
     def merge(self, order: np.ndarray, places: np.ndarray, proposals: np.ndarray) -> np.ndarray:
         """The context of the last turns, with those proposals that do not make it worse when taken in `order`."""

@@ -40,7 +40,6 @@ class RowsWorker:
 
     def __init__(self, settings: CPSOSettings, training: Training, group: RankGroup) -> None:
         self.settings, self.training, self.net, self.group = settings, training, training.net, group
-        self.hosted = portion(settings.parts, group.rank, group.size)
         self.sampling = Sampling(settings, len(training.order))
         self.context = weight_vectors(self.net)
         rows = self.sampling.batch_rows
