@@ -151,9 +151,14 @@ class Rank:
 
 
 class _TimedKernel:
-    def __init__(self, kernel: Dispatcher, machine: "Machine") -> None:
+    def __init__(self, kernel: Any, machine: "Machine") -> None:
         self._kernel, self._machine = kernel, machine
-        self._numba_type_ = kernel._numba_type_
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._kernel, name)
+
+    def get_overload(self, signature: tuple) -> "_TimedKernel":
+        return _TimedKernel(self._kernel.get_overload(signature), self._machine)
 
     def __call__(self, *arguments: Any) -> Any:
         rank = self._machine.running

@@ -14,6 +14,7 @@ import numpy as np
 
 from ddenn.columns import Columns
 from ddenn.engine.workers import RankGroup
+from ddenn.kernels.calls import SameTypes
 from ddenn.kernels.vectors import aligned, padded
 from ddenn.networks.threshold.kernels.breeding import DEConstants, Islands, buffers_for, constants_for, populate
 from ddenn.networks.threshold.kernels.epochs import Epoch, EpochPlan, epoch_for, rows_due
@@ -121,7 +122,7 @@ class IslandWorker:
             plan = plan._replace(coins=plan.coins * (islands.stopped[slots] > plan.done)[:, None, None])
         epoch = epoch_for(plan, self.width, self.whole_ring)
         statistics = statistics_for(len(slots), len(plan.points), self.count, self.width)
-        breed = partial(evolve, constants, islands, goal, self.scratch, self.buffers, epoch, statistics)
+        breed = partial(SameTypes(evolve), constants, islands, goal, self.scratch, self.buffers, epoch, statistics)
         # So many generations, of all runs together, lie between two messages.
         lookups = self.count * self.settings.population * goal.lookups_a_member
         budget = max(len(slots), _LOOKUPS_A_MESSAGE // max(1, lookups))
