@@ -7,16 +7,18 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import confusion_matrix
 
+from ddenn import streams
 from ddenn.columns import stack
 from ddenn.data.rows import Rows
 from ddenn.engine.loop import RunQueue
 from ddenn.engine.trainer import solo_queue, solo_search
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
+from ddenn.kernels import philox
 from ddenn.networks.mlp import trainer as mlp
 from ddenn.networks.mlp.blocks import pack, similar_together, source_for
 from ddenn.networks.mlp.kernels import centres
-from ddenn.networks.mlp.kernels.batches import by_error, one_from_each_stretch
+from ddenn.networks.mlp.kernels.batches import Sampling, by_error, one_from_each_stretch
 from ddenn.networks.mlp.kernels.context import ContextSearch
 from ddenn.networks.mlp.kernels.grouping import parts_for
 from ddenn.networks.mlp.layers import net_for
@@ -126,6 +128,7 @@ def test_the_rows_and_outputs_that_probes_skip_change_no_bit(monkeypatch, radius
         find_pulls(net, layout, records, context, probes, *others)
 
     monkeypatch.setattr(centres, "find_pulls", with_no_bounds)
+    monkeypatch.setattr(centres, "SameTypes", lambda kernel: kernel)
     assert np.array_equal(trained(trainer)[0]["weights"], skipping)
 
 
@@ -343,7 +346,7 @@ def test_test_rows_do_not_steer_training():
 
 def test_batches_estimate_the_error_without_bias():
     losses = np.random.default_rng(0).exponential(size=200) ** 4 * (np.arange(200) % 3 == 0)
-    batches = [by_error(np.arange(200), losses, 20, 0, 0, iteration) for iteration in range(3000)]
+    batches = [by_error(losses, 20, 0, 0, iteration) for iteration in range(3000)]
     assert max(len(batch.rows) for batch in batches) <= 20
     assert np.mean([losses[batch.rows] @ batch.shares for batch in batches]) == pytest.approx(losses.mean(), rel=0.01)
     assert np.mean([batch.shares.sum() for batch in batches]) == pytest.approx(1, rel=0.03)
@@ -351,6 +354,24 @@ def test_batches_estimate_the_error_without_bias():
         drawn = [one_from_each_stretch(20, rows, 0, 0, iteration) for iteration in range(2000)]
         assert all(len(set(batch)) == 20 for batch in drawn)
         assert np.bincount(np.concatenate(drawn)) / 2000 == pytest.approx(np.full(rows, 20 / rows), abs=0.04)
+
+
+@pytest.mark.parametrize("rows", [320, 313])
+@pytest.mark.parametrize("largest_loss", [0, 9, np.inf])
+def test_a_focused_batch_is_the_systematic_sample_of_the_pools_filled_lanes(rows, largest_loss):
+    sampling = Sampling(CPSOSettings(batch_size=256, focus_rows=30), rows)
+    for iteration in range(20):
+        pool = (16 * sampling.pool_blocks(0, iteration)[:, None] + np.arange(16)).ravel()
+        losses = np.random.default_rng(iteration).random(len(pool), np.float32) ** 8 * (largest_loss > 0)
+        losses[:2] = largest_loss, np.nan
+        misses = np.sqrt(np.fmax(losses, 0), dtype=float)[pool < rows]
+        even = np.full(len(misses), 1 / len(misses))
+        chances = 30 * (0.1 * even + 0.9 * misses / misses.sum() if largest_loss == 9 else even)
+        passed = np.cumsum([*philox.uniform(1, 0, 0, iteration, streams.FOCUS), *chances])
+        hit = np.diff(passed.astype(int)) > 0
+        batch = sampling.draw(0, iteration, losses)
+        assert batch.rows.tolist() == pool[pool < rows][hit].tolist()
+        assert batch.shares == pytest.approx((even / chances.clip(max=1))[hit])
 
 
 def test_similar_rows_share_blocks():

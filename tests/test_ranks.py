@@ -69,6 +69,13 @@ def test_many_runs_that_overtake_one_another_are_equal_on_any_rank_count(ddenn, 
     assert_equal_tables(tables(tmp_path / "ring.h5"), alone)
 
 
+@pytest.mark.parametrize("ranks", [2, 5])
+def test_more_runs_than_ranks_take_turns_as_they_do_alone(ddenn, tmp_path, ranks):
+    command = "cpso monk1 --hidden 6 --iterations 40 --runs 7 --quiet"
+    ddenn(f"{command} --out ring.h5 --ranks-per-run {ranks}", ranks).succeeded()
+    assert_equal_tables(tables(tmp_path / "ring.h5"), unbroken(command))
+
+
 def test_idle_ranks_are_named_once_and_only_rank_0_needs_the_folder(ddenn, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     # The other ranks work in a folder where the relative path names nothing.

@@ -1,8 +1,10 @@
 """The vector operations agree with numpy."""
 
+import numba
 import numpy as np
 
 from ddenn.kernels import vectors as v
+from ddenn.kernels.calls import SameTypes
 from ddenn.kernels.compile import kernel
 from ddenn.kernels.vectors import view  # numba takes an attribute of this name for numpy's
 
@@ -70,3 +72,10 @@ def test_aligned_arrays_start_on_a_cache_line():
         array = v.aligned(shape, np.int16)
         assert array.ctypes.data % 64 == 0
         assert np.array_equal(array, np.zeros(shape))
+
+
+def test_repeated_calls_reach_the_version_for_their_own_types():
+    first = numba.njit(lambda array: array[0])
+    for array in (np.array([1.5]), np.array([7], np.int64)):  # the second finds two versions
+        repeated = SameTypes(first)
+        assert [repeated(array), repeated(2 * array)] == [array[0], 2 * array[0]]

@@ -54,6 +54,8 @@ def poll(
 
 def _pieces(array: np.ndarray) -> list[np.ndarray]:
     """Of a contiguous array, each within the size of a message."""
+    if 0 < array.nbytes <= BYTES_A_MESSAGE:
+        return [array]
     flat, most = array.reshape(-1), BYTES_A_MESSAGE // array.itemsize
     return [flat[start : start + most] for start in range(0, len(flat), most)]
 

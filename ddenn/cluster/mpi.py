@@ -8,6 +8,7 @@ import pickle
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +63,27 @@ def _attach(handle: _Handle | None) -> mmap.mmap | None:
             with open(handle.path, "rb") as file:
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return None
+
+
+@lru_cache
+def _trades(rows: int, rank: int, ranks: int) -> list[tuple[slice, range, slice, int]]:
+    """The steps of `share_rows`: the rows that a rank sends, the ranks they go to, the rows that it gets, and whence.
+
+    At each step, two neighbouring spans of ranks trade all that they have. The upper one may be shorter.
+    """
+    steps = []
+    for span in (2**step for step in range((ranks - 1).bit_length())):
+        low = rank - rank % (2 * span)
+        middle, high = low + span, min(low + 2 * span, ranks)
+        if middle >= high:
+            continue
+        start, cut, stop = (portion(rows, edge, ranks).start for edge in (low, middle, high))
+        lower, upper = slice(start, cut), slice(cut, stop)
+        if rank < middle:
+            steps.append((lower, range(rank + span, high, span), upper, middle + (rank - low) % (high - middle)))
+        else:
+            steps.append((upper, range(rank - span, middle, high - middle), lower, rank - span))
+    return steps
 
 
 class MPIRankGroup(RankGroup):
@@ -122,20 +144,10 @@ class MPIRankGroup(RankGroup):
         return rows
 
     def share_rows(self, rows: np.ndarray) -> None:
-        # At each step, two neighbouring spans of ranks trade all that they have. The upper one may be shorter.
-        for span in (2**step for step in range((self.size - 1).bit_length())):
-            low = self.rank - self.rank % (2 * span)
-            middle, high = low + span, min(low + 2 * span, self.size)
-            if middle >= high:
-                continue
-            start, cut, stop = (portion(len(rows), rank, self.size).start for rank in (low, middle, high))
-            if self.rank < middle:
-                own, others, source = rows[start:cut], rows[cut:stop], middle + (self.rank - low) % (high - middle)
-                targets = range(self.rank + span, high, span)
-            else:
-                own, others, source = rows[cut:stop], rows[start:cut], self.rank - span
-                targets = range(source, middle, high - middle)
-            self._messenger.trade(own, [self._first + rank for rank in targets], others, self._first + source)
+        for own, targets, others, source in _trades(len(rows), self.rank, self.size):
+            self._messenger.trade(
+                rows[own], [self._first + rank for rank in targets], rows[others], self._first + source
+            )
 
     def take_least(self, values: np.ndarray) -> None:
         # MPI's own reduction could not be given up when a rank fails. Each step doubles the ranks heard from.

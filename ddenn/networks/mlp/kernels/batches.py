@@ -1,5 +1,6 @@
 """The rows on which an iteration scores its particles."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ddenn.columns import Columns
 from ddenn.engine.schedule import next_trace_point
 from ddenn.kernels import philox
 from ddenn.kernels.compile import kernel
-from ddenn.kernels.vectors import padded
+from ddenn.kernels.vectors import padded, put
 from ddenn.networks.mlp.blocks import LANES
 from ddenn.optimisers.pso.settings import CPSOSettings
 
@@ -38,16 +39,21 @@ class Sampling:
         return _pool_blocks(self.pool_size, padded(self.rows, LANES) // LANES, self.settings.seed, run, iteration)
 
     def draw(self, run: int, iteration: int, losses: np.ndarray) -> Batch | None:
-        """`losses` are those of the pool's rows, and only a focused batch needs them."""
+        """`losses` are those of the pool's rows, block by block, and only a focused batch needs them."""
         when, size = (self.settings.seed, run, iteration), self.batch_rows
         if size is None:
             return None
         if not self.focusing:
             return Batch(one_from_each_stretch(size, self.rows, *when), np.full(size, 1 / size))
-        rows = (self.pool_blocks(run, iteration)[:, None] * LANES + np.arange(LANES)).ravel()
-        if self.rows % LANES:
-            rows, losses = rows[rows < self.rows], losses[rows < self.rows]
-        return by_error(rows, losses, size, *when)
+        blocks, losses = self.pool_blocks(run, iteration), losses.ravel()
+        if self.rows % LANES:  # the empty lanes of the last block of all are left out of the draw
+            filled = np.flatnonzero(blocks[:, None] * LANES + np.arange(LANES) < self.rows)
+            places, shares = by_error(losses[filled], size, *when)
+            places = filled[places]
+        else:
+            places, shares = by_error(losses, size, *when)
+        block = places // LANES
+        return Batch(places + LANES * (blocks.take(block) - block), shares)
 
     def next_traced(self, iteration: int) -> int:
         """The first iteration from this one on that the trace records.
@@ -78,31 +84,37 @@ def one_from_each_stretch(count: int, of: int, seed: int, run: int, iteration: i
 _pool_blocks = lru_cache(1)(one_from_each_stretch)  # asked for twice in an iteration
 
 
-def by_error(pool: np.ndarray, losses: np.ndarray, count: int, seed: int, run: int, iteration: int) -> Batch:
-    """At most `count` of the `pool` of rows, drawn by the size of their misses and weighted to undo that.
+def by_error(losses: np.ndarray, count: int, seed: int, run: int, iteration: int) -> Batch:
+    """The places of at most `count` rows, drawn by the size of their misses and weighted to undo that.
 
     This is importance sampling. `losses` are the rows' squared misses.
     """
-    room, start = (
-        Batch(np.empty(count, np.int64), np.empty(count)),
-        philox.uniform(1, seed, run, iteration, streams.FOCUS),
-    )
-    drawn = _draw_evenly(pool, np.sqrt(np.fmax(losses, 0), dtype=np.float64), start[0], room)
-    return Batch(room.rows[:drawn], room.shares[:drawn])
+    places, shares = np.empty(count + 1, np.int64), np.empty(count + 1)
+    start = philox.uniform(1, seed, run, iteration, streams.FOCUS)[0]
+    drawn = _draw_evenly(losses, start, np.empty(len(losses)), places, shares)
+    return Batch(places[:drawn], shares[:drawn])
 
 
 @kernel
-def _draw_evenly(pool: np.ndarray, misses: np.ndarray, passed: float, batch: Batch) -> int:
-    """Evenly spaced draws from one random start: a row is hit once at most, unless it is sure to be hit."""
-    count, drawn, sum_of_misses = len(batch.rows), 0, 0.0
-    for miss in misses:
+def _draw_evenly(losses: np.ndarray, passed: float, chances: np.ndarray, places: np.ndarray, shares: np.ndarray) -> int:
+    """Evenly spaced draws from one random start: a row is hit once at most, unless it is sure to be hit.
+
+    `places` has a spare entry, so that the draw needs no branch, which no predictor could guess.
+    """
+    rows, count, drawn, sum_of_misses = len(losses), len(places) - 1, 0, 0.0
+    for row in range(rows):
+        chances[row] = math.sqrt(np.float64(losses[row]) if losses[row] > 0 else 0.0)
+    for miss in chances:
         sum_of_misses += miss
     weighted = 0 < sum_of_misses < np.inf
-    even = count * (_EVEN_SHARE if weighted else 1) / len(pool)
-    for index, row in enumerate(pool):
-        chance = even + misses[index] * (count * (1 - _EVEN_SHARE) / sum_of_misses) if weighted else even
-        hit, passed = int(passed + chance) > int(passed), passed + chance
-        if hit and drawn < count:
-            batch.rows[drawn], batch.shares[drawn] = row, 1 / (len(pool) * min(chance, 1))
-            drawn += 1
+    even, scale = count * (_EVEN_SHARE if weighted else 1) / rows, count * (1 - _EVEN_SHARE) / sum_of_misses
+    for row in range(rows):
+        chances[row] = even + chances[row] * scale if weighted else even
+    hits = int(passed)
+    for row in range(rows):
+        put(places, drawn, row)
+        passed += chances[row]
+        drawn, hits = min(drawn + (int(passed) > hits), count), int(passed)
+    for index in range(drawn):
+        shares[index] = 1 / (rows * min(chances[places[index]], 1))
     return drawn

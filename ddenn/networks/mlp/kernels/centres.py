@@ -12,6 +12,7 @@ from ddenn.columns import Columns, stack
 from ddenn.engine.loop import ROUND_SECONDS, next_stride
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.kernels import philox
+from ddenn.kernels.calls import SameTypes
 from ddenn.kernels.philox import KernelDraws
 from ddenn.kernels.vectors import aligned
 from ddenn.networks.mlp.blocks import LANES
@@ -53,19 +54,19 @@ class CentreWorker(RowsWorker):
         self._probes, self._buffers = probes_for(self.net, pairs, width), buffers_for(self.net, pairs, width)
         self._layout, self._pulls = layout_for(self.net, pairs), aligned(self._own.shape, np.float32)
         self._records = aligned((self.blocks_scored, self._layout.length), np.float32)
-        # A rank's news is a row with its centres, and then its share of the losses.
+        self._draw_offsets, self._record_blocks = SameTypes(draw_offsets), SameTypes(record_blocks)
+        self._pulls_of = SameTypes(find_pulls)
+        # A rank's news is its centres, and then its share of the losses, in vectors of LANES numbers.
         self._pooled = self.sampling.pool_size if self.sampling.focusing else 0
-        self._first_loss = width * math.ceil(settings.parts / group.size)
-        self._news = np.zeros((group.size, self._first_loss + LANES * math.ceil(self._pooled / group.size)), np.float32)
-        in_order = np.argsort(self.places.ravel())[: network.size]
-        self._weights_in_news = self._in_news(settings.parts, width, 0)[in_order]
-        self._losses_in_news = self._in_news(self._pooled, LANES, self._first_loss)
-
-    def _in_news(self, count: int, width: int, start: int) -> np.ndarray:
-        """The flat places of `count` rows that are dealt to the ranks, if each puts its own from column `start` on."""
-        places, size = np.arange(self._news.size).reshape(self._news.shape)[:, start:], self.group.size
-        shares = (portion(count, rank, size) for rank in range(size))
-        return np.concatenate([places[rank, : width * (own.stop - own.start)] for rank, own in enumerate(shares)])
+        self._first_loss = width // LANES * math.ceil(settings.parts / group.size)
+        vectors = self._first_loss + math.ceil(self._pooled / group.size)
+        self._news = aligned((group.size, vectors, LANES), np.float32)
+        cells = np.arange(self._news.size).reshape(group.size, -1)
+        shares = (portion(settings.parts, rank, group.size) for rank in range(group.size))
+        centres = np.concatenate([cells[rank, : width * (own.stop - own.start)] for rank, own in enumerate(shares)])
+        self._weights_in_news = centres[np.argsort(self.places.ravel())[: network.size]]
+        turn, rank = np.divmod(np.arange(self._pooled), group.size)
+        self._losses_in_news = rank * vectors + self._first_loss + turn
 
     def begin(self, context: np.ndarray, velocity: np.ndarray, batch: Batch | None) -> None:
         self.hold(context)
@@ -76,25 +77,26 @@ class CentreWorker(RowsWorker):
 
     def iterate(self, run: int, iterations: range) -> None:
         (inertia, _, c2), most = coefficients(self.settings), self.settings.max_velocity
-        own_news = self._news[self.group.rank]
+        own_news, weights = self._news[self.group.rank], self.context[: len(self._weights_in_news)]
+        centres = own_news.reshape(-1)[: self._own.size].reshape(self._own.shape)
         for iteration in iterations:
             if iteration:
                 self._find_pulls(run, iteration)
                 self._velocity = inertia * self._velocity + c2 * self._pulls
                 self._velocity = self._velocity.clip(-most, most) if most else self._velocity
-            centres = self.context.take(self._own)
-            own_news[: centres.size] = (centres + self._velocity).ravel()
+            np.add(self.context.take(self._own), self._velocity, out=centres)
             if self._pooled:  # the next batch is drawn by the misses before the context moves, which saves a message
                 losses = self.losses(None, run, iteration + 1)
                 own_news[self._first_loss :][: len(losses)] = losses
             self.group.share_rows(self._news)
-            self.hold(self._news.take(self._weights_in_news))
-            self.batch = self.sampling.draw(run, iteration + 1, self._news.take(self._losses_in_news))
+            self._news.take(self._weights_in_news, out=weights, mode="clip")  # the default mode makes a copy
+            losses = self._news.reshape(-1, LANES).take(self._losses_in_news, axis=0)
+            self.batch = self.sampling.draw(run, iteration + 1, losses)
 
     def _find_pulls(self, run: int, iteration: int) -> None:
         """Each rank takes some of the rows through the context and the offsets, and then all through its own units."""
         when = radius_at(self.settings, iteration), philox.key(self.settings.seed), run, iteration
-        draw_offsets(self.net, self._probes, self.reach, *when)
+        self._draw_offsets(self.net, self._probes, self.reach, *when)
         records = self._records[: math.ceil(len(self.batch.rows) / LANES)] if self.batch else self._records
         own = portion(len(records), self.group.rank, self.group.size)
         if own.start < own.stop:
@@ -102,10 +104,10 @@ class CentreWorker(RowsWorker):
             if self.batch:
                 rows = slice(own.start * LANES, own.stop * LANES)
                 blocks, first = self.packed(Batch(self.batch.rows[rows], self.batch.shares[rows])), 0
-            record_blocks(self.net, blocks, first, self.context, self._probes, self._layout, records[own])
+            self._record_blocks(self.net, blocks, first, self.context, self._probes, self._layout, records[own])
         self.group.share_rows(records)
         hosted = self._own, self.hosted.start, self._pulls
-        find_pulls(self.net, self._layout, records, self.context, self._probes, self._buffers, *hosted)
+        self._pulls_of(self.net, self._layout, records, self.context, self._probes, self._buffers, *hosted)
 
 
 class CentreSearch:

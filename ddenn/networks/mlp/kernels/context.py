@@ -11,6 +11,7 @@ from ddenn.columns import Columns, stack
 from ddenn.engine.loop import ROUND_SECONDS, next_stride
 from ddenn.engine.workers import Workers
 from ddenn.kernels.philox import KernelDraws
+from ddenn.networks.mlp.blocks import LANES
 from ddenn.networks.mlp.kernels import particles
 from ddenn.networks.mlp.kernels.batches import Batch
 from ddenn.networks.mlp.kernels.grouping import Parts, parts_for
@@ -175,10 +176,11 @@ class ContextSearch:
         return [run]
 
     def _draw_batch(self, run: _Run) -> Batch | None:
-        losses = [np.zeros(0)]
+        losses = np.empty((self.sampling.pool_size, LANES), np.float32)
         if self.sampling.focusing:
-            losses = self.workers.ask(SwarmWorker.losses, run.context, run.number, run.iteration)
-        return self.sampling.draw(run.number, run.iteration, np.concatenate(losses))
+            for rank, own in enumerate(self.workers.ask(SwarmWorker.losses, run.context, run.number, run.iteration)):
+                losses[rank :: self.workers.group.size] = own
+        return self.sampling.draw(run.number, run.iteration, losses)
 
     def _end_iteration(self, run: _Run) -> list[Columns]:
         settings, done = self.settings, run.iteration

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddenn.engine.workers import RankGroup
+from ddenn.kernels.calls import SameTypes
 from ddenn.kernels.vectors import padded
 from ddenn.networks.mlp.blocks import LANES, Blocks, Source, pack, room_for
 from ddenn.networks.mlp.kernels.batches import Batch, Sampling
@@ -12,7 +13,6 @@ from ddenn.networks.mlp.layers import Net
 from ddenn.networks.mlp.network import MLP
 from ddenn.networks.mlp.scorer import Memo, forget, memo_for, refresh, weight_vectors
 from ddenn.optimisers.pso.settings import CPSOSettings
-from ddenn.portions import portion
 
 
 class Training(NamedTuple):
@@ -47,6 +47,7 @@ class RowsWorker:
         self.blocks_scored = padded(rows or len(training.order), LANES) // LANES  # in an iteration, at most
         if self.sampling.focusing:
             self._pool = memo_for(self.net, len(training.blocks.shares), keep_hidden=False)
+            self._refresh = SameTypes(refresh)
 
     def hold(self, context: np.ndarray | None) -> np.ndarray:
         """Takes `context` into the vector that kernels read. None keeps the last one."""
@@ -55,12 +56,14 @@ class RowsWorker:
         return self.context
 
     def losses(self, context: np.ndarray | None, run: int, iteration: int) -> np.ndarray:
-        """The context's squared misses on this rank's share of the rows that a focused batch is drawn from."""
-        picks = self.sampling.pool_blocks(run, iteration)
-        picks = picks[portion(len(picks), self.group.rank, self.group.size)].copy()
+        """The context's squared misses on this rank's share of the rows that a focused batch is drawn from.
+
+        The ranks take the blocks in turn, since neighbouring blocks are of one class, and some classes cost more.
+        """
+        picks = self.sampling.pool_blocks(run, iteration)[self.group.rank :: self.group.size].copy()
         forget(self._pool)
-        refresh(self.net, self.training.blocks, picks, self._pool, self.hold(context))
-        return self._pool.losses[: len(picks)].ravel()
+        self._refresh(self.net, self.training.blocks, picks, self._pool, self.hold(context))
+        return self._pool.losses[: len(picks)]
 
     def packed(self, batch: Batch) -> Blocks:
         """These stay as they are until the next call."""
