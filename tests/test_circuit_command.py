@@ -10,6 +10,8 @@ from launching import assert_equal_tables, tables
 
 from ddenn import load_model
 from ddenn.circuits.logic import logic_of
+from ddenn.circuits.search.plan import plan_islands
+from ddenn.circuits.settings import CircuitSettings
 from ddenn.circuits.size import count_luts, verilog_of
 from ddenn.cli.main import main
 from ddenn.errors import InputError
@@ -53,6 +55,19 @@ def test_ranks_do_not_change_the_result(ddenn, capsys, tmp_path):
     command(f"{TRAIN} --out one.h5", capsys)
     ddenn(f"{TRAIN} --out three.h5", ranks=3).succeeded()
     assert_equal_tables(tables(tmp_path / "one.h5"), tables(tmp_path / "three.h5"))
+
+
+@pytest.mark.mpi
+def test_ranks_do_not_change_a_circuit_that_teams_share(ddenn, capsys, tmp_path):
+    x = np.random.default_rng(0).integers(0, 16, (20_000, 3))
+    np.savetxt("long.csv", np.c_[x, x.sum(axis=1) // 5 % 4], "%d", ",", header="a,b,c,label", comments="")
+    settings = CircuitSettings(max_luts=130, effort=0.03, iterations=6)
+    assert plan_islands(settings, len(x), 4)[-1].teams == 2
+    line = "circuit long.csv --target label --holdout 0 --max-luts 130 --effort 0.03 --iterations 6 --no-tree"
+    command(f"{line} --out one.h5", capsys)
+    ddenn(f"{line} --out three.h5", ranks=3).succeeded()
+    assert_equal_tables(tables(tmp_path / "one.h5"), tables(tmp_path / "three.h5"))
+    assert read_results(tmp_path / "one.h5").runs["front_train_accuracy"][0, -1] > 0.6
 
 
 @pytest.mark.parametrize(

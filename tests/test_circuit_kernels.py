@@ -9,13 +9,14 @@ from samples.circuits import PORTS, random_circuit, random_rows
 
 from ddenn.circuits.kernels.context import tally
 from ddenn.circuits.kernels.products import anneal, drop_cheapest
-from ddenn.circuits.kernels.state import BINS, NONE
+from ddenn.circuits.kernels.state import BINS, NONE, Genome
 from ddenn.circuits.network import NO_WEIGHTS, unit_outputs
 from ddenn.circuits.ports import Port
 from ddenn.circuits.search.annealing import NO_MIGRANTS, Annealer
 from ddenn.circuits.search.goal import Goal
 from ddenn.circuits.search.islands import Task
 from ddenn.circuits.search.plan import plan_islands
+from ddenn.circuits.search.teams import joined, keep_team
 from ddenn.circuits.search.units import Catalogue
 from ddenn.circuits.settings import CircuitSettings
 from ddenn.data.rows import Rows
@@ -150,3 +151,28 @@ def test_an_island_takes_up_a_migrant_that_it_would_hardly_find():
     empty = replace(annealer.first(0), penalty=1.0)
     alone, helped = (annealer.iterate(0, 1, 0, empty, own) for own in (NO_MIGRANTS, migrant))
     assert alone.accuracy < helped.accuracy == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_team_lowers_the_whole_circuits_error_by_its_own_classes_votes_alone(seed):
+    case, teams, genomes = Case("votes", seed, evaluations=300), 2, []
+    before, price = case.plain.scores(case.genome), case.plain.price(case.genome)
+    steady = case.objective._replace(temperature=0.0, penalty=0.0, least_penalty=0.05, teams=teams)
+    idle = [Genome(*map(np.copy, case.genome)) for _ in range(teams)]
+    for team, genome in enumerate(idle):
+        keep_team(genome, case.annealer.context(genome, steady, 0, 1, 0), team, teams)
+    assert np.array_equal(case.plain.scores(joined(idle)), before)
+    for team in range(teams):
+        genomes.append(genome := Genome(*map(np.copy, case.genome)))
+        context = case.annealer.context(genome, steady, 0, 1, 0)
+        keep_team(genome, context, team, teams)
+        anneal(case.table, genome, steady._replace(team=team), context, NO_MIGRANTS, 100)
+        assert set(genome.label[genome.rule_of[genome.rule_of != NONE]] % teams) == {team}
+        whole = joined([*idle[:team], genome, *idle[team + 1 :]])
+        p = context.own_odds[:FITTED] / (context.own_odds[:FITTED] + steady.margin * context.rival_odds[:FITTED])
+        assert (1 - np.sqrt(p)) @ steady.class_weights[Y[:FITTED]] == pytest.approx(case.plain.loss(whole))
+        assert context.price[0] - price / teams == pytest.approx(case.plain.price(whole) - price)
+        assert case.plain.loss(whole) + 0.05 * case.plain.price(whole) < case.plain.loss(case.genome) + 0.05 * price
+    own = np.arange(CLASSES) % teams
+    expected = np.where(own == 0, *map(case.plain.scores, genomes))
+    assert np.array_equal(case.plain.scores(joined(genomes)), expected)

@@ -24,6 +24,7 @@ _JOINING = 0.7  # the chance that a new product joins a rule that exists
 _AGAINST = 0.2  # the chance that it votes against a class
 _LENIENCE = 0.3  # how much the rows that it spoils count at first, since later factors may shut them out
 _REUSING = 0.7  # the chance that its first unit is one that is in use
+_SEEDS = 4  # for each team, the tries to start a product for a class of this one
 # A visit's kind is the first of these that a uniform number is below. All other visits revise a product in its place.
 _SHIFTS, _MIGRATIONS, _STARTS, _MOVES = 0.005, 0.05, 0.25, 0.35
 
@@ -146,6 +147,8 @@ def _seed(table: Table, genome: Genome, objective: Objective, context: Context, 
 def _shift_start(table: Table, genome: Genome, objective: Objective, context: Context) -> None:
     """Tries one vote more or less for a class on every row, or in a list another default class."""
     label, step = below(context.random, len(genome.start)), 2 * below(context.random, 2) - 1
+    if label % objective.teams != objective.team:
+        return
     gain, factor, default = 0.0, objective.sharpness**step, default_class(genome)
     if objective.voting:
         for row in range(objective.rows):
@@ -193,8 +196,14 @@ def anneal(
                 spare[place] = migrant[2 + place]
             rule, steps = _some_rule(genome, context, migrant[0], migrant[1]), 2
         elif (kind < _STARTS and roomy) or not context.products[0]:
-            row = _poor_row(table, genome, objective, context)
-            rule, steps = _seed(table, genome, objective, context, row), LONGEST_VISIT
+            for _ in range(_SEEDS * objective.teams):
+                row = _poor_row(table, genome, objective, context)
+                rule, steps = _seed(table, genome, objective, context, row), LONGEST_VISIT
+                if genome.label[rule] % objective.teams == objective.team:
+                    break
+            else:
+                done += 1
+                continue
         else:
             focus(table, genome, objective, context, product)
             steps = 3

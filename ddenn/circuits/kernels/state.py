@@ -63,6 +63,8 @@ class Objective(NamedTuple):
     factor_price: float  # in LUTs, as are the next two
     product_price: float
     rule_price: float
+    teams: int = 1  # class k belongs to team k % teams
+    team: int = 0  # the one whose votes may change
 
 
 class Context(NamedTuple):

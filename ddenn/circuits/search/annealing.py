@@ -4,7 +4,7 @@ The kernels know a circuit's size only roughly, as its *price*. They add to the 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -30,6 +30,7 @@ from ddenn.circuits.logic import logic_of
 from ddenn.circuits.network import Circuit
 from ddenn.circuits.search.islands import Island, IslandTrainer, Task, read_only
 from ddenn.circuits.search.plan import POLISHES, IslandPlan, fitting_iterations, refits
+from ddenn.circuits.search.teams import TeamWork, joined, keep_team
 from ddenn.circuits.search.units import Catalogue, offering
 from ddenn.circuits.size import has_yosys, high_estimate
 from ddenn.kernels import philox
@@ -83,13 +84,34 @@ class Annealer(IslandTrainer[Genome]):
     def train(
         self, run: int, iteration: int, number: int, island: Island[Genome], migrants: np.ndarray
     ) -> Island[Genome]:
-        plan, stage = self.plans[number], self.stage(iteration)
-        start = _HOT if stage.fitting else _WARM
-        objective = self.objective(plan, island, stage.rows, start * (_COLD / start) ** (stage.done / stage.of))
+        plan, objective = self.plans[number], self._objective_at(iteration, number, island)
         migrants = migrants[plan.voting | (migrants[:, 1] > 0)]  # a list has no votes against
         table, genome, context, migrants = self._prepared(run, iteration, number, island.genome, objective, migrants)
         evaluations = island.evaluations + anneal(table, genome, objective, context, migrants, plan.evaluations)
         return self._steered(plan, replace(island, genome=genome, evaluations=evaluations), context.price[0], iteration)
+
+    def train_team(
+        self, run: int, iteration: int, number: int, island: Island[Genome], migrants: np.ndarray, team: int
+    ) -> TeamWork:
+        """One team's part of an iteration. `join` ends it."""
+        plan, genome = self.plans[number], _respaced(island.genome)
+        objective = self._objective_at(iteration, number, island)
+        objective = objective._replace(limit=objective.limit / plan.teams, teams=plan.teams, team=team)
+        context = self.context(genome, objective, run, iteration, number + team * len(self.plans))
+        keep_team(genome, context, team, plan.teams)
+        migrants = migrants[migrants[:, 0] % plan.teams == team]
+        done = anneal(self.table, genome, objective, context, migrants, plan.evaluations // plan.teams)
+        return TeamWork(genome, context.price[0], done)
+
+    def join(self, iteration: int, number: int, island: Island[Genome], work: Sequence[TeamWork]) -> Island[Genome]:
+        genomes, prices, evaluations = zip(*work, strict=True)
+        island = replace(island, genome=joined(genomes), evaluations=island.evaluations + sum(evaluations))
+        return self.judged(iteration, number, self._steered(self.plans[number], island, sum(prices), iteration))
+
+    def _objective_at(self, iteration: int, number: int, island: Island[Genome]) -> Objective:
+        fitting, done, of, rows = self.stage(iteration)
+        start = _HOT if fitting else _WARM
+        return self.objective(self.plans[number], island, rows, start * (_COLD / start) ** (done / of))
 
     def _steered(self, plan: IslandPlan, island: Island[Genome], price: float, iteration: int) -> Island[Genome]:
         """Raises the penalty for size while the price is over its limit, and lowers it while it is under.

@@ -94,7 +94,11 @@ class IslandTrainer(Generic[Arrays]):
         return Stage(False, iteration - fitting, self.settings.iterations - fitting, self.rows)
 
     def iterate(self, run: int, iteration: int, number: int, island: Island[Arrays], migrants: Any) -> Island[Arrays]:
-        island, (fitting, done, of, _) = self.train(run, iteration, number, island, migrants), self.stage(iteration)
+        return self.judged(iteration, number, self.train(run, iteration, number, island, migrants))
+
+    def judged(self, iteration: int, number: int, island: Island[Arrays]) -> Island[Arrays]:
+        """With its figures on the validation rows after this iteration."""
+        fitting, done, of, _ = self.stage(iteration)
         if not fitting:
             return island
         # One circuit's luck on the validation rows is lost in refitting, so its island's recent mean counts.

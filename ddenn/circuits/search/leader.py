@@ -14,6 +14,7 @@ from ddenn.circuits.search.annealing import NO_MIGRANTS, Annealer, migrants_of
 from ddenn.circuits.search.islands import Finalist, Island, IslandTrainer, Task
 from ddenn.circuits.search.lookups import LookupTrainer, UnitBits
 from ddenn.circuits.search.plan import fitting_iterations
+from ddenn.circuits.search.teams import TeamWork
 from ddenn.circuits.search.units import Catalogue
 from ddenn.circuits.size import count_xilinx_luts, has_yosys, size_of, yosys_version
 from ddenn.circuits.stored import best_first
@@ -22,6 +23,7 @@ from ddenn.engine.schedule import next_trace_point
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import Paused
 
+Key = TypeVar("Key")
 Result = TypeVar("Result")
 # The checkpoint's column for each figure of an island.
 _COLUMNS = {
@@ -40,9 +42,16 @@ class IslandWorker:
         self.task, self._pause_wanted = task, group.pause_wanted
         annealer, lookups = Annealer(task, catalogue), bits and LookupTrainer(task, bits)
         self.trainers: list[IslandTrainer] = [lookups if lookups and plan.lookups else annealer for plan in task.plans]
+        self._annealer = annealer
 
-    def iterate(self, run: int, iteration: int, number: int, island: Island, migrants: np.ndarray) -> Island:
+    def iterate(self, run: int, iteration: int, number: int, island: Island, migrants: np.ndarray, team: int) -> Any:
+        """The island after the iteration, or if it has several teams the work of one."""
+        if self.task.plans[number].teams > 1:
+            return self._annealer.train_team(run, iteration, number, island, migrants, team)
         return self.trainers[number].iterate(run, iteration, number, island, migrants)
+
+    def join(self, iteration: int, number: int, island: Island, work: Sequence[TeamWork]) -> Island:
+        return self._annealer.join(iteration, number, island, work)
 
     def finalist(self, run: int, number: int, island: Island) -> Finalist:
         return self.trainers[number].finalist(
@@ -50,14 +59,14 @@ class IslandWorker:
         )
 
     def timed(
-        self, method: Callable[..., Result], tasks: Mapping[int, tuple]
-    ) -> dict[int, tuple[Result, float]] | None:
-        """One rank's share of the islands, each with the seconds that it took. None if a pause cut a count short."""
+        self, method: Callable[..., Result], tasks: Mapping[Key, tuple]
+    ) -> dict[Key, tuple[Result, float]] | None:
+        """One rank's share of the tasks, each with the seconds that it took. None if a pause cut a count short."""
         results = {}
-        for number, task in tasks.items():
+        for key, task in tasks.items():
             started = time.perf_counter()
             try:
-                results[number] = method(self, *task), time.perf_counter() - started
+                results[key] = method(self, *task), time.perf_counter() - started
             except Paused:
                 return None
         return results
@@ -73,7 +82,11 @@ class FrontSearch:
         self._runs: list[int] = []
         self.iteration = 0
         # Timings decide only which rank does what, and that has no effect on any result.
-        self._seconds = {number: float(plan.evaluations) for number, plan in enumerate(self.plans)}
+        self._seconds = {
+            (number, team): plan.evaluations / plan.teams
+            for number, plan in enumerate(self.plans)
+            for team in range(plan.teams)
+        }
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         self._runs, self.iteration = runs.tolist(), 0
@@ -115,14 +128,26 @@ class FrontSearch:
         return (merits.argmax(axis=1) + self.settings.islands * np.arange(len(merits))).tolist()
 
     def _iterated(self, run: int, iteration: int) -> list[Island]:
-        islands, tasks = list(self.islands), {}
+        islands = list(self.islands)
+        tasks: dict[tuple[int, int], tuple] = {}
         active = range(len(islands)) if iteration <= fitting_iterations(self.settings) else self._winners(islands)
         for place, number in enumerate(active):  # the islands form a ring by size, and each hears both neighbours
             neighbours = (islands[active[other % len(active)]].genome for other in (place - 1, place + 1))
             migrants = [migrants_of(genome) if isinstance(genome, Genome) else NO_MIGRANTS for genome in neighbours]
-            tasks[number] = run, iteration, number, islands[number], np.concatenate(migrants)
-        for number, (island, seconds) in self._deal(IslandWorker.iterate, tasks, self._seconds).items():
-            islands[number], self._seconds[number] = island, seconds
+            task = run, iteration, number, islands[number], np.concatenate(migrants)
+            tasks |= {(number, team): (*task, team) for team in range(self.plans[number].teams)}
+        done, joins = self._deal(IslandWorker.iterate, tasks, self._seconds), {}
+        self._seconds |= {key: seconds for key, (_, seconds) in done.items()}
+        for number in active:
+            work = [done[number, team][0] for team in range(self.plans[number].teams)]
+            if len(work) > 1:
+                joins[number] = iteration, number, islands[number], work
+            else:
+                islands[number] = work[0]
+        if joins:
+            sizes = {number: float(self.plans[number].size) for number in joins}
+            for number, (island, _) in self._deal(IslandWorker.join, joins, sizes).items():
+                islands[number] = island
         return islands
 
     def _finalists(self, run: int, islands: Sequence[Island]) -> list[Finalist]:
@@ -143,16 +168,16 @@ class FrontSearch:
         return [one._replace(circuit=circuit) for one, circuit in zip(front, circuits, strict=True)]
 
     def _deal(
-        self, method: Callable[..., Result], tasks: Mapping[int, tuple], costs: Mapping[int, float]
-    ) -> dict[int, tuple[Result, float]]:
+        self, method: Callable[..., Result], tasks: Mapping[Key, tuple], costs: Mapping[Key, float]
+    ) -> dict[Key, tuple[Result, float]]:
         """Gives the longest task that is left to the rank that has least to do."""
-        shares: list[dict[int, tuple]] = [{} for _ in range(self.workers.group.size)]
-        for number in sorted(tasks, key=lambda number: -costs[number]):
-            min(shares, key=lambda share: sum(costs[other] for other in share))[number] = tasks[number]
+        shares: list[dict[Key, tuple]] = [{} for _ in range(self.workers.group.size)]
+        for key in sorted(tasks, key=lambda key: -costs[key]):
+            min(shares, key=lambda share: sum(costs[other] for other in share))[key] = tasks[key]
         replies: list[Any] = self.workers.ask_each(IslandWorker.timed, [(method, share) for share in shares])
         if None in replies:
             raise Paused
-        return {number: result for reply in replies for number, result in reply.items()}
+        return {key: result for reply in replies for key, result in reply.items()}
 
     def _observed(self, run: int, front: Sequence[Finalist], finished: bool) -> Columns:
         """Before the end, the front is only the best circuit so far."""

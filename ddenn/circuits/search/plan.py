@@ -14,6 +14,8 @@ _LUTS_A_VOTE = 5.5  # of four inputs, for a rule of products
 _FITTING_SHARE = 0.7  # of the iterations; the others refit
 _LEAST_LOOKUP_LUTS = 12  # for each class; below that, counting the votes takes too much of the budget
 _LOOKUP_COST = 3  # an evaluation of a lookup takes about as long as this many of a factor
+_TEAM_LUTS = 56  # a circuit of n * n times this size has n teams
+_LEAST_TEAM_ROWS, _LEAST_TEAM_EVALUATIONS = 20_000, 100  # with less, an iteration is too short to be worth sharing
 
 
 class Form(NamedTuple):
@@ -31,6 +33,7 @@ class IslandPlan(NamedTuple):
     margin: float
     lookups: bool
     evaluations: int  # in each iteration
+    teams: int  # of classes, which share those evaluations and can each have a rank
 
     @property
     def polish(self) -> int:
@@ -84,6 +87,13 @@ def _forms(settings: CircuitSettings, size: int, classes: int, images: bool) -> 
     return [blunt, sharp] if form == "votes" or room > 30 * classes else [Form(False), medium]
 
 
+def _teams(settings: CircuitSettings, form: Form, size: int, rows: int, classes: int, evaluations: int) -> int:
+    """More for a larger circuit, whose iterations take longer. Each has at least two classes."""
+    if not form.voting or form.lookups or settings.max_inputs or rows < _LEAST_TEAM_ROWS:
+        return 1
+    return max(1, min(classes // 2, round(math.sqrt(size / _TEAM_LUTS)), evaluations // _LEAST_TEAM_EVALUATIONS))
+
+
 def plan_islands(settings: CircuitSettings, rows: int, classes: int, images: bool = False) -> list[IslandPlan]:
     """By rising size, with `settings.islands` for each."""
     shares = [6 + math.sqrt(size) for size in settings.sizes]
@@ -108,5 +118,9 @@ def plan_islands(settings: CircuitSettings, rows: int, classes: int, images: boo
         for island in range(settings.islands):
             form = forms[island % len(forms)]
             own = evaluations // _LOOKUP_COST if form.lookups else evaluations
-            plans.append(IslandPlan(size, _room(size, settings.lut_inputs), *form, own))
+            plans.append(
+                IslandPlan(
+                    size, _room(size, settings.lut_inputs), *form, own, _teams(settings, form, size, rows, classes, own)
+                )
+            )
     return plans

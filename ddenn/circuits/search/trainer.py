@@ -20,7 +20,7 @@ from ddenn.circuits.search.trees import tree_front
 from ddenn.circuits.search.units import Catalogue
 from ddenn.circuits.settings import CircuitSettings
 from ddenn.circuits.stored import best_first
-from ddenn.columns import Columns, stack, take
+from ddenn.columns import Columns, run_numbers, stack, take
 from ddenn.data.encoder import Encoder
 from ddenn.data.rows import Rows
 from ddenn.data.split import hold_out
@@ -54,7 +54,7 @@ def _validation_last(train: Rows, settings: CircuitSettings) -> tuple[Rows, int]
 
 
 class CircuitTrainer:
-    slow_to_measure = False
+    slow_to_measure = True
     model: dict[str, Any]
 
     def __init__(self, settings: CircuitSettings, encoder: Encoder, train: Rows, test: Rows) -> None:
@@ -109,13 +109,14 @@ class CircuitTrainer:
         return [Circuit.from_description(description, self.ports) for description in json.loads(text)]
 
     def measure(self, observed: Columns) -> tuple[Columns, Columns]:
-        rows = observed or self._no_circuit()
+        some = bool(len(run_numbers(observed)))
+        rows = observed if some else self._no_circuit()
         runs = stack([self._measure_row(take(rows, slice(row, row + 1))) for row in range(len(rows["run"]))])
         trace = {name: runs[name] for name in ("run", "evaluations", "train_error", "test_error")}
         trace |= {name: rows[name] for name in ("iteration", "diversity")}
         runs = take(runs, rows["finished"])
         runs["circuits"] = np.array(runs["circuits"].tolist(), "S")  # no wider than the finished runs need
-        return runs, trace if observed else take(trace, slice(0))
+        return runs, trace if some else take(trace, slice(0))
 
     def _measure_row(self, row: Columns) -> Columns:
         circuits, sizes = self.circuits(row["circuits"][0]), len(self.settings.sizes)
