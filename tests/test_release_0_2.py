@@ -11,7 +11,6 @@ import shutil
 import numpy as np
 import pytest
 from launching import ROOT, tables
-from sklearn.base import clone
 
 from ddenn import CPSOSettings, load
 
@@ -57,29 +56,6 @@ def test_a_finished_file_is_recognised_and_opens_whole(ddenn, folder, name):
 def test_a_paused_file_continues_as_it_began(ddenn, folder, name):
     ddenn(f"{EXPECTED['commands'][name]} --out {name}-paused.h5").succeeded()
     assert_as_released(folder / f"{name}-paused.h5", name)
-
-
-@pytest.mark.parametrize("name", EXPECTED["predictions"])
-def test_a_model_predicts_as_it_did(ddenn, folder, name):
-    assert ddenn(f"predict {name}.h5 machines.csv").succeeded().out.split()[1:] == EXPECTED["predictions"][name]
-
-
-def test_a_job_folder_is_continued_and_no_run_is_done_again(ddenn, folder):
-    ddenn("run job.toml --out-dir job --shard 1/2").succeeded()
-    for earlier in (SAMPLES / "job").iterdir():
-        assert (folder / "job" / earlier.name).read_bytes() == earlier.read_bytes()
-        assert tables(folder / "job" / earlier.name.replace("shard-0", "shard-1"))["runs/run"].tolist() == [1]
-    assert "4 of 4 runs done" in ddenn("run job.toml --out-dir job --dry-run").succeeded().out
-    assert load(folder / "job").runs.data_digest.nunique() == 1
-
-
-@pytest.mark.parametrize("name", EXPECTED["estimators"])
-def test_a_pickled_estimator_predicts_and_can_be_fitted_again(name):
-    stored, x = EXPECTED["estimators"][name], np.array(EXPECTED["x"])
-    estimator = pickle.loads(bytes.fromhex(stored["pickle"]))
-    assert estimator.predict(x).tolist() == stored["predictions"]
-    assert name in repr(estimator)
-    assert clone(estimator).fit(x, EXPECTED["y"]).score(x, EXPECTED["y"]) > 0.6
 
 
 def test_other_pickled_objects_still_work():

@@ -16,7 +16,7 @@ class Handling:
         "raise", choice("raise", "skip"), "raise stops at a failed evaluation; skip records it and goes on", SCORES
     )
     max_failures: int | None = option(
-        None, optional(whole(1, 10**15)), "failures in a row after which the search stops; by default 50", SCORES
+        None, optional(whole(1, 10**15)), "failures in a row that stop the search; 50 under --on-error skip", SCORES
     )
     isolate: bool | None = option(
         None,

@@ -1,17 +1,15 @@
 """The plain path of a network on rows: any optimiser on any scorer, with the scoring shared among the ranks."""
 
-import time
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ddenn.columns import Columns, one_row, stack
-from ddenn.engine.loop import ROUND_SECONDS
+from ddenn.columns import Columns, one_row
 from ddenn.engine.schedule import next_trace_point
 from ddenn.engine.scoring import ScoringWorker, SharedScoring, Task
+from ddenn.engine.stepwise import StepwiseSearch
 from ddenn.engine.workers import Workers
-from ddenn.errors import InputError, ObjectiveError
 from ddenn.optimisers.comparison import as_errors
 from ddenn.optimisers.protocol import Optimiser
 
@@ -50,20 +48,15 @@ class Batch(NamedTuple):
     errors: np.ndarray  # NaN where a candidate has not been scored yet
 
 
-class PlainSearch:
-    capacity = 1
-    lockstep = False
-
+class PlainSearch(StepwiseSearch):
     def __init__(self, workers: Workers[ScoringWorker], plan: Plan) -> None:
+        super().__init__()
         self.plan, self.scoring, self.group = plan, SharedScoring(workers, self._on_scored), workers.group
         self.last, self.budget = plan.settings.iterations, plan.settings.evaluations or np.inf
-        self.optimiser: Optimiser | None = None
         self.batch: Batch | None = None
-        self._due: list[Columns] = []
-        self._failure: Exception | None = None
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
-        self.run, self.evaluations, self.batch = int(runs[0]), 0, None
+        self.run, self.evaluations, self.batch, self.running = int(runs[0]), 0, None, True
         self.optimiser = optimiser = self.plan.optimiser(self.run)
         if saved:
             optimiser.restore({name: column[0] for name, column in saved.items()})
@@ -75,27 +68,12 @@ class PlainSearch:
             self._submit(batch)
 
     def iterations(self) -> np.ndarray:
-        if self.optimiser is None:
+        if not self.running:
             return np.zeros(0, np.int64)
         # Fractions count, so that progress shows while a slow first batch is being scored.
         scored = np.count_nonzero(~np.isnan(self.batch.errors)) if self.batch else 0
         within = scored / len(self.batch.errors) if self.batch and not self.optimiser.iteration else 0
         return np.array([max(self.optimiser.iteration, within, self.last * (self.evaluations + scored) / self.budget)])
-
-    def advance(self, patience: float = 0) -> Columns:
-        if self._failure:
-            raise self._failure
-        started = time.perf_counter()
-        try:
-            while self.optimiser and self._step(self.optimiser, started + ROUND_SECONDS):
-                if time.perf_counter() > started + (patience if self._due else ROUND_SECONDS):
-                    break
-        except (InputError, ObjectiveError) as failure:
-            if not self._due:
-                raise
-            self._failure = failure  # these rows must reach the file first, since the checkpoint is past them
-        due, self._due = self._due, []
-        return stack(due)
 
     def _ask(self, optimiser: Optimiser) -> Batch:
         candidates = optimiser.ask()
@@ -111,8 +89,8 @@ class PlainSearch:
         assert self.batch
         self.batch.errors[task.numbers] = as_errors(errors)
 
-    def _step(self, optimiser: Optimiser, deadline: float) -> bool:
-        """Takes one ask to its tell, unless the deadline or a pause comes first."""
+    def _step(self, deadline: float) -> bool:
+        optimiser = self.optimiser
         if self.batch is None:
             if self.group.pause_wanted():
                 return False
@@ -141,10 +119,9 @@ class PlainSearch:
             )
             self.trace_point = next_trace_point(iteration, self.last)
         if stop:
-            self.optimiser = None
+            self.running = False
 
     def save(self) -> Columns:
-        assert self.optimiser
         if self.group.pause_wanted():
             self.scoring.collect()
         known = np.full(self.plan.most_candidates, np.nan)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ddenn.columns import Columns, one_row, stack
-from ddenn.engine.loop import ROUND_SECONDS
 from ddenn.engine.plain import Stop
 from ddenn.engine.progress import RunStatus
 from ddenn.engine.schedule import next_trace_point
 from ddenn.engine.scoring import SharedScoring, Task
+from ddenn.engine.stepwise import StepwiseSearch
 from ddenn.engine.workers import Workers
-from ddenn.errors import InputError, ObjectiveError
+from ddenn.errors import InputError
 from ddenn.functions.drivers import Checkpointed, Replayed
 from ddenn.functions.evaluator import EvaluatingWorker, Evaluation, folder_of
 from ddenn.functions.record import Tables, keys_of, scores_of
@@ -28,29 +28,20 @@ if TYPE_CHECKING:
     from ddenn.functions.trainer import ObjectiveTrainer
 
 
-class FunctionSearch:
+class FunctionSearch(StepwiseSearch):
     """A `RecordingSearch`. The record runs ahead of the checkpoint, and a continued run catches up with it for free."""
 
-    capacity = 1
-    lockstep = False
-
     def __init__(self, workers: Workers[EvaluatingWorker], trainer: "ObjectiveTrainer") -> None:
-        self.trainer, self.problem, self.settings, self.group = (
-            trainer,
-            trainer.problem,
-            trainer.settings,
-            workers.group,
-        )
+        super().__init__()
+        self.trainer, self.problem, self.settings = trainer, trainer.problem, trainer.settings
+        self.group = workers.group
         self.scoring = SharedScoring(workers, self._on_scored)
         self.budget = self.settings.evaluations or math.inf
-        self.running = False
         self.round: Round | None = None
         self._stored: Tables = {}
         self._new: list[Tables] = []
         self._final_states: list[Columns] = []
         self._ended: list[RunStatus] = []
-        self._due: list[Columns] = []
-        self._failure: Exception | None = None
 
     def start_recording(self, stored: Tables, meanwhile: Callable[[], None], watched: bool) -> None:
         self._stored, self.scoring.meanwhile = stored, meanwhile
@@ -113,23 +104,7 @@ class FunctionSearch:
         """Of the evaluations that are not yet counted as spent."""
         return len(self.round.new) - len(self.round.unscored()) if self.round else 0
 
-    def advance(self, patience: float = 0) -> Columns:
-        if self._failure:
-            raise self._failure
-        started = time.perf_counter()
-        try:
-            while self.running and self._step(started + ROUND_SECONDS):
-                if time.perf_counter() > started + (patience if self._due else ROUND_SECONDS):
-                    break
-        except (InputError, ObjectiveError) as failure:
-            if not self._due:
-                raise
-            self._failure = failure  # these rows must reach the file first, since the checkpoint is past them
-        due, self._due = self._due, []
-        return stack(due)
-
     def _step(self, deadline: float) -> bool:
-        """Takes one ask to its tell, unless the deadline or a pause comes first."""
         if self.round is None:
             if self.group.pause_wanted():
                 return False

@@ -105,7 +105,7 @@ class DDESettings:
     hybrid: bool = option(
         False, switch, "add local steps and steps on a model, and size the population as the search goes", SCORES
     )
-    parallel: int = option(16, whole(1, 4096), "evaluations that the hybrid search plans to have under way", SCORES)
+    parallel: int = option(16, whole(1, 4096), "evaluations that the default search plans to have under way", SCORES)
     asynchronous: bool = option(
         False, switch, "give a free rank a new point at once; timing then shapes the result", SCORES
     )
