@@ -127,6 +127,13 @@ def test_weights_and_a_false_alarm_rate_raise_the_recall_of_a_rare_class(no_yosy
         assert found > recall
 
 
+def test_luts_are_not_spent_on_single_rows_of_a_rare_class(no_yosys):
+    x, y = noisy_rows(12_000, shift=2.5)
+    runs = finish(trainer_for(x, y, 600, max_luts=100, effort=0.1, class_weight="balanced"))
+    assert runs["front_luts"].max() < 25
+    assert (np.diag(counts := runs["test_confusion"][0]) / counts.sum(axis=1)).mean() > 0.83
+
+
 def test_max_inputs_keeps_the_columns_that_matter_together(no_yosys):
     x = np.random.default_rng(0).integers(0, 16, (1500, 30)).astype(float)
     x[:, 0], x[:, 8] = 3, x[:, 7]  # a constant, and a copy of a column that tells much

@@ -33,6 +33,16 @@ class Goal(NamedTuple):
     def alarm_rate(self, counts: np.ndarray) -> float:
         return float(counts[1 - self.positive, self.positive] / max(1, counts[1 - self.positive].sum()))
 
+    def rare_weight(self, y: np.ndarray) -> float:
+        """How many average rows of `y` one row of the rarer of two classes weighs, up to what balances the classes.
+
+        It is 1 among more classes, where a very rare one must not make LUTs dear for all, and with --false-alarms.
+        """
+        if len(self.weights) > 2 or self.false_alarms is not None:
+            return 1
+        rows = np.bincount(y, minlength=2)
+        return float((rows * self.weights).min() / max(1, rows.min()) / self.weights[y].mean())
+
     def merit(self, counts: np.ndarray) -> float:
         """Of a confusion matrix. Higher is better. It is negative if there are too many false alarms."""
         if self.false_alarms is None:

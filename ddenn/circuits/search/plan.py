@@ -34,16 +34,12 @@ class IslandPlan(NamedTuple):
     lookups: bool
     evaluations: int  # in each iteration
     teams: int  # of classes, which share those evaluations and can each have a rank
+    least_penalty: float  # the rows that a LUT must put right, however much room is left
 
     @property
     def polish(self) -> int:
         """The evaluations of one polish."""
         return self.evaluations // 4
-
-    @property
-    def least_penalty(self) -> float:
-        """The rows that a LUT must put right, however much room is left. A list has no margin to spend LUTs on."""
-        return 0.03 if self.voting else 0.3
 
     @property
     def gates(self) -> float:
@@ -94,8 +90,15 @@ def _teams(settings: CircuitSettings, form: Form, size: int, rows: int, classes:
     return max(1, min(classes // 2, round(math.sqrt(size / _TEAM_LUTS)), evaluations // _LEAST_TEAM_EVALUATIONS))
 
 
-def plan_islands(settings: CircuitSettings, rows: int, classes: int, images: bool = False) -> list[IslandPlan]:
-    """By rising size, with `settings.islands` for each."""
+def _least_penalty(form: Form, rare_weight: float) -> float:
+    """A list has no margin to spend LUTs on. And a LUT must do more than fence off one heavy row of a rare class."""
+    return max(0.03, (rare_weight - 1) / 2) if form.voting else max(0.3, rare_weight - 1)
+
+
+def plan_islands(
+    settings: CircuitSettings, rows: int, classes: int, images: bool = False, rare_weight: float = 1
+) -> list[IslandPlan]:
+    """By rising size, with `settings.islands` for each. `rare_weight` is as `Goal.rare_weight` gives it."""
     shares = [6 + math.sqrt(size) for size in settings.sizes]
     fitting = fitting_iterations(settings)
     iterations = (
@@ -118,9 +121,6 @@ def plan_islands(settings: CircuitSettings, rows: int, classes: int, images: boo
         for island in range(settings.islands):
             form = forms[island % len(forms)]
             own = evaluations // _LOOKUP_COST if form.lookups else evaluations
-            plans.append(
-                IslandPlan(
-                    size, _room(size, settings.lut_inputs), *form, own, _teams(settings, form, size, rows, classes, own)
-                )
-            )
+            teams, least_penalty = _teams(settings, form, size, rows, classes, own), _least_penalty(form, rare_weight)
+            plans.append(IslandPlan(size, _room(size, settings.lut_inputs), *form, own, teams, least_penalty))
     return plans

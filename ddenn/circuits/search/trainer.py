@@ -60,8 +60,10 @@ class CircuitTrainer:
     def __init__(self, settings: CircuitSettings, encoder: Encoder, train: Rows, test: Rows) -> None:
         self.settings, self.classes, self.test = settings, len(encoder.classes), Rows(*test)
         _check_size(len(train.y), encoder.inputs, self.classes)
-        self.plans = plan_islands(settings, len(train.y), self.classes, encoder.image is not None)
         self.goal = goal_for(settings, train.y, encoder.classes)
+        self.plans = plan_islands(
+            settings, len(train.y), self.classes, encoder.image is not None, self.goal.rare_weight(train.y)
+        )
         self.notices: list[str] = []
         ports = fit_ports(encoder, train.x, settings.input_bits, train.y, settings.input_format, self.notices.append)
         for port, values in zip(ports, test.x.T, strict=True):
