@@ -77,7 +77,7 @@ def one_generation(members, x=None, y=(0, 1), **given):
         settings, [objective(PiSigma(inputs, 2, (1,)), x, np.array(y), 2048).costing(0, 0)], RankGroup()
     )
     host.begin(np.array([0]), members[None, None])
-    host.evolve(EpochPlan(np.array([0]), 0, np.array([1]), False, np.zeros((1, 1, 1), np.uint8)))
+    host.evolve(EpochPlan(np.array([0]), 0, np.array([1]), False, 0.0))
     return host.members(np.array([0]))[0, 0]
 
 

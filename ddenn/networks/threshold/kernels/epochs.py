@@ -27,7 +27,7 @@ class EpochPlan(NamedTuple):
     done: int  # generations before the epoch
     points: np.ndarray  # the generations within it that the trace records, and then its last one
     last_is_traced: bool
-    coins: np.ndarray  # from `toss`
+    phi: float  # 0 if no island sends
 
 
 def rows_due(plan: EpochPlan, ends: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -64,8 +64,8 @@ def _room_for(migrants: int, width: int) -> Migrants:
     return Migrants(reals.view(np.int16), reals)
 
 
-def epoch_for(plan: EpochPlan, width: int, whole_ring: bool) -> Epoch:
-    slots, done, points, _, coins = plan
+def epoch_for(plan: EpochPlan, coins: np.ndarray, width: int, whole_ring: bool) -> Epoch:
+    slots, done, points = plan.slots, plan.done, plan.points
     steps, recorded, sent, next_in, next_out, in_hand = np.zeros((6, len(slots)), np.int64)
     coming = leaving = 0
     if not whole_ring:

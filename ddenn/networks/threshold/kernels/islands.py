@@ -14,11 +14,12 @@ import numpy as np
 
 from ddenn.columns import Columns
 from ddenn.engine.workers import RankGroup
+from ddenn.kernels import philox
 from ddenn.kernels.calls import SameTypes
 from ddenn.kernels.vectors import aligned, padded
 from ddenn.networks.threshold.kernels.breeding import DEConstants, Islands, buffers_for, constants_for, populate
 from ddenn.networks.threshold.kernels.epochs import Epoch, EpochPlan, epoch_for, rows_due
-from ddenn.networks.threshold.kernels.generations import NEVER, UNLIMITED, evolve
+from ddenn.networks.threshold.kernels.generations import NEVER, UNLIMITED, evolve, toss
 from ddenn.networks.threshold.kernels.statistics import IslandStatistics, statistics_for
 from ddenn.networks.threshold.scorer import Objective, scores, scratch_for
 from ddenn.optimisers.de.settings import DDESettings
@@ -73,6 +74,7 @@ class IslandWorker:
     def begin(self, runs: np.ndarray, members: np.ndarray | None) -> None:
         """Fills the islands at random, or from the hosted `members`, whose axes are run, island, member and weight."""
         shape = len(runs), self.count, self.settings.population
+        self.runs = runs
         self.outputs: list[_Output] = []
         self.stopped = np.full((len(self.goals), len(runs)), NEVER, np.int32)
         for number, goal in list(enumerate(self.goals))[self.own_goals]:
@@ -102,10 +104,20 @@ class IslandWorker:
                 if self.hosted.start <= island < self.hosted.stop:
                     weights[:, island - self.hosted.start, member] = np.rint(point[first : first + weights.shape[-1]])
 
-    def evolve(self, plan: EpochPlan) -> np.ndarray:
-        """Does an epoch, and keeps what the trace needs. Gives the generations at which each run's outputs stopped."""
-        plan = plan._replace(coins=plan.coins.take(np.arange(self.hosted.start - 1, self.hosted.stop), axis=1))
-        statistics = [self._epoch(output, plan) for output in self.outputs]
+    def _tossed(self, plan: EpochPlan) -> np.ndarray:
+        """The coins of all islands. Each rank tosses for some of the runs, or all would wait for the leader."""
+        length, own = int(plan.points[-1]) - plan.done, portion(len(plan.slots), self.group.rank, self.group.size)
+        coins = np.zeros((len(plan.slots), self.settings.islands, math.ceil(length / 8)), np.uint8)
+        if plan.phi:
+            toss(philox.key(self.settings.seed), self.runs[plan.slots[own]], plan.done, length, plan.phi, coins[own])
+            self.group.share_rows(coins)
+        return coins
+
+    def evolve(self, plan: EpochPlan) -> tuple[np.ndarray, np.ndarray]:
+        """Does an epoch, and keeps what the trace needs. Gives when each run's outputs stopped, and the coins."""
+        coins = self._tossed(plan)
+        near = coins.take(np.arange(self.hosted.start - 1, self.hosted.stop), axis=1)
+        statistics = [self._epoch(output, plan, near) for output in self.outputs]
         if self.settings.stop_error and self.whole_ring:
             self.group.take_least(self.stopped)
         stopped = self.stopped[:, plan.slots].T
@@ -114,13 +126,13 @@ class IslandWorker:
             columns = ([getattr(own, name)[due] for own in statistics] for name in ("cost", "wrong", "spread"))
             best = [own.weights[due][:, : out.goal.size] for own, out in zip(statistics, self.outputs, strict=True)]
             self._observed.append(Observed._make([*(np.stack(column, axis=1) for column in columns), np.hstack(best)]))
-        return stopped
+        return stopped, coins
 
-    def _epoch(self, output: _Output, plan: EpochPlan) -> IslandStatistics:
+    def _epoch(self, output: _Output, plan: EpochPlan, coins: np.ndarray) -> IslandStatistics:
         (goal, constants, islands), slots = output, plan.slots
         if not self.whole_ring:  # an output that stopped in an earlier epoch sends nothing
-            plan = plan._replace(coins=plan.coins * (islands.stopped[slots] > plan.done)[:, None, None])
-        epoch = epoch_for(plan, self.width, self.whole_ring)
+            coins = coins * (islands.stopped[slots] > plan.done)[:, None, None]
+        epoch = epoch_for(plan, coins, self.width, self.whole_ring)
         statistics = statistics_for(len(slots), len(plan.points), self.count, self.width)
         breed = partial(SameTypes(evolve), constants, islands, goal, self.scratch, self.buffers, epoch, statistics)
         # So many generations, of all runs together, lie between two messages.

@@ -9,9 +9,8 @@ from ddenn.columns import Columns, stack
 from ddenn.engine.loop import next_stride
 from ddenn.engine.schedule import next_trace_point
 from ddenn.engine.workers import RankGroup, Workers
-from ddenn.kernels import philox
 from ddenn.networks.threshold.kernels.epochs import EpochPlan, rows_due
-from ddenn.networks.threshold.kernels.generations import NEVER, count_sent, toss
+from ddenn.networks.threshold.kernels.generations import NEVER, count_sent
 from ddenn.networks.threshold.kernels.islands import IslandWorker
 from ddenn.networks.threshold.scorer import Objective
 from ddenn.optimisers.de.settings import DDESettings
@@ -84,10 +83,8 @@ class IslandSearch:
         traced = points[-1] <= end
         self.trace_point = next_trace_point(points[-1], settings.iterations) if traced else points[-1]
         points[-1] = min(points[-1], end)
-        coins = np.zeros((runs, settings.islands, -((done - points[-1]) // 8)), np.uint8)
-        if settings.islands > 1 and settings.migration != "none":
-            toss(philox.key(settings.seed), self.runs[self.slots], done, points[-1] - done, float(settings.phi), coins)
-        return EpochPlan(self.slots, done, np.array(points), traced, coins)
+        phi = float(settings.phi) if settings.islands > 1 and settings.migration != "none" else 0.0
+        return EpochPlan(self.slots, done, np.array(points), traced, phi)
 
     def _cheapest_length(self) -> float:
         """Each stop wastes an epoch of one output. This length makes that waste equal to the cost of ending epochs."""
@@ -98,7 +95,7 @@ class IslandSearch:
         """Gives what the leader knows of the trace rows that fall due."""
         started, working, settings, slots = time.perf_counter(), time.thread_time(), self.settings, self.slots
         plan = self._plan(patience)
-        stopped = self.workers.tell(IslandWorker.evolve, plan)
+        stopped, coins = self.workers.tell(IslandWorker.evolve, plan)
         # After a resume, workers know that an output has stopped, but not when.
         earlier = self.stopped[slots]
         self.stopped[slots] = stopped = np.where(earlier < NEVER, earlier, stopped)
@@ -113,7 +110,7 @@ class IslandSearch:
         reached = np.minimum(plan.points, ends[:, None])
         sent = np.zeros((*reached.shape, settings.islands), np.uint32)
         sent[:, 0] = self.migrations[slots]
-        count_sent(plan.coins, reached - plan.done, sent)
+        count_sent(coins, reached - plan.done, sent)
         self.migrations[slots] = 0 if plan.last_is_traced else sent[:, -1]
         run, _ = due = rows_due(plan, ends)
         if not len(run):
