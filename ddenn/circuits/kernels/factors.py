@@ -100,10 +100,13 @@ def _fill_histogram(table: Table, context: Context, feature: int, count: int) ->
     histogram, listed, shares = context.histogram, context.listed, context.shares
     for place in range(4 * BINS):
         put(histogram, place, 0)
-    for start in range(0, count, 4):
+    for start in range(0, count, 4):  # apart from the additions, so that the loads need not wait for them
         for turn in range(4):
             row = at(listed, start + turn)
-            place = turn * BINS + at(first, row) + at(second, row)
+            put(context.places, start + turn, turn * BINS + at(first, row) + at(second, row))
+    for start in range(0, count, 4):
+        for turn in range(4):
+            place = at(context.places, start + turn)
             put(histogram, place, at(histogram, place) + at(shares, start + turn))
     for place in range(BINS):
         total = at(histogram, place) + at(histogram, BINS + place)

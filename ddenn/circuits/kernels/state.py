@@ -86,6 +86,7 @@ class Context(NamedTuple):
     listed: np.ndarray  # rows
     gains: np.ndarray  # of the listed rows
     shares: np.ndarray  # the same, in whole quanta
+    places: np.ndarray  # of the listed rows in the histogram
     histogram: np.ndarray
     spare_factors: np.ndarray
 
@@ -122,6 +123,7 @@ def context_for(table: Table, genome: Genome, seed: int = 0) -> Context:
         np.empty(rows + LANES, np.uint32),
         np.empty(rows + LANES),
         np.empty(rows + LANES, np.int32),
+        np.empty(rows + LANES, np.uint8),
         np.zeros((4, BINS), np.int32),
         np.zeros(FACTORS, np.int32),
     )
