@@ -2,7 +2,8 @@
 
 python benchmarks/circuit_mnist.py FOLDER [FIGURE.png]
 
-The result files go to FOLDER, and those that are finished are not trained again. Needs yosys and matplotlib.
+The result files go to FOLDER, and those that are finished are not trained again. Last, `synth_xilinx` counts one
+circuit. Needs yosys and matplotlib.
 """
 
 import subprocess
@@ -12,11 +13,14 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ddenn.circuits.stored import best_first
+from ddenn.circuits.logic import logic_of
+from ddenn.circuits.size import count_xilinx_luts
+from ddenn.circuits.stored import best_first, stored_circuits
 from ddenn.store.results import read_results
 
 COMMAND = "circuit mnist --image-size 28 --input-bits 8 --lut-inputs 6 --max-luts 2000 --no-tree"
 SEEDS, BUDGETS = (1, 2, 0), (200, 400, 800, 1600, 2000)
+XILINX_BUDGET = 800
 # Six-input LUTs by Vivado, and test accuracy in percent. DWN's are from arXiv:2410.11112, and the others from Table 3
 # of arXiv:2512.12850.
 PUBLISHED = (
@@ -61,12 +65,16 @@ def main() -> None:
     if not 2 <= len(sys.argv) <= 3:
         sys.exit(__doc__)
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    fronts = [front_of(trained(Path(sys.argv[1]), seed)) for seed in SEEDS]
+    paths = [trained(Path(sys.argv[1]), seed) for seed in SEEDS]
+    fronts = [front_of(path) for path in paths]
     print(f"| seed | {' | '.join(f'within {budget:,}' for budget in BUDGETS)} |")
     for seed, front in zip(SEEDS, fronts, strict=True):
         print(f"| {seed} | {' | '.join(f'{accuracy:.2f} ({luts:,.0f})' for luts, accuracy in front)} |")
     for path in sys.argv[2:]:
         draw(fronts[0], path)
+    circuit = stored_circuits(read_results(paths[0]), max_luts=XILINX_BUDGET)[0][0]
+    luts = count_xilinx_luts(logic_of(circuit))
+    print(f"Of seed {SEEDS[0]}'s circuit of {circuit.luts} LUTs, synth_xilinx makes {luts}.")
 
 
 if __name__ == "__main__":
