@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator
+from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 from ddenn.columns import Columns, take
 from ddenn.functions.description import own_evaluations
@@ -165,7 +165,7 @@ def _log_ticks(axis: Any, low: float, high: float, inches: float) -> None:
     subs = (1, 2, 5) if high < 10 * low else (1, 3) if high < 100 * low else (1,)
     axis.set_major_locator(LogLocator(subs=subs, numticks=max(3, int(2.5 * inches))))
     axis.set_major_formatter("{x:g}")
-    axis.minorticks_off()
+    axis.set_minor_locator(NullLocator())
 
 
 def _front(best: BestRun) -> Figure:
