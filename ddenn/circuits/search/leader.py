@@ -32,7 +32,7 @@ _COLUMNS = {
     **{name: f"island_{name}" for name in ("limit", "merit", "accuracy", "evaluations")},
 }
 _LUTS_A_START = 50  # yosys takes as long to start as to count this many
-_MOST_XILINX_LUTS = 400  # synth_xilinx takes minutes over a large circuit
+_MOST_XILINX_LUTS = 400  # synth_xilinx is slow, and would take half a minute over twice as many
 
 
 class IslandWorker:
