@@ -47,17 +47,17 @@ class Job(NamedTuple):
 
 # Each should take two minutes or more on one rank.
 JOBS = {
-    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 5000}, "runs"),
-    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 10_000, "strategy": "dde2"}, "runs"),
+    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 3000}, "runs"),
+    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 8000, "strategy": "dde2"}, "runs"),
     "paper": Job(
         "The paper's CPSO, 15 runs on 6000 images",
         "cpso",
         "mnist",
-        {"runs": 15, "iterations": 500, "train_rows": 6000},
+        {"runs": 15, "iterations": 400, "train_rows": 6000},
         "iterations",
     ),
     "tuned": Job(
-        "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 16_000}, "iterations"
+        "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 8000}, "iterations"
     ),
     "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"effort": 1.0, "tree": False}, "effort"),
 }
