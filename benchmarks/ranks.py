@@ -1,6 +1,5 @@
 """Time whole commands under mpirun on the cores at hand, to see what a second rank gains."""
 
-import argparse
 import tempfile
 from pathlib import Path
 
@@ -8,16 +7,16 @@ import numpy as np
 from commands import train
 
 PAIRS = "dde CLASSES --target class --categorical class --preset paper --coding pairs"
-# How often to try, of which the quickest counts, and on how many ranks.
-CASES = {
-    "dde monk3 --runs 300": (2, (1, 2)),
-    f"{PAIRS} --runs 1 --iterations 400 --stop-error 0": (2, (1, 2)),
-    "dde mnist --train-rows 5000 --runs 1 --iterations 30": (1, (1, 2)),
-    "dde monk3 --runs 1 --stop-error 0 --iterations 50000": (2, (1, 2)),
-    "cpso mnist --runs 2 --iterations 15": (2, (1, 2)),
-    "cpso mnist --subswarms 4 --update parallel --iterations 30": (2, (1, 2)),
-    "cpso mnist --preset tuned --iterations 300": (2, (1, 2)),
-}
+TRIES = 2  # the quickest counts, since the first may have to compile kernels
+COMMANDS = [
+    "dde monk3 --runs 300",
+    f"{PAIRS} --runs 1 --iterations 400 --stop-error 0",
+    "dde mnist --train-rows 5000 --runs 1 --iterations 30",
+    "dde monk3 --runs 1 --stop-error 0 --iterations 50000",
+    "cpso mnist --runs 2 --iterations 15",
+    "cpso mnist --subswarms 4 --update parallel --iterations 30",
+    "cpso mnist --preset tuned --iterations 300",
+]
 
 
 def write_table_of_33_classes(path: Path) -> None:
@@ -28,18 +27,12 @@ def write_table_of_33_classes(path: Path) -> None:
 
 
 def main(table: Path) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--once", action="store_true", help="try each command only once")
-    once = parser.parse_args().once
     write_table_of_33_classes(table)
-    for warming in ("dde monk1 --runs 1", "cpso monk1 --update parallel", "cpso mnist --preset tuned --iterations 1"):
-        train(warming, 2)
     print("| Command | Ranks | Seconds in all | Of search | Its speed-up | MB of the largest rank |")
     print("|---|" + "---:|" * 5)
-    for command, (repeats, counts) in CASES.items():
+    for command in COMMANDS:
         arguments = command.replace("CLASSES", str(table))
-        tries = [[train(arguments, ranks) for ranks in counts] for _ in range(1 if once else repeats)]
-        costs = dict(zip(counts, map(min, zip(*tries, strict=True)), strict=True))
+        costs = {ranks: min(train(arguments, ranks) for _ in range(TRIES)) for ranks in (1, 2)}
         for ranks, cost in costs.items():
             times = f"{cost.wall:.1f} | {cost.search:.1f} | {costs[1].search / cost.search:.2f}"
             print(f"| `{command}` | {ranks} | {times} | {cost.megabytes:.0f} |", flush=True)
