@@ -1,0 +1,65 @@
+"""What version 0.3.0 stored must open and continue in every later one. The samples are never made again.
+
+`expected.json` holds the commands that wrote the files. NAME-paused.h5 is the file of the command NAME after a SIGUSR1.
+"""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from launching import ROOT, tables
+
+import ddenn as package
+
+SAMPLES = ROOT / "tests/samples/release-0.3"
+COMMANDS = json.loads((SAMPLES / "expected.json").read_text())["commands"]
+PAUSED = [name for name in COMMANDS if (SAMPLES / f"{name}-paused.h5").exists()]
+RECORDED = [name for name in PAUSED if "monk" not in name]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_finished_file_is_recognised_and_opens_whole(ddenn, folder, name):
+    ddenn(f"{COMMANDS[name]} --out {name}.h5").succeeded()
+    assert (folder / f"{name}.h5").read_bytes() == (SAMPLES / f"{name}.h5").read_bytes()
+
+    runs, trace = package.load(folder / f"{name}.h5")
+    stored = tables(SAMPLES / f"{name}.h5")
+    assert (len(runs), len(trace)) == (len(stored["runs/run"]), len(stored["trace/run"]))
+
+
+@pytest.mark.parametrize("name", PAUSED)
+def test_a_paused_file_is_finished(ddenn, folder, name):
+    ddenn(f"{COMMANDS[name]} --out {name}-paused.h5").succeeded()
+
+    continued, unbroken = tables(folder / f"{name}-paused.h5"), tables(SAMPLES / f"{name}.h5")
+    assert unbroken.keys() <= continued.keys()
+    np.testing.assert_array_equal(continued["runs/evaluations"], unbroken["runs/evaluations"])
+    if name in RECORDED:
+        assert_record_is_kept(SAMPLES / f"{name}-paused.h5", folder / f"{name}-paused.h5")
+        # Another kind of CPU may round differently, and the search then goes on from its record by another way.
+        np.testing.assert_allclose(continued["runs/error"], unbroken["runs/error"], rtol=0.5, atol=0.5)
+    elif name != "cpso-monk":
+        np.testing.assert_array_equal(continued["runs/train_error"], unbroken["runs/train_error"])
+
+
+def assert_record_is_kept(paused, continued):
+    before, after = (package.evaluations(path).set_index(["run", "evaluation"]) for path in (paused, continued))
+    assert len(before)
+    # Equal running times show that no evaluation was made again.
+    assert after.loc[before.index, before.columns].equals(before)
+
+
+@pytest.mark.parametrize("name", ["auto", "auto-fit", "dde-function", "own", "program"])
+def test_a_finished_search_can_be_made_longer(ddenn, folder, name):
+    ddenn(f"{COMMANDS[name]} --evaluations 500 --out {name}.h5").succeeded()
+
+    longer, shorter = tables(folder / f"{name}.h5"), tables(SAMPLES / f"{name}.h5")
+    assert longer["runs/evaluations"].tolist() == [500]
+    assert longer["runs/error"] <= shorter["runs/error"]
+    assert_record_is_kept(SAMPLES / f"{name}.h5", folder / f"{name}.h5")
