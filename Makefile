@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 RANKS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count(), 16))')
 TEST_PROCESSES ?= 2
-QUICK = layers docs philox vectors de de_plain minimize threshold encoder tables statistics
+QUICK = layers manual/docs kernels/philox kernels/vectors networks/de optimisers/de_plain functions/minimize \
+	networks/threshold data/encoder data/tables report/statistics
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
@@ -16,7 +17,7 @@ test: $(VENV)/.with-dev
 	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile $(ARGS)
 
 test-quick: $(VENV)/.with-dev
-	$(BIN)/python -m pytest $(QUICK:%=tests/test_%.py) $(ARGS)
+	$(BIN)/python -m pytest $(foreach name,$(QUICK),tests/$(dir $(name))test_$(notdir $(name)).py) $(ARGS)
 
 # The test that is left out limits the size of files, and so of the record of coverage.
 coverage: $(VENV)/.with-dev

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from ddenn.circuits.logic import logic_of
 from ddenn.circuits.size import count_xilinx_luts
 from ddenn.circuits.stored import best_first, stored_circuits
-from ddenn.store.results import read_results
+from ddenn.engine.store.results import read_results
 
 COMMAND = "circuit mnist --image-size 28 --input-bits 8 --lut-inputs 6 --max-luts 2000 --no-tree"
 SEEDS, BUDGETS = (1, 2, 0), (200, 400, 800, 1600, 2000)

@@ -23,11 +23,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ddenn.config import Request
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
+from ddenn.engine.config import Request
+from ddenn.engine.experiment.setup import load_setup
 from ddenn.engine.trainer import solo_queue
-from ddenn.experiment.setup import load_setup
 from ddenn.networks.mlp.kernels.grouping import parts_for
 from ddenn.networks.mlp.trainer import CPSOTrainer
 

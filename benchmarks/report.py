@@ -15,7 +15,7 @@ import numpy as np
 
 import ddenn
 from ddenn.columns import take
-from ddenn.store.results import Results, read_results, serialise
+from ddenn.engine.store.results import Results, read_results, serialise
 
 CASES = {
     "tables": "",

@@ -21,9 +21,9 @@ from unittest.mock import patch
 from mpi4py import MPI
 from virtual_ranks import KERNELS, LEADER, NEIGHBOUR, PYTHON, SENDING, TAIL, Machine, Rank
 
-from ddenn import library
-from ddenn.cluster.mpi import MPICluster, MPIRankGroup
-from ddenn.cluster.signals import Signals
+from ddenn import api
+from ddenn.engine.cluster.mpi import MPICluster, MPIRankGroup
+from ddenn.engine.cluster.signals import Signals
 from ddenn.engine.workers import serve
 
 
@@ -42,7 +42,7 @@ class Job(NamedTuple):
 
     def run(self, cluster: MPICluster, folder: str, **changes: Any) -> None:
         out = f"{folder}/result.h5"
-        library._search(self.method, self.problem, None, out=out, comm=cluster, **self.settings | changes)
+        api._search(self.method, self.problem, None, out=out, comm=cluster, **self.settings | changes)
 
 
 # Each should take two minutes or more on one rank.
@@ -202,7 +202,7 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="set the model against two real ranks")
     parser.add_argument("--real", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    with patch.object(library, "joined", lambda cluster, **_: nullcontext(cluster)):
+    with patch.object(api, "joined", lambda cluster, **_: nullcontext(cluster)):
         if options.real:
             time_real_ranks(*json.loads(options.real))
         else:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import ddenn
-from ddenn.store.results import read_results, serialise
+from ddenn.engine.store.results import read_results, serialise
 
 
 def write_files(folder: Path, count: int) -> None:

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ddenn.config import Config, spell
-from ddenn.experiment.jobs import read_job, stem_of
+from ddenn.engine.config import Config, spell
+from ddenn.engine.experiment.jobs import read_job, stem_of
+from ddenn.networks.published import CPSO_TABLE
 from ddenn.optimisers.pso.settings import CPSOSettings, paper_settings
 from ddenn.optimisers.settings import settle
 from ddenn.options import flag
-from ddenn.published import CPSO_TABLE
 from ddenn.report.groups import Group, read_groups
 
 MEASURES = {"E_T": "train_error", "E_G": "test_error", "D_S": "diversity"}

@@ -21,8 +21,8 @@ from greenlet import getcurrent, greenlet
 from mpi4py import MPI
 from numba.core.dispatcher import Dispatcher
 
-from ddenn.cluster import messages
-from ddenn.cluster.messages import Tag
+from ddenn.engine.cluster import messages
+from ddenn.engine.cluster.messages import Tag
 
 # Assumed: seconds a message, with mpi4py's part in it, and bytes a second, as on 100-gigabit InfiniBand.
 LATENCY, BANDWIDTH = 5e-6, 1e10

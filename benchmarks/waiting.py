@@ -8,8 +8,8 @@ import numpy as np
 from bbob import Function
 
 from ddenn import DDESettings, Space
+from ddenn.optimisers.auto.default import hybrid_search
 from ddenn.optimisers.comparison import Formulation, Scores
-from ddenn.optimisers.hybrid.default import hybrid_search
 from ddenn.streams import NumpyDraws
 
 FUNCTIONS = {"Ellipsoid": 2, "Rotated ellipsoid": 10, "Rosenbrock": 8, "Step ellipsoid": 7, "Attractive sector": 6}

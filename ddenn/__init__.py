@@ -12,10 +12,10 @@ sys.meta_path.append(MovedModules())
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
-    "minimize": "ddenn.library",
-    "run": "ddenn.library",
-    "objective": "ddenn.library",
-    "evaluations": "ddenn.library",
+    "minimize": "ddenn.api",
+    "run": "ddenn.api",
+    "objective": "ddenn.api",
+    "evaluations": "ddenn.api",
     "Log": "ddenn.functions.variables",
     "Integer": "ddenn.functions.variables",
     "Choice": "ddenn.functions.variables",

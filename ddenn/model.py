@@ -21,7 +21,7 @@ from ddenn.networks.threshold.network import Feedforward, PiSigma
 from ddenn.options import in_keywords
 
 if TYPE_CHECKING:
-    from ddenn.store.results import Results
+    from ddenn.engine.store.results import Results
 
 Network = PiSigma | Feedforward | MLP | Circuit
 _CELLS_AT_ONCE = 2**20
@@ -103,7 +103,7 @@ def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int 
 
 def read_model(path: str | PathLike[str], run: int | None, max_luts: int | None) -> Model | DenseModel:
     """As `load_model`, for the commands, whose messages name flags."""
-    from ddenn.store.results import read_results  # the estimators use Model, and need no h5py
+    from ddenn.engine.store.results import read_results  # the estimators use Model, and need no h5py
 
     results = read_results(Path(path), tables=("runs",))
     numbers, kind = run_numbers(results.runs), results.config.get("kind", "rows")

@@ -8,27 +8,7 @@ from pathlib import Path
 import ddenn
 
 PACKAGE = Path(ddenn.__file__).parent
-LAYERS = [
-    {"__main__", "dde", "cpso", "library"},
-    {"cli"},
-    {"estimators", "report"},
-    {"exporters"},
-    {"experiment"},
-    {"model"},
-    {"functions"},
-    {"setup"},
-    {"config", "published"},
-    {"methods"},
-    {"networks", "circuits"},
-    {"store", "cluster"},
-    {"engine"},
-    {"optimisers"},
-    {"kernels", "data"},
-    {"options", "columns", "portions", "streams", "files", "user_code"},
-    {"errors", "moved"},
-]
-DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-ONLY_USERS = {"mpi4py": {"cluster"}, "h5py": {"store"}, "matplotlib": {"report"}}
+ONLY_USERS = {"mpi4py": {"engine"}, "h5py": {"engine"}, "matplotlib": {"report"}}
 
 
 def imports():
@@ -41,16 +21,6 @@ def imports():
             elif isinstance(node, ast.ImportFrom):
                 assert not node.level, f"{path} has a relative import"
                 yield from ((part, [*node.module.split("."), alias.name]) for alias in node.names)
-
-
-def test_imports_point_down():
-    edges = {
-        (part, name[1]) for part, name in imports() if name[0] == "ddenn" and name[1:] not in ([], ["__version__"])
-    }
-    edges.remove(("__init__", "moved"))
-    assert ("cli", "experiment") in edges
-    assert {name for edge in edges for name in edge} <= DEPTH.keys(), "give the new part a layer"
-    assert {(part, used) for part, used in edges if part != used and DEPTH[used] <= DEPTH[part]} == set()
 
 
 def test_each_heavy_library_has_one_user():

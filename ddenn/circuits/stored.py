@@ -12,7 +12,7 @@ from ddenn.columns import Columns, take
 from ddenn.errors import InputError
 
 if TYPE_CHECKING:
-    from ddenn.store.results import Results
+    from ddenn.engine.store.results import Results
 
 
 def best_first(merits: ArrayLike, luts: ArrayLike, max_luts: int | None = None) -> list[int]:

@@ -7,7 +7,7 @@ from ddenn.circuits.settings import ROUND_SIZES
 from ddenn.circuits.stored import best_first, circuits_of
 from ddenn.cli.objective_summary import wrapped
 from ddenn.columns import Columns
-from ddenn.store.results import Results
+from ddenn.engine.store.results import Results
 
 _NAMED_COLUMNS = 12
 

@@ -5,8 +5,8 @@ import threading
 import time
 from typing import Any
 
-from ddenn.cluster.launch import say
-from ddenn.cluster.launchers import reaches_terminal
+from ddenn.engine.cluster.launch import say
+from ddenn.engine.cluster.launchers import reaches_terminal
 
 _FIGURES = "{n:.1f} of {total} runs [{elapsed}, {remaining} left]{postfix}"
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| " + _FIGURES

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from ddenn import __version__
-from ddenn.cluster.launch import launch, say, verdict
+from ddenn.engine.cluster.launch import launch, say, verdict
 from ddenn.errors import InputError
 from ddenn.options import suggestion
 

@@ -3,8 +3,8 @@
 import argparse
 
 from ddenn.cli.training import add_training_flags, train
-from ddenn.cluster.ranks import Cluster
-from ddenn.config import is_program_file
+from ddenn.engine.cluster.ranks import Cluster
+from ddenn.engine.config import is_program_file
 from ddenn.errors import InputError
 from ddenn.methods import OWN
 from ddenn.options import checked, choice

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ddenn.columns import Columns
+from ddenn.engine.store.results import Results
 from ddenn.functions.description import Answer, Description, commonest_failures
 from ddenn.functions.outcome import folder_of_best, why_it_ended
 from ddenn.model import best_among
-from ddenn.store.results import Results
 
 Lines = list[tuple[str, str]]
 _MOST_SHOWN, _MOST_CAUSES, _FRONT_POINTS = 24, 3, 5

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from ddenn.cli.console import Console
 from ddenn.cli.training import add_saving_flags, checkpoint_interval, ranks_per_run
-from ddenn.cluster.ranks import Cluster
-from ddenn.config import RUNS, Call
+from ddenn.engine.cluster.ranks import Cluster
+from ddenn.engine.config import RUNS, Call
+from ddenn.engine.experiment.jobs import Shard, read_job
 from ddenn.errors import InputError, Paused
-from ddenn.experiment.jobs import Shard, read_job
 from ddenn.options import checked
 
 if TYPE_CHECKING:
-    from ddenn.experiment.grid import CellWork, Grid
+    from ddenn.engine.experiment.grid import CellWork, Grid
 
 _MEASURED_CELLS = 24
 
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
         """For each cell, whether the ranks are needed, and the call of a user's problem. Rank 0 alone reads files."""
         nonlocal grid
         cells = read_job(arguments.job, runs)
-        from ddenn.experiment.grid import Grid
+        from ddenn.engine.experiment.grid import Grid
 
         try:
             with cluster.signals.interruptible():
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
         ]
 
     unfinished = cluster.from_root(plan)
-    from ddenn.experiment.running import Assignment, run_experiment
+    from ddenn.engine.experiment.running import Assignment, run_experiment
 
     def assign(number: int) -> Assignment:
         return grid.assignment(grid.works[number], interval)._replace(ranks_per_run=sharing)
@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
         with closing(console):
             results = run_experiment(cluster, partial(assign, number), console, call) if has_work else None
         if cluster.rank == 0:
-            from ddenn.experiment.doubts import doubts_about
+            from ddenn.report.doubts import doubts_about
 
             work = grid.works[number]
             work.settle(results)
@@ -97,7 +97,7 @@ def _scores(work: "CellWork") -> str:
 
 
 def _preview(grid: "Grid") -> None:
-    from ddenn.experiment.estimate import seconds_a_run
+    from ddenn.engine.experiment.estimate import seconds_a_run
 
     unfinished = [work for work in grid.works if len(work.pending)]
     sample = min(len(unfinished), _MEASURED_CELLS)

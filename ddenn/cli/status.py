@@ -13,8 +13,8 @@ from ddenn.errors import InputError
 
 if TYPE_CHECKING:
     from ddenn.columns import Columns
+    from ddenn.engine.store.results import Results
     from ddenn.report.groups import Group
-    from ddenn.store.results import Results
 
 Files = dict[Path, "Results"]  # of one experiment
 _SILENT_SECONDS = 120  # a living job signs its lock file far more often, but the clocks of hosts differ
@@ -54,8 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _experiments(paths: list[Path]) -> dict["Group", Files]:
     """Named and ordered as in a report. The groups hold no runs, since joining tables is most of a report's reading."""
+    from ddenn.engine.store.progress import read_progress
     from ddenn.report.groups import Group, named, read_files, settings_in, settings_key
-    from ddenn.store.progress import read_progress
 
     groups: dict[object, Group] = {}
     files: dict[Group, Files] = defaultdict(dict)
@@ -68,8 +68,8 @@ def _experiments(paths: list[Path]) -> dict["Group", Files]:
 
 
 def _standing(group: "Group", files: Files) -> _Standing:
+    from ddenn.engine.store.lock import seconds_since_beat
     from ddenn.report.labels import ranges
-    from ddenn.store.lock import seconds_since_beat
 
     cut_short = _cut_short(files) if "kind" in group.config else set()
     finished = {run for file in files.values() for run in _runs_in(file.runs)} - cut_short
@@ -127,7 +127,7 @@ def _lowest_error(file: "Results") -> float:
 
 def _cut_short(files: Files) -> set[int]:
     """The runs of a user's problem that failures or a callback ended. They go on when they are started again."""
-    from ddenn.experiment.lengthening import was_cut_short
+    from ddenn.engine.experiment.lengthening import was_cut_short
 
     ended = [file.runs for file in files.values() if "stop" in file.runs]
     for_good = {run for runs in ended for run in runs["run"][~was_cut_short(runs)].tolist()}
@@ -150,7 +150,7 @@ def _shares_done(group: "Group", files: Files) -> dict[int, float]:
 
 
 def _time_left(seconds: float, done: float, planned: int, jobs: int, may_stop_early: bool) -> str:
-    from ddenn.experiment.forecast import duration
+    from ddenn.engine.experiment.forecast import duration
 
     if not (seconds and done):
         return "too little is done to tell how long the rest will take"

@@ -7,8 +7,8 @@ import numpy as np
 from ddenn.cli.circuit_summary import circuit_lines
 from ddenn.cli.objective_summary import WIDTH, objective_lines, wrapped
 from ddenn.columns import Columns, take
-from ddenn.published import cpso_cell, dde_row, departures
-from ddenn.store.results import Results
+from ddenn.engine.store.results import Results
+from ddenn.networks.published import cpso_cell, dde_row, departures
 
 Lines = list[tuple[str, str]]
 _CPSO_MEASURES = {"train_error": "training error E_T", "test_error": "test error E_G", "diversity": "diversity D_S"}

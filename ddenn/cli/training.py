@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddenn.cli.console import Console
-from ddenn.cluster.ranks import Cluster
-from ddenn.config import RANKS, RUNS, Request, spell
 from ddenn.data.options import DataOptions
+from ddenn.engine.cluster.ranks import Cluster
+from ddenn.engine.config import RANKS, RUNS, Request, spell
 from ddenn.engine.handling import Handling
 from ddenn.engine.plain import Stop
 from ddenn.errors import ObjectiveError
@@ -204,13 +204,13 @@ def train(method: str, arguments: argparse.Namespace, cluster: Cluster) -> None:
     sharing = ranks_per_run(arguments)
 
     # Imported only where they are needed, so that --help, a bad flag and the start of the other ranks are quick.
-    from ddenn.experiment.plan import Assignment
-    from ddenn.experiment.running import run_experiment
+    from ddenn.engine.experiment.plan import Assignment
+    from ddenn.engine.experiment.running import run_experiment
 
     console, path = Console(arguments.quiet, "searching" if request.is_own_objective else "training"), Path()
 
     def assign() -> Assignment:
-        from ddenn.experiment.assigning import assignment_for
+        from ddenn.engine.experiment.assigning import assignment_for
 
         nonlocal path
         console.expect_progress()
@@ -225,7 +225,7 @@ def train(method: str, arguments: argparse.Namespace, cluster: Cluster) -> None:
         results = run_experiment(cluster, assign, console, request.call if request.is_own_objective else None)
     if results:
         from ddenn.cli.summary import summarise
-        from ddenn.experiment.doubts import doubts_about
+        from ddenn.report.doubts import doubts_about
 
         print(summarise(results, runs, path), flush=True)
         for doubt in doubts_about(results):

@@ -17,7 +17,7 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class RankGroup:
-    """A group of one process. `ddenn.cluster.mpi` has the same over MPI. Rank 0 of a group is its leader."""
+    """A group of one process. `ddenn.engine.cluster.mpi` has the same over MPI. Rank 0 of a group is its leader."""
 
     rank = 0
     size = 1

@@ -19,11 +19,11 @@ from ddenn.data.encoder import Encoder, InputForm, NumberColumn
 from ddenn.data.rows import Rows
 from ddenn.data.split import numbered
 from ddenn.errors import InputError
-from ddenn.experiment.doubts import majority_warning
 from ddenn.kernels.blas import one_blas_thread
 from ddenn.model import Model
 from ddenn.optimisers.settings import SEED
 from ddenn.options import checked, in_keywords, switch
+from ddenn.report.doubts import majority_warning
 
 _CALIBRATION_ROWS = 5000
 

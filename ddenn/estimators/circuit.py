@@ -7,9 +7,9 @@ from ddenn.circuits.network import NO_WEIGHTS
 from ddenn.circuits.search.trainer import CircuitTrainer
 from ddenn.circuits.settings import CircuitSettings
 from ddenn.circuits.stored import best_first
-from ddenn.config import RUNS
 from ddenn.data.encoder import InputForm
 from ddenn.data.rows import Rows
+from ddenn.engine.config import RUNS
 from ddenn.engine.trainer import solo_queue
 from ddenn.estimators.base import Classifier
 from ddenn.estimators.parameters import with_parameters

@@ -3,10 +3,10 @@
 from typing import Any, ClassVar
 
 from ddenn.columns import stack, take
-from ddenn.config import PRESET, RUNS
 from ddenn.data.encoder import Encoder, InputForm, NumberColumn, NumberEncoder
 from ddenn.data.options import LEVELS, DataOptions
 from ddenn.data.rows import Rows
+from ddenn.engine.config import PRESET, RUNS
 from ddenn.engine.trainer import one_by_one, solo_queue
 from ddenn.errors import InputError
 from ddenn.estimators.base import Classifier

@@ -10,10 +10,10 @@ import numpy as np
 from ddenn.circuits.network import Circuit
 from ddenn.data.examples import read_examples
 from ddenn.data.options import DataOptions
+from ddenn.engine.store.results import read_results
 from ddenn.errors import InputError
 from ddenn.model import Model, circuit_models, read_model
 from ddenn.networks.dense import DenseModel
-from ddenn.store.results import read_results
 
 
 def is_path(source: Any) -> bool:

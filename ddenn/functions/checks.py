@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ddenn.cluster.ranks import Cluster
+from ddenn.engine.cluster.ranks import Cluster
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError, Paused
 from ddenn.functions.evaluator import folder_of
@@ -25,7 +25,7 @@ from ddenn.methods import OWN
 from ddenn.optimisers.comparison import best
 
 if TYPE_CHECKING:
-    from ddenn.store.results import Results
+    from ddenn.engine.store.results import Results
 
 _MOST_SCORES = 3  # of one point; a noisy function with few values can give the same one twice
 _TRIED_POINTS = 100  # for one that meets the constraints known in advance

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.cluster.signals import PAUSING, Signals
-from ddenn.cluster.teams import Team
+from ddenn.engine.cluster.signals import PAUSING, Signals
+from ddenn.engine.cluster.teams import Team
 from ddenn.engine.handling import Handling
 from ddenn.engine.scoring import ScoringWorker, Task
 from ddenn.engine.workers import RankGroup

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ddenn.columns import Columns, take
-from ddenn.config import Call, Config, Request, is_program_file
+from ddenn.engine.config import Call, Config, Request, is_program_file
 from ddenn.engine.plain_trainer import candidates_at_once
+from ddenn.engine.setup import Setup
 from ddenn.errors import InputError
 from ddenn.functions.network import NetworkProblem
 from ddenn.functions.problem import Problem
@@ -25,7 +26,6 @@ from ddenn.optimisers.protocol import Space
 from ddenn.optimisers.settings import MOST_ITERATIONS, NamedPoints, Start, settle
 from ddenn.optimisers.start import check_start
 from ddenn.options import flag
-from ddenn.setup import Setup
 
 MOST_HELD = 2**27  # candidates of one ask, times variables
 _EVALUATIONS_A_VARIABLE, _MOST_BY_DEFAULT = 10_000, 2_000_000

@@ -12,7 +12,7 @@ from ddenn.functions.variables import Variables
 from ddenn.networks.dense import dense_model
 
 if TYPE_CHECKING:
-    from ddenn.store.results import Results
+    from ddenn.engine.store.results import Results
 
 _MESSAGES = {
     Stop.ITERATIONS: "All iterations are done.",

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.cluster.ranks import Cluster
-from ddenn.cluster.signals import Signals
-from ddenn.cluster.teams import Team
 from ddenn.columns import Columns, one_row
-from ddenn.config import Call, is_program_file
+from ddenn.engine.cluster.ranks import Cluster
+from ddenn.engine.cluster.signals import Signals
+from ddenn.engine.cluster.teams import Team
+from ddenn.engine.config import Call, is_program_file
 from ddenn.engine.handling import Handling
 from ddenn.engine.plain import Stop
 from ddenn.engine.plain_trainer import candidates_at_once, group_size_for_calls
@@ -32,8 +32,8 @@ from ddenn.functions.program_file import read_problem
 from ddenn.functions.record import RunRecord, Tables, record_limit
 from ddenn.functions.search import FunctionSearch
 from ddenn.methods import METHODS, OWN
+from ddenn.optimisers.auto.choice import tuned_search
 from ddenn.optimisers.own import OwnSearch
-from ddenn.optimisers.tuned import tuned_search
 from ddenn.streams import NumpyDraws
 from ddenn.user_code import load_reference
 

@@ -40,6 +40,9 @@ class Formulation(NamedTuple):
     known_values: Callable[[np.ndarray], np.ndarray] | None = None
     residuals: bool = False
     noisy: bool = False  # a point that is asked for again is scored again, with other noise in another iteration
+    # The standard deviation of the objective at a repeated point, where that has been measured. Without `noisy`, it is
+    # jitter: small beside the objective's range, so that local searches still pay. Repeats are then scored again too.
+    noise: float = 0.0
 
 
 def violations(constraints: np.ndarray, equalities: np.ndarray, tolerance: float) -> np.ndarray:

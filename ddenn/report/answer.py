@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from ddenn.engine.plain import Stop
-from ddenn.experiment.doubts import doubts_about
+from ddenn.engine.store.results import Results
 from ddenn.report import measures
 from ddenn.report.best_run import MOST_IN_DETAIL, BestRun
 from ddenn.report.cells import TextTable, counted, p_value
 from ddenn.report.circuits import circuit_answer, has_front
 from ddenn.report.comparisons import Comparison, paper_row
+from ddenn.report.doubts import doubts_about
 from ddenn.report.groups import Group, partition
 from ddenn.report.labels import OBJECTIVE, distinctions, spell
 from ddenn.report.measures import Measure, quantiles, summarise, values
 from ddenn.report.rank_tables import heading
 from ddenn.report.statistics import FEWEST_RUNS, verdict
-from ddenn.store.results import Results
 
 _MOST_PROBLEMS = 12
 

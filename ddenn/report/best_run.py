@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddenn.columns import Columns, run_numbers, take
+from ddenn.engine.store.results import read_results
 from ddenn.errors import InputError
 from ddenn.functions.description import Answer, Description
 from ddenn.functions.record import Tables, scores_of
@@ -15,7 +16,6 @@ from ddenn.optimisers.comparison import Formulation, Scores, best, nondominated,
 from ddenn.report.groups import Group, Warn, partition
 from ddenn.report.labels import OBJECTIVE
 from ddenn.report.measures import BEST_VALUE, HYPERVOLUME, quantiles, values
-from ddenn.store.results import read_results
 
 MOST_IN_DETAIL = 4  # problems; a record can take seconds to read
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddenn.published import CPSOCell, DDERow, cpso_cell, dde_row, departures
+from ddenn.networks.published import CPSOCell, DDERow, cpso_cell, dde_row, departures
 from ddenn.report.groups import Group, partition
 from ddenn.report.labels import PRESET_WORDS, shared_words
 from ddenn.report.measures import BEST_VALUE, ERT, RANKED, Measure, quantiles, values

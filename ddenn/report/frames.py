@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ddenn.columns import Columns, run_numbers
+from ddenn.engine.store.results import Results
 from ddenn.errors import InputError
 from ddenn.options import in_keywords
 from ddenn.report.groups import Group, groups_of, read_groups
-from ddenn.store.results import Results
 
 PathLike = str | os.PathLike[str]
 

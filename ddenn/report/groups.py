@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ddenn.columns import Columns, run_numbers, stack, take
-from ddenn.config import with_defaults
+from ddenn.engine.config import with_defaults
+from ddenn.engine.store.results import Results, read_results
 from ddenn.errors import InputError
 from ddenn.functions.goals import Goals
 from ddenn.methods import METHODS
 from ddenn.report.labels import OBJECTIVE, Experiment, Name, family_of, frozen, name_experiments, spell
-from ddenn.store.results import Results, read_results
 
 Warn = Callable[[str], None]
 Item = TypeVar("Item")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
-from ddenn.config import with_defaults
 from ddenn.data.options import DataOptions
+from ddenn.engine.config import with_defaults
 from ddenn.methods import METHODS
 from ddenn.optimisers.de.settings import DONORS
 from ddenn.optimisers.pso.settings import ACTIVATIONS, paper_settings

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddenn.files import spreadsheet_text
-from ddenn.published import cpso_cell
+from ddenn.networks.published import cpso_cell
 from ddenn.report import measures
 from ddenn.report.comparisons import Comparison, paper_row
 from ddenn.report.frames import setting_columns

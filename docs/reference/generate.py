@@ -10,8 +10,8 @@ from typing import Any
 
 import ddenn
 from ddenn.cli.main import COMMANDS, add_command
-from ddenn.config import spell
 from ddenn.data.options import DataOptions
+from ddenn.engine.config import spell
 from ddenn.engine.handling import Handling
 from ddenn.methods import METHODS, SETTINGS_CLASSES
 from ddenn.model import Model

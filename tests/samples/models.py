@@ -4,8 +4,8 @@ import numpy as np
 
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
+from ddenn.engine.store.results import Results, serialise
 from ddenn.networks.description import describe_network
-from ddenn.store.results import Results, serialise
 
 
 def load(problem, integer=True, seed=0, **options):

@@ -1,0 +1,345 @@
+"""ddenn from Python: `minimize`, `run`, `evaluations` and `objective`."""
+
+import hashlib
+import inspect
+import logging
+import os
+import warnings
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ddenn.cli.console import Console
+from ddenn.engine.cluster.joining import joined
+from ddenn.engine.cluster.ranks import Cluster
+from ddenn.engine.config import RANKS, RUNS, Call, Request
+from ddenn.engine.experiment.assigning import assignment_for
+from ddenn.engine.experiment.running import Assignment, run_experiment
+from ddenn.engine.store.results import Results, read_results
+from ddenn.errors import InputError
+from ddenn.functions.description import Description
+from ddenn.functions.outcome import outcome_of
+from ddenn.functions.problem import GOAL_KEYWORDS, Problem
+from ddenn.functions.trainer import find_problem
+from ddenn.kernels.blas import one_blas_thread
+from ddenn.methods import METHODS, OWN
+from ddenn.options import as_keywords, checked, choice, in_keywords, number
+from ddenn.report.doubts import doubts_about
+from ddenn.user_code import name_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.optimize import OptimizeResult
+
+    from ddenn.report.frames import Frames
+
+_LOG = logging.getLogger("ddenn")
+_LOG.addHandler(logging.NullHandler())
+_IN_PLACE_OF_SCIPYS = {
+    "args": "functools.partial(f, ...)",
+    "disp": "progress",
+    "integrality": "integer",
+    "maxiter": "iterations or evaluations",
+    "popsize": "population",
+    "recombination": "crossover",
+    "rng": "seed",
+    "tol": "stop_error",
+    "workers": "mpirun",
+}
+
+
+@in_keywords
+def minimize(
+    f: Callable[..., Any] | Problem,
+    bounds: Any = None,
+    method: str | Callable[..., Any] = "dde",
+    integer: Any = False,
+    vectorized: bool = False,
+    x0: Any = None,
+    callback: Callable[..., Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> "OptimizeResult":
+    """Minimises a function, in one run of the tuned preset.
+
+    Under mpirun or srun every rank makes the same call, the ranks share the evaluations, and each gets the result.
+    The result is the same on any number of ranks.
+
+    Parameters
+    ----------
+    f, bounds, integer, vectorized
+        As `Problem` takes them. `f` may also be a `Problem` or a `NetworkProblem`, which has its own bounds.
+    method : {"dde", "cpso"} or callable
+        The default search, cooperative PSO, or any optimiser: ``method(space, seed)`` must give an object with
+        ``ask()`` and ``tell(points, errors)``, whose random numbers all follow from the seed.
+    x0 : array_like or dict, optional
+        A point, or a list of points, to score first.
+    callback : callable, optional
+        Called on rank 0 after each iteration with the result so far. A true value, or StopIteration, ends the run.
+        As in SciPy, a callback with two parameters gets the best point and a number that grows to 1, which here is
+        the share of the budget that is spent.
+    out : path, optional
+        An HDF5 file for every evaluation, the trace and the checkpoint. The same call continues it, and a larger budget
+        takes it further. Without it, nothing is saved.
+    **settings
+        The keywords of `Problem`, such as ``objective`` and ``constraints``; any setting of the method, such as
+        ``evaluations=10_000`` or ``timeout=600``; and the keywords of `run` apart from ``runs``. The default budget is
+        10,000 evaluations for each variable and at most two million, or 1,000 for a `Program`.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        With ``x``, ``fun``, ``nfev``, ``nit``, ``failures``, ``success`` and ``message``. ``x`` is a dict if the
+        variables have names. ``fun`` is what was minimised, so it is minus the gain for ``objective="-gain"``.
+        ``success`` is false if no feasible point was found, the callback or failures ended the run, or a given
+        ``stop_error`` was not reached. Where they apply there are also ``outputs``, the ``active`` constraints, the
+        ``front`` of several objectives, a fit's ``stderr`` and ``correlation``, ``fun_stderr`` under noise, a
+        network's ``model``, and the ``folder`` of a program's best evaluation.
+
+    Examples
+    --------
+    >>> import ddenn
+    >>> result = ddenn.minimize(lambda x: (x[0] - 1) ** 2 + abs(x[1] + 2), [(-5, 5), (-5, 5)], evaluations=4000)
+    >>> result.x.round(4).tolist(), result.nfev
+    ([1.0, -2.0], 4000)
+    """
+    from scipy.optimize import OptimizeResult
+
+    if isinstance(f, Problem) and (bounds is not None or np.any(integer) or vectorized):
+        raise InputError("a Problem has its own bounds, integer and vectorized; give them there")
+    problem = f if isinstance(f, Problem) else Problem(f, bounds, integer, vectorized, settings.pop("name", None))
+    if "runs" in settings:
+        raise InputError("minimize makes one run; ddenn.run makes several")
+    for name in sorted(settings.keys() & _IN_PLACE_OF_SCIPYS.keys()):
+        raise InputError(f"minimize has no {name}; use {_IN_PLACE_OF_SCIPYS[name]}")
+    if x0 is not None and "start" in settings:
+        raise InputError("x0 and start both say where to begin; give one of them")
+    if callback is not None and not callable(callback):
+        raise InputError(f"the callback must be a function, not {type(callback).__name__}")
+
+    start = {} if x0 is None else {"start": x0}
+    results = _search(method, problem, callback and partial(_call_back, callback), runs=1, out=out, **start, **settings)
+    return OptimizeResult(outcome_of(results, problem.variables))
+
+
+def _call_back(
+    callback: Callable[..., Any],
+    problem: Problem,
+    values: np.ndarray,
+    error: float,
+    iteration: int,
+    spent: int,
+    share: float,
+) -> bool:
+    from scipy.optimize import OptimizeResult
+
+    so_far = OptimizeResult(x=problem.variables.for_user(values), fun=error, nfev=spent, nit=iteration)
+    try:
+        return bool(_in_its_form(callback)(so_far, share))
+    except StopIteration:
+        return True
+
+
+def _in_its_form(callback: Callable[..., Any]) -> Callable[[Any, float], Any]:
+    """SciPy has two forms of callback, and tells them apart by their parameters."""
+    try:
+        parameters = inspect.signature(callback).parameters
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return lambda so_far, share: callback(so_far)
+    needed = [
+        own
+        for own in parameters.values()
+        if own.default is own.empty and own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)
+    ]
+    if needed and needed[0].kind == needed[0].KEYWORD_ONLY:
+        return lambda so_far, share: callback(intermediate_result=so_far)
+    if "convergence" in parameters:
+        return lambda so_far, share: callback(so_far.x, convergence=share)
+    return lambda so_far, share: callback(so_far.x, share) if len(needed) == 2 else callback(so_far)
+
+
+@in_keywords
+def evaluations(path: str | os.PathLike[str]) -> "pd.DataFrame":
+    """Every evaluation in the result file of a problem of your own. It can be read while the job runs.
+
+    Parameters
+    ----------
+    path : str or path
+        The result file.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each evaluation, with ``run``, ``evaluation``, each variable (``x0``, ``x1`` and so on if they have no
+        names), each output, ``status``, ``seconds``, the ``error`` that was minimised, and the ``cause`` of a failure.
+        The status is ok, nan, failed, missing (an output), timeout or crashed. With constraints there is ``feasible``.
+
+    Examples
+    --------
+    >>> import ddenn
+    >>> _ = ddenn.minimize(lambda p: (p["n"] - 3) ** 2, {"n": ddenn.Integer(1, 5)}, out="tried.h5")
+    >>> ddenn.evaluations("tried.h5").sort_values("n").error.tolist()
+    [4.0, 1.0, 0.0, 1.0, 4.0]
+    """
+    results = read_results(Path(path), ("trace", "evaluations", "causes"))
+    if "kind" not in results.config:
+        raise InputError(
+            f"{path} holds models of labelled rows; only a problem of your own has its evaluations recorded"
+        )
+    if "evaluations" not in results.record and results.trace["evaluations"].any():
+        raise InputError(f"{path} has no record of evaluations, since ddenn {results.versions['ddenn']} kept none")
+    return Description.of(results.model).table(results.record)
+
+
+@in_keywords
+def run(method: str | Callable[..., Any], problem: Problem | str | os.PathLike[str], **settings: Any) -> "Frames":
+    """Does what `ddenn dde`, `ddenn cpso` or `ddenn circuit` does, and gives the results as `load` would.
+
+    Parameters
+    ----------
+    method : {"dde", "cpso", "circuit"} or callable
+        The command's name, or an optimiser of your own as `minimize` takes it.
+    problem : Problem, str or path
+        A problem of your own, or what the command takes: a name such as "monk1", a table, "task.py:problem" or
+        "amp.toml".
+    runs : int, optional
+        Independent runs. The default is the command's.
+    out : path, optional
+        The result file, which the same call continues. Without it, nothing is written. With it, SIGUSR1, SIGTERM and
+        Ctrl-C save a checkpoint and raise `Paused`.
+    overwrite, checkpoint_every, ranks_per_run, same_objective
+        As the flags of those names.
+    comm : mpi4py.MPI.Comm, optional
+        The ranks that make this call. The default is all that the launcher started.
+    progress : bool
+        Whether to show progress and warnings on standard error. Otherwise warnings go to the logger "ddenn".
+    **settings
+        ``preset``, any setting or data option, with ``_`` for ``-``, and the keywords of `Problem`.
+
+    Returns
+    -------
+    runs, trace : pandas.DataFrame
+        On every rank.
+
+    Examples
+    --------
+    >>> import ddenn
+    >>> runs, trace = ddenn.run("dde", "monk1", runs=3, phi=0.2)
+    >>> len(runs), bool(runs.test_accuracy.mean() > 0.8)
+    (3, True)
+    """
+    from ddenn.report.frames import frames_of
+
+    return frames_of([_search(method, problem, None, **settings)])
+
+
+class _Logged(Console):
+    """Without `progress`, warnings go to the logger."""
+
+    def _say(self, kind: str, message: str) -> None:
+        if self.quiet:
+            _LOG.warning(as_keywords(message))
+        else:
+            super()._say(kind, as_keywords(message))
+
+
+def _search(
+    method: str | Callable[..., Any],
+    problem: Problem | str | os.PathLike[str],
+    callback: Callable[..., bool] | None,
+    /,
+    *,
+    runs: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    checkpoint_every: float = 60,
+    ranks_per_run: int | None = None,
+    comm: Any = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Results:
+    if not isinstance(problem, Problem | str | os.PathLike):
+        raise InputError(f"the problem must be a ddenn.Problem, a name or a path, not {type(problem).__name__}")
+    own, goals = (
+        problem if isinstance(problem, Problem) else None,
+        {name: settings.pop(name) for name in GOAL_KEYWORDS if name in settings},
+    )
+    call = Call(own, goals, callback, method if callable(method) else None)
+    if callable(method):
+        method, settings = OWN, settings | {"optimiser": name_of(method)}
+    else:
+        method = checked("method", method, choice(*(name for name in METHODS if name != OWN)))
+    request = Request.parse(method, own.name if own else str(problem), settings, call)
+    count = checked("runs", METHODS[method].default_runs if runs is None else runs, RUNS)
+    interval = checked("checkpoint_every", checkpoint_every, number(0, 1e9))
+    sharing = checked("ranks_per_run", ranks_per_run, RANKS)
+    path, watcher = (
+        None if out is None else Path(out),
+        _Logged(quiet=not progress, title="searching" if request.is_own_objective else "training"),
+    )
+
+    def notify(message: str) -> None:
+        watcher.note(message) if progress else warnings.warn(as_keywords(message), stacklevel=2)
+
+    def assign() -> Assignment:
+        assignment = assignment_for(request, path, count, overwrite, interval)
+        for notice in assignment.setup.notices:
+            notify(notice)
+        return assignment._replace(ranks_per_run=sharing)
+
+    threads = nullcontext() if request.is_own_objective else one_blas_thread()
+    with threads, joined(comm, heed_signals=path is not None) as cluster, closing(watcher):
+        _require_one_call(cluster, request, count)
+        results = run_experiment(cluster, assign, watcher, call if request.is_own_objective else None)
+        for doubt in doubts_about(results) if results else ():
+            notify(doubt)
+        results = cluster.broadcast(results)
+    assert results
+    return results
+
+
+def _require_one_call(cluster: Cluster, request: Request, runs: int) -> None:
+    """Whether the ranks' functions give the same values is found by scoring a point."""
+    if cluster.size > 1:
+        problem = request.call.problem and find_problem(None, request.call)
+        call = hashlib.sha256(repr((request, runs, problem and problem.describe())).encode()).digest()
+        if len(set(cluster.all_gather(call))) > 1:
+            raise InputError(
+                "the ranks were given different problems or settings, but they search together; to have each "
+                "search alone, pass comm=MPI.COMM_SELF or set DDENN_MPI=0"
+            )
+
+
+@in_keywords
+def objective(problem: str | os.PathLike[str], method: str = "dde", **settings: Any) -> Problem:
+    """A network on labelled rows as a function of its weights, for any other optimiser to minimise.
+
+    Parameters
+    ----------
+    problem : str or path
+        A name such as "monk1", a table, or a folder of images.
+    method : {"dde", "cpso"}
+        Whose network it is: the integer one or the perceptron.
+    **settings
+        ``preset``, and the settings and data options that shape the network and its error.
+
+    Returns
+    -------
+    Problem
+        Call it on a point, or on rows of points, for the training error as the method's fast scorer gives it. It has
+        ``bounds`` and ``integer``, and ``measure(x)`` gives a point's training and test accuracy.
+
+    Examples
+    --------
+    >>> import ddenn
+    >>> monk = ddenn.objective("monk1")
+    >>> len(monk.bounds), monk([0] * 36), monk.measure([0] * 36)["test_accuracy"]
+    (36, 0.5, 0.5)
+    """
+    from ddenn.engine.experiment.rows import RowsObjective
+
+    return RowsObjective(Request.parse(checked("method", method, choice("dde", "cpso")), str(problem), settings))

@@ -1,0 +1,140 @@
+"""Starts a command on whatever ranks the launcher gave it, and ends them together whatever happens."""
+
+import atexit
+import errno
+import gc
+import io
+import os
+import shlex
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NoReturn
+
+from ddenn.engine.cluster.failures import Failure
+from ddenn.engine.cluster.joining import at_work, join
+from ddenn.engine.cluster.launchers import WORK_ALONE, launched_place
+from ddenn.engine.cluster.ranks import Cluster
+from ddenn.engine.cluster.signals import Signals
+from ddenn.engine.cluster.watchdog import Watchdog
+from ddenn.errors import InputError, ObjectiveError, Paused, SaveError
+
+PAUSED = 75
+_OBJECTS_A_COLLECTION = 100_000
+_FLUSH_SECONDS = 0.2  # an abort can overtake the message that explains it
+_REFUSAL_SECONDS = 2  # likewise, some launchers end the job at the first exit
+_PATIENCE_SECONDS = 5  # after a failure, for ranks that are in the middle of long work
+
+
+def say(message: str) -> None:
+    """A log on a full disk must not stop a job, nor change its exit code."""
+    with suppress(OSError):
+        print(message, file=sys.stderr, flush=True)
+
+
+def verdict(error: BaseException) -> tuple[int, str] | None:
+    """The exit code and the message for an exception, or None if it is a fault of ddenn's own."""
+    if isinstance(error, Paused):
+        return PAUSED, f"ddenn: {str(error) or 'paused; give the same command again to continue'}"
+    if isinstance(error, BrokenPipeError):  # as under `| head`
+        return 1, ""
+    if isinstance(error, InputError | ObjectiveError | SaveError):
+        return 2 if isinstance(error, InputError) else 1, f"ddenn: error: {getattr(error, 'with_flags', '') or error}"
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        detail = f" ({error})" if str(error) else ""
+        return 1, f"ddenn: error: out of memory{detail}; ask for more, or make the job smaller. What was saved is kept"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return 1, f"ddenn: error: cannot write {error.filename or 'the output'}: {error.strerror}"
+    return None
+
+
+def _stop_at_once() -> NoReturn:
+    os._exit(128 + signal.SIGINT)
+
+
+def launch(prepare: Callable[[], Callable[[Cluster], None]], arguments: Sequence[str] = ()) -> int:
+    """Runs on every rank the command that `prepare` parses from `arguments`, and gives the exit code."""
+    signals = Signals(_stop_at_once)
+    signals.listen()
+    # One thread a rank: more would fight the other ranks, and could change the order of a sum.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    # Imports make many objects that last. Looking through them for garbage is much of the cost of a rank's start.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    # So is the last look at exit. HDF5 needs that one, since it crashes if its objects outlive the interpreter.
+    atexit.register(lambda: None if "h5py" in sys.modules else gc.freeze())
+    place = launched_place()
+    try:
+        cluster = join(signals, place)
+    except InputError:
+        if not place or not place.rank:
+            raise
+        time.sleep(_REFUSAL_SECONDS)
+        return 2
+    if cluster.rank:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name must not cost the summary
+    watchdog = Watchdog(cluster, partial(_give_up, cluster)) if cluster.size > 1 else None
+    error = None
+    try:
+        with at_work(cluster):
+            _require_one_command(cluster, arguments)
+            _run(cluster, prepare)
+    except BaseException as raised:  # SystemExit too, which would leave the other ranks waiting
+        error = raised
+    code = _end(cluster, error)
+    if watchdog:
+        watchdog.dismiss()
+    return code
+
+
+def _give_up(cluster: Cluster, lost: str) -> None:
+    say(f"ddenn: error: {lost} has died or cannot be reached; give the same command again to continue")
+    # An abort waits for the launcher's answer, and it may be this host that is cut off.
+    threading.Timer(_PATIENCE_SECONDS, os._exit, [1]).start()
+    time.sleep(_FLUSH_SECONDS)
+    cluster.abort(1)
+
+
+def _require_one_command(cluster: Cluster, arguments: Sequence[str]) -> None:
+    commands = cluster.all_gather(shlex.join(arguments))
+    for rank, command in enumerate(commands):
+        if command != commands[0]:
+            raise InputError(
+                f"the ranks form one job, but their arguments differ: rank 0 has `{commands[0]}`, and rank {rank} has "
+                f"`{command}`. Give all the same arguments, or {WORK_ALONE}"
+            )
+
+
+def _run(cluster: Cluster, prepare: Callable[[], Callable[[Cluster], None]]) -> None:
+    try:
+        command = prepare()
+    except SystemExit:  # --help
+        return
+    command(cluster)
+
+
+def _end(cluster: Cluster, error: BaseException | None) -> int:
+    """Of the ranks that failed, the lowest gives the one message."""
+    together = cluster.leave(error, _PATIENCE_SECONDS)
+    if not cluster.failures:
+        return 0
+    failure = cluster.failures[0]
+    code, message = _verdict_on(failure)
+    if failure.rank == cluster.rank:
+        if message:
+            say(message)
+    elif not together:
+        time.sleep(_PATIENCE_SECONDS)
+    if not together:
+        time.sleep(_FLUSH_SECONDS)
+        cluster.abort(code)
+    return code
+
+
+def _verdict_on(failure: Failure) -> tuple[int, str]:
+    return verdict(failure.exception()) or (1, f"ddenn: fault on rank {failure.rank}:\n{failure.traceback.rstrip()}")
