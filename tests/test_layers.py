@@ -37,7 +37,7 @@ def test_only_the_package_and_the_commands_are_imported_by_a_string():
     users = {
         path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py") if "import_module(" in path.read_text()
     }
-    assert users == {"__init__.py", "moved.py", "cli/main.py", "user_code.py"}
+    assert users == {"__init__.py", "moved.py", "subjects.py", "cli/main.py", "user_code.py"}
 
 
 def test_a_command_can_limit_blas_threads_before_numpy_is_loaded():
