@@ -9,31 +9,37 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import llvmlite.binding as llvm
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 
+from ddenn.errors import InputError
 from ddenn.kernels.clock import compiling
 
 # Kernels allocate nothing, so reference counting (_nrt) would only add atomic operations to their loops.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_KERNEL_IMPORT = re.compile(
-    r"^from (ddenn(?:\.(?:kernels|networks|circuits|streams)[\w.]*)?) import (.*)", re.MULTILINE
-)
+
+# The settings of numba, each an environment variable that begins with NUMBA_, which change the machine code.
+_CODE_SETTINGS = ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK")
+
+_IMPORT = re.compile(r"^from (ddenn[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
-def _sources(module: str, found: dict[str, bytes]) -> dict[str, bytes]:
-    """Adds the text of `module`, and of the modules whose code or constants its kernels can take in."""
+def _add_sources(module: str, packages: tuple[str, ...], sources: dict[str, bytes]) -> None:
+    """Adds the text of `module` to `sources`, and of all that it imports from `packages`, directly or not."""
     path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
-    if module not in found and path.is_file():
-        found[module] = path.read_bytes()
-        for parent, names in _KERNEL_IMPORT.findall(found[module].decode()):
-            for imported in (parent, *(f"{parent}.{name}" for name in names.split(", "))):
-                _sources(imported, found)
-    return found
+    if module in sources or not module.startswith(packages) or not path.is_file():
+        return
+    sources[module] = path.read_bytes()
+
+    for parent, names in _IMPORT.findall(sources[module].decode()):
+        _add_sources(parent, packages, sources)
+        for name in re.findall(r"\w+", names):
+            _add_sources(f"{parent}.{name}", packages, sources)
 
 
 def _fingerprint(module: str) -> str:
@@ -42,17 +48,24 @@ def _fingerprint(module: str) -> str:
     numba alone misses a change in a file that a kernel calls into, and lets two kinds of CPU that compile at the
     same moment take the same file name.
     """
-    target = numba.config.CPU_NAME, numba.config.CPU_FEATURES, numba.config.ENABLE_AVX
-    host = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    digest = hashlib.sha256(repr((target, host, numba.__version__, sys.version)).encode())
-    for source in _sources(module, {}).values():
+    settings = [getattr(numba.config, name) for name in _CODE_SETTINGS]
+    # LLVM cannot list the features of every CPU. numba's function then gives none, and numba compiles without them.
+    host = llvm.get_host_cpu_name(), get_host_cpu_features()
+    digest = hashlib.sha256(repr((settings, host, numba.__version__, sys.version)).encode())
+
+    # A kernel takes in code and constants only from its own subject and from these shared modules.
+    subject = ".".join(module.split(".")[:2])
+    sources: dict[str, bytes] = {}
+    _add_sources(module, (subject, "ddenn.kernels", "ddenn.streams"), sources)
+    for source in sources.values():
         digest.update(source)
+
     return digest.hexdigest()[:16]
 
 
 @cache
 def cache_folder(module: str) -> Path | None:
-    """The first writable one of NUMBA_CACHE_DIR, the user's cache and the temporary folder."""
+    """Finds a writable folder for a module's kernels: in NUMBA_CACHE_DIR, the user's cache or the temporary folder."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     chosen = os.path.abspath(numba.config.CACHE_DIR) if numba.config.CACHE_DIR else home
     with suppress(FileNotFoundError):  # there may be no temporary folder either
@@ -114,8 +127,16 @@ class _SharedCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+def _needs_compiler(*arguments: Any) -> NoReturn:
+    """Stands for every kernel when numba's compiler is off. Their vector instructions have no form in Python."""
+    raise InputError("NUMBA_DISABLE_JIT is set, but this job needs kernels that only run compiled; unset it")
+
+
 def kernel(function: Callable[..., Any]) -> Any:
-    """A cached kernel that Python calls."""
+    """Makes a kernel that Python calls. It is compiled on first use, and cached."""
+    if numba.config.DISABLE_JIT:
+        return _needs_compiler
+
     dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     if folder := cache_folder(function.__module__):
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -134,10 +155,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def routine(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call."""
+    """Makes a function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """A routine that must melt into its caller, so that its vectors stay in registers."""
+    """Makes a routine that is always inlined, so that its vectors stay in registers."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -23,14 +23,14 @@ from ddenn.networks.callee import factor
 def scaled(x):
     return x * factor()
 """
-PROGRAM = "from ddenn.circuits.caller import scaled; print(scaled(7), 'hit' if scaled.stats.cache_hits else 'miss')"
+PROGRAM = "from ddenn.networks.caller import scaled; print(scaled(7), 'hit' if scaled.stats.cache_hits else 'miss')"
 
 
 @pytest.fixture
 def site(tmp_path):
     shutil.copytree(ROOT / "ddenn", tmp_path / "site/ddenn", ignore=shutil.ignore_patterns("__pycache__"))
     (tmp_path / "site/ddenn/networks/callee.py").write_text(CALLEE.format(2))
-    (tmp_path / "site/ddenn/circuits/caller.py").write_text(CALLER)
+    (tmp_path / "site/ddenn/networks/caller.py").write_text(CALLER)
     (tmp_path / "tmp").mkdir()
     return tmp_path / "site"
 
@@ -80,7 +80,7 @@ import signal
 from numba.core import event
 from ddenn.engine.cluster.joining import joined
 from ddenn.errors import Paused
-from ddenn.circuits.caller import scaled
+from ddenn.networks.caller import scaled
 
 class Signaller(event.Listener):
     def on_start(self, _):
@@ -105,3 +105,23 @@ def test_two_kinds_of_cpu_share_a_cache_and_each_gets_its_own_code(start):
     for expected in ("14 miss", "14 hit"):
         jobs = [start(NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES="+sse2") for name in ("x86-64", "nehalem")]
         assert list(map(said, jobs)) == [expected] * 2
+
+
+UNKNOWN_FEATURES = f"""
+import llvmlite.binding
+
+def refuse():
+    raise RuntimeError("failed to get host cpu features.")
+
+llvmlite.binding.get_host_cpu_features = refuse
+{PROGRAM}
+"""
+
+
+def test_a_cpu_whose_features_llvm_cannot_list_runs_kernels(start):
+    assert said(start(UNKNOWN_FEATURES)) == "14 miss"
+
+
+@pytest.mark.parametrize("method", ["dde", "cpso", "circuit"])
+def test_training_with_the_compiler_off_gives_one_message(ddenn, method):
+    assert "NUMBA_DISABLE_JIT" in ddenn(f"{method} monk1 --out monk1.h5", env={"NUMBA_DISABLE_JIT": 1}).refusal()
