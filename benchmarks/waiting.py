@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from bbob import Function
 
-from ddenn import DDESettings, Space
-from ddenn.optimisers.auto.default import hybrid_search
+from ddenn import Space
+from ddenn.optimisers.auto.search import auto_search
 from ddenn.optimisers.comparison import Formulation, Scores
 from ddenn.streams import NumpyDraws
 
@@ -19,8 +19,7 @@ TARGET, MOST_EVALUATIONS = 1e-6, 30_000
 def time_to_target(
     function: Function, ranks: int, asynchronous: bool, seconds: Callable[[], float], seed: int
 ) -> float:
-    settings = DDESettings(parallel=ranks, asynchronous=asynchronous)
-    search = hybrid_search(Formulation(Space.uniform(function.size, -5, 5)), settings, NumpyDraws(seed, 0))
+    search = auto_search(Formulation(Space.uniform(function.size, -5, 5)), NumpyDraws(seed, 0), ranks, asynchronous)
     now, asked, under_way = 0.0, 0, list[tuple[float, int, np.ndarray]]()
     while search.error > TARGET:
         if asked > MOST_EVALUATIONS:

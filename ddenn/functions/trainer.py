@@ -32,7 +32,7 @@ from ddenn.functions.program_file import read_problem
 from ddenn.functions.record import RunRecord, Tables, record_limit
 from ddenn.functions.search import FunctionSearch
 from ddenn.methods import METHODS, OWN
-from ddenn.optimisers.auto.choice import tuned_search
+from ddenn.optimisers.auto.search import auto_search
 from ddenn.optimisers.own import OwnSearch
 from ddenn.streams import NumpyDraws
 from ddenn.user_code import load_reference
@@ -164,7 +164,8 @@ class ObjectiveTrainer:
             make = self._call.make or load_reference(settings.optimiser)
             return Replayed(partial(OwnSearch, make, formulation, settings.seed, run), x0)
         if is_replayed(self.method, settings):
-            return Replayed(lambda: tuned_search(formulation, settings, NumpyDraws(settings.seed, run)), x0)
+            schedule = settings.parallel, settings.asynchronous
+            return Replayed(lambda: auto_search(formulation, NumpyDraws(settings.seed, run), *schedule), x0)
         optimiser: Any = METHODS[self.method].optimiser
         return Checkpointed(optimiser(problem.space, settings, NumpyDraws(settings.seed, run), x0), formulation)
 

@@ -6,10 +6,9 @@ import pytest
 from scipy.optimize import curve_fit, minimize
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.auto.choice import tuned_search
 from ddenn.optimisers.auto.goals.quadratic import least_distance, least_quadratic
+from ddenn.optimisers.auto.search import auto_search
 from ddenn.optimisers.comparison import Formulation, Scores
-from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.protocol import Space
 from ddenn.streams import NumpyDraws
 
@@ -48,7 +47,7 @@ class Problem:
         return scores
 
     def search(self, parallel=16, seed=0):
-        return tuned_search(self.formulation, DDESettings(parallel=parallel), NumpyDraws(seed, 0))
+        return auto_search(self.formulation, NumpyDraws(seed, 0), parallel, asynchronous=False)
 
     def solve(self, evaluations, parallel=16, search=None):
         search = search or self.search(parallel)

@@ -1,1 +1,4 @@
-"""The search of the tuned preset: several searches that share a budget by how well each is doing."""
+"""The default search, `auto`: a portfolio of searches that share a budget by how well each is doing.
+
+`search.py` has the entry point and the table of the parts, and `part.py` says what a part must do.
+"""

@@ -1,4 +1,4 @@
-"""The coordinates in which the hybrid search works: only the free variables, each with a range of width 1."""
+"""The coordinates in which the default search works: only the free variables, each with a range of width 1."""
 
 import math
 
@@ -49,7 +49,7 @@ class Box:
         """The points as they would be scored."""
         return self.from_space(self.to_space(points))
 
-    def anywhere(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Points drawn evenly, so that an integer's two ends are as likely as its other values."""
         return self.nearest(self.low + rng.random((count, self.size)) * (1 + self.spacing) - self.spacing / 2)
 

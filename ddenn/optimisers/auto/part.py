@@ -1,4 +1,4 @@
-"""What a part of the hybrid search is, and what it may know. All points here are points of the `Box`."""
+"""What a part of the default search is, and what it may know. All points here are points of the `Box`."""
 
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
@@ -7,14 +7,13 @@ import numpy as np
 
 from ddenn.optimisers.auto.box import Box
 from ddenn.optimisers.comparison import Formulation, Scores
-from ddenn.optimisers.de.settings import DDESettings
 from ddenn.streams import START, Draws
 
 _MOST_POINTS, _MOST_VALUES = 1024, 2**22  # in one round, unless `parallel` points are more
 _HALVED_AFTER = 15  # restarts
 _NUDGES = 1e-12, 2e-12  # of a variable's range, for each further try of a point that fails
 _MOST_VAIN_RETRIES = 8  # beyond those that have helped
-URGENT = 30.0  # the claim of a part that expects to improve the best point within a few rounds
+URGENT = 30.0  # the priority of a part that expects to improve the best point within a few rounds
 
 
 class Batch(NamedTuple):
@@ -44,9 +43,9 @@ class Batch(NamedTuple):
 class Run:
     """What all parts of one run share. Only the portfolio changes its best point and its counts of evaluations."""
 
-    def __init__(self, formulation: Formulation, settings: DDESettings, draws: Draws) -> None:
+    def __init__(self, formulation: Formulation, draws: Draws, parallel: int, asynchronous: bool) -> None:
         self.formulation, self.box = formulation, Box(formulation)
-        self.parallel, self.asynchronous = settings.parallel, settings.asynchronous
+        self.parallel, self.asynchronous = parallel, asynchronous
         self.rng = draws.generator(0, START)
         self.most_points = self.whole_rounds(min(_MOST_POINTS, _MOST_VALUES / formulation.space.size))  # in a round
         self.reserved = 0  # places in each round that go to scoring the leaders again
@@ -60,9 +59,9 @@ class Run:
         return self.parallel * int(-(-count // self.parallel))
 
 
-def faded(claim: float, restarts: int) -> float:
-    """The claim of a local search, which falls as ever more of them have been tried."""
-    return claim / (1 + restarts / _HALVED_AFTER)
+def faded(priority: float, restarts: int) -> float:
+    """The priority of a local search, which falls as ever more of them have been tried."""
+    return priority / (1 + restarts / _HALVED_AFTER)
 
 
 def scale_at(point: np.ndarray, restarts: int) -> float:
@@ -74,18 +73,18 @@ def scale_at(point: np.ndarray, restarts: int) -> float:
 class Part:
     """One of the searches that share a run's budget.
 
-    Parts get evaluations in proportion to their claims. The part whose turn it is gives all the points that it has
+    Parts get evaluations in proportion to their priorities. The part whose turn it is gives all the points that it has
     ready, and the next ones fill the round up to a multiple of `parallel`.
     """
 
-    claim = 1.0  # may change at any time; a part with a claim of 0 is not asked
+    priority = 1.0  # may change at any time; a part with a priority of 0 is not asked
     movable = False  # whether a point that has been scored before may be replaced by a new one nearby
     restarts = 0
 
     def __init__(self, run: Run) -> None:
         self.run, self.box, self.rng = run, run.box, run.rng
 
-    def ask(self, most: int) -> np.ndarray | None:
+    def ask(self, limit: int) -> np.ndarray | None:
         """Between 1 and `most` points, or None while it waits. Earlier points may still be under way."""
         raise NotImplementedError
 
@@ -99,7 +98,7 @@ class Part:
     def warm_start(self, batch: Batch) -> None:
         """Takes evaluations that were made before the run."""
 
-    def see(self, batch: Batch) -> None:
+    def observe(self, batch: Batch) -> None:
         """Is shown every evaluation, whichever part asked for it, and those of a warm start."""
 
     def nominee(self) -> np.ndarray | None:
@@ -118,7 +117,7 @@ class Part:
 Steps = Generator[np.ndarray | None, Batch, Any]
 
 
-class Stepper(Part):
+class GeneratorPart(Part):
     """A part that is written as a generator: `batch = yield points` waits until all those points are scored.
 
     It may yield any number of rows, which can take several rounds. `yield None` passes its turn. When the generator
@@ -164,16 +163,16 @@ class Stepper(Part):
         try:
             self._points = self._steps.send(batch)
         except StopIteration:
-            self._points, self.claim = None, 0.0
+            self._points, self.priority = None, 0.0
         self._start, self._told = self._given, {}
         self._missing = 0 if self._points is None else len(self._points)
 
-    def ask(self, most: int) -> np.ndarray | None:
+    def ask(self, limit: int) -> np.ndarray | None:
         if self._points is None:
             self._advance(None)
         if self._points is None:
             return None
-        points = self._points[self._given - self._start :][:most]
+        points = self._points[self._given - self._start :][:limit]
         self._given += len(points)
         return points if len(points) else None
 

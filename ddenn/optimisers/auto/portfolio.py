@@ -11,7 +11,7 @@ from ddenn.optimisers.auto.part import URGENT, Batch, Part, Run
 from ddenn.optimisers.auto.visited import Visited
 from ddenn.optimisers.comparison import Scores
 
-_REWARD = 3.0  # multiplies the claim of the part that last improved the best point
+_REWARD = 3.0  # multiplies the priority of the part that last improved the best point
 _REWARD_LASTS = 1.25  # until the run has grown by this factor
 _ALL_BUT_EQUAL = 1e-11  # of an error's size; a smaller improvement earns no reward
 _MOST_COPIES = 4
@@ -95,7 +95,7 @@ class Portfolio:
         self._note(points, batch)
         for part in self.parts:
             part.warm_start(batch)
-            part.see(batch)
+            part.observe(batch)
 
     def ask(self) -> np.ndarray:
         if not self._round:
@@ -130,24 +130,30 @@ class Portfolio:
     def _open_round(self) -> list[Asked]:
         return [self._next(self.run.most_points)]
 
-    def _next(self, most: int) -> Asked:
+    def _next(self, limit: int) -> Asked:
         """Points from the part that is least ahead of its share, among those that have any."""
-        claims = [part.claim for part in self.parts]
+        priorities = [part.priority for part in self.parts]
         if self.run.evaluations < self._rewarded_until:
-            claims[self._rewarded] *= self._reward
-        waits = sorted((self._ahead[number] / claim, -claim, number) for number, claim in enumerate(claims) if claim)
+            priorities[self._rewarded] *= self._reward
+        waits = sorted(
+            (self._ahead[number] / priority, -priority, number)
+            for number, priority in enumerate(priorities)
+            if priority
+        )
         for wait, _, number in waits:
-            if asked := self._ask_part(number, most):
-                self._ahead = [max(ahead - wait * claim, 0.0) for ahead, claim in zip(self._ahead, claims, strict=True)]
+            if asked := self._ask_part(number, limit):
+                self._ahead = [
+                    max(ahead - wait * priority, 0.0) for ahead, priority in zip(self._ahead, priorities, strict=True)
+                ]
                 self._ahead[number] += len(asked.points)
                 return asked
         raise AssertionError("no part of the search has a point to give")
 
     @np.errstate(all="ignore")
-    def _ask_part(self, number: int, most: int) -> Asked | None:
+    def _ask_part(self, number: int, limit: int) -> Asked | None:
         part = self.parts[number]
-        if (proposed := part.ask(most)) is None:
-            copy = self._stragglers.copy_for(number) if part.claim >= URGENT else None
+        if (proposed := part.ask(limit)) is None:
+            copy = self._stragglers.copy_for(number) if part.priority >= URGENT else None
             return Asked(number, *copy, is_copy=True) if copy else None
         points = self.run.box.to_space(proposed)
         if self._visited and part.movable:
@@ -169,7 +175,7 @@ class Portfolio:
         batch, start = self._scored(points, scores), 0
         improver = self._note(points, batch)
         for part in self.parts:
-            part.see(batch)
+            part.observe(batch)
         for asked in all_asked:
             stop = min(start + len(asked.points), len(points))
             if start <= improver < stop:

@@ -45,11 +45,11 @@ class _Breeding(Part):
         if first in self._under_way:
             self._told.append((self._under_way.pop(first)[: len(batch.errors)], batch))
 
-    def _give(self, most: int, at_random: bool = False) -> np.ndarray:
+    def _give(self, limit: int, at_random: bool = False) -> np.ndarray:
         # Late in a search, larger batches lose nothing and take less time.
-        count = min(most, self.run.whole_rounds(min(1 + self.run.evaluations // 200, _MOST_BATCH)))
+        count = min(limit, self.run.whole_rounds(min(1 + self.run.evaluations // 200, _MOST_BATCH)))
         if at_random:
-            points, operators = self.box.anywhere(self.rng, count), np.full(count, _UNBRED)
+            points, operators = self.box.sample(self.rng, count), np.full(count, _UNBRED)
         else:
             points, operators = self._breeder.children(self.pool, count)
         self._under_way[self._given] = operators
@@ -70,14 +70,14 @@ class Archive(_Breeding):
         self._surrogate, self._updated = surrogate, 0
         self._seen: list[Batch] = []
 
-    def see(self, batch: Batch) -> None:
+    def observe(self, batch: Batch) -> None:
         self._surrogate.add(batch)
         if (feasible := comparison.feasible(batch.scores, self.run.formulation)).any():
             self._seen.append(batch.rows(feasible))
 
-    def ask(self, most: int) -> np.ndarray | None:
+    def ask(self, limit: int) -> np.ndarray | None:
         self.update()
-        return self._give(most) if len(self.pool.points) >= _FEWEST_PARENTS else None
+        return self._give(limit) if len(self.pool.points) >= _FEWEST_PARENTS else None
 
     def update(self) -> None:
         if not self._seen or (self.run.evaluations < self._updated + _LEAST_BATCH and len(self.pool.points)):
@@ -99,7 +99,7 @@ class Archive(_Breeding):
 class Population(_Breeding):
     """The global search, which keeps dominated and infeasible points too, and selects as SMS-EMOA does."""
 
-    claim = 2.0
+    priority = 2.0
 
     def __init__(self, run: Run, surrogate: Surrogate) -> None:
         super().__init__(run, surrogate)
@@ -113,8 +113,8 @@ class Population(_Breeding):
         self._select(np.full(len(batch.errors), _UNBRED), batch)
         self._born -= len(self.pool.points)
 
-    def ask(self, most: int) -> np.ndarray:
-        return self._give(most, self._given - self._born < self._size or len(self.pool.points) < _FEWEST_PARENTS)
+    def ask(self, limit: int) -> np.ndarray:
+        return self._give(limit, self._given - self._born < self._size or len(self.pool.points) < _FEWEST_PARENTS)
 
     def tell(self, first: int, batch: Batch) -> None:
         super().tell(first, batch)

@@ -9,10 +9,10 @@ from ddenn.optimisers.auto.goals.differences import Noise
 from ddenn.optimisers.auto.goals.front import Archive
 from ddenn.optimisers.auto.goals.models import QuasiNewton
 from ddenn.optimisers.auto.goals.trust_region import Asking, Goal, TrustRegion
-from ddenn.optimisers.auto.part import Batch, Part, Run, Stepper, Steps
+from ddenn.optimisers.auto.part import Batch, GeneratorPart, Part, Run, Steps
 
-_CLAIM, _CLAIM_UNDER_EQUALITIES = 0.2, 3.0
-_PATIENCE = 4  # descents after which the claim has halved, where there are no equalities
+_PRIORITY, _PRIORITY_UNDER_EQUALITIES = 0.2, 3.0
+_PATIENCE = 4  # descents after which the priority has halved, where there are no equalities
 _TIE_BREAK = 1e-4  # the weight of the other objectives, without which a descent could end at a dominated point
 _PRECISION = 1e-5  # as a share of the front's extent; a descent ends when two steps each promise less
 
@@ -28,7 +28,7 @@ def _has_equalities_on_outputs(run: Run) -> bool:
     return bool(equalities[: len(equalities) - run.formulation.known].any())
 
 
-class FrontDescents(Stepper):
+class FrontDescents(GeneratorPart):
     """Each descent minimises one objective. To fill a gap in the front, it holds the others below a point there."""
 
     def __init__(self, run: Run, archive: Archive, objective: int) -> None:
@@ -36,7 +36,7 @@ class FrontDescents(Stepper):
         self._archive, self._objective = archive, objective
         self._under_equalities = _has_equalities_on_outputs(run)
         self._exact_noise: dict[int, Noise] = {}  # by the number of outputs
-        self.claim = _CLAIM_UNDER_EQUALITIES if self._under_equalities else _CLAIM
+        self.priority = _PRIORITY_UNDER_EQUALITIES if self._under_equalities else _PRIORITY
 
     def steps(self) -> Steps:
         while self.run.best is None:
@@ -52,12 +52,12 @@ class FrontDescents(Stepper):
                 yield from self._descend(descent)
             descents += 1
             if not self._under_equalities:
-                self.claim = _CLAIM / (1 + descents / _PATIENCE)
+                self.priority = _PRIORITY / (1 + descents / _PATIENCE)
 
     def _next_start(self, to_end: bool, anywhere: bool) -> Asking[tuple[Batch, Goal]]:
         points, objectives, _ = self._archive.pool
         own = np.arange(objectives.shape[1]) == self._objective
-        point, limits = self.box.anywhere(self.rng, 1)[0], np.full(len(own), np.inf)
+        point, limits = self.box.sample(self.rng, 1)[0], np.full(len(own), np.inf)
         if len(points) > 1 and not to_end:
             pair = self._gap(objectives)
             shares = self.rng.dirichlet([4, 4])

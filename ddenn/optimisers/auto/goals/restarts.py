@@ -9,10 +9,10 @@ from ddenn.optimisers.auto.goals.differences import Noise, true_zero
 from ddenn.optimisers.auto.goals.models import GaussNewton, QuasiNewton
 from ddenn.optimisers.auto.goals.trust_region import Asking, TrustRegion
 from ddenn.optimisers.auto.goals.uncertainty import Uncertainty
-from ddenn.optimisers.auto.part import URGENT, Batch, Part, Run, Stepper, Steps
+from ddenn.optimisers.auto.part import URGENT, Batch, GeneratorPart, Part, Run, Steps
 
-_CLAIM = 15.0  # of the first descent while it does not lead
-_PATIENCE = 25  # descents in vain after which the claims are halved
+_PRIORITY = 15.0  # of the first descent while it does not lead
+_PATIENCE = 25  # descents in vain after which the priorities are halved
 _CANDIDATES = 4  # random points of which the best is a start
 _NEARBY = 1e-3  # in ranges; points that are nearer than this are taken to lie in one basin
 _HOPELESS = 0.01  # a descent is given up when two steps each promise less than this share of its lag behind the best
@@ -37,13 +37,13 @@ class _Shared:
         self.uncertainty = Uncertainty(run) if self.residuals else None
 
 
-class Descents(Stepper):
+class Descents(GeneratorPart):
     """One descent after another. Each starts from a new best point of another part, or else from a random point."""
 
     def __init__(self, run: Run, shared: _Shared, number: int) -> None:
         super().__init__(run)
         self._shared, self._number = shared, number
-        self._set_claim(leading=not number)
+        self._set_priority(leading=not number)
 
     def tell(self, first: int, batch: Batch) -> None:
         if np.isfinite(batch.scores.objectives).any():
@@ -66,12 +66,12 @@ class Descents(Stepper):
                 yield from self._follow(descent)
             useful = descent.point.error <= self.run.error and _clearly_below(self.run.error, before)
             self._shared.in_vain = self._shared.in_vain // 2 if useful else self._shared.in_vain + 1
-            self._set_claim(leading=False)
+            self._set_priority(leading=False)
 
-    def _set_claim(self, leading: bool) -> None:
-        """The claims are unequal, since a descent that has ended tells more than several that are halfway."""
-        claim = URGENT if leading else _CLAIM / (1 + self._number)
-        self.claim = claim / (1 + (self._shared.in_vain // _PATIENCE) ** 2)
+    def _set_priority(self, leading: bool) -> None:
+        """The priorities are unequal, since a descent that has ended tells more than several that are halfway."""
+        priority = URGENT if leading else _PRIORITY / (1 + self._number)
+        self.priority = priority / (1 + (self._shared.in_vain // _PATIENCE) ** 2)
 
     def _next_start(self) -> Asking[Batch]:
         best, shared = self.run.best, self._shared
@@ -92,7 +92,7 @@ class Descents(Stepper):
     def _anywhere(self) -> np.ndarray:
         """Half of the time, a range that does not hold zero is covered evenly in its logarithm."""
         box, zero = self.box, true_zero(self.box)
-        points, low, high = box.anywhere(self.rng, _CANDIDATES), box.low - zero, box.high - zero
+        points, low, high = box.sample(self.rng, _CANDIDATES), box.low - zero, box.high - zero
         logarithmic = (low * high > 0) & ~box.integer & (self.rng.random() < 0.5)
         return np.where(logarithmic, zero + low * (high / low) ** (points - box.low), points)
 
@@ -123,7 +123,7 @@ class Descents(Stepper):
         """Iterates until the descent has converged, or is given up. Says whether it converged."""
         shared, slow, leading = self._shared, 0, descent.point.error <= self.run.error
         for _ in range(descent.most_iterations):
-            self._set_claim(leading)
+            self._set_priority(leading)
             yield from descent.differentiate()
             if shared.uncertainty and isinstance(descent.model, GaussNewton):
                 shared.uncertainty.take(descent)

@@ -1,7 +1,7 @@
 """One descent from one start: trust-region steps on a quadratic model, under linearised constraints.
 
-It is written as generators, as `Stepper` describes, because SciPy's solvers cannot hand out their points in rounds.
-Only real variables move.
+It is written as generators, as `GeneratorPart` describes, because SciPy's solvers cannot hand out their points in
+rounds. Only real variables move.
 """
 
 from collections.abc import Callable, Generator
@@ -21,7 +21,6 @@ Asking = Generator[np.ndarray | None, Batch, T]
 # The terms of what is minimised, and any limits beside the problem's own constraints, with a row for each point.
 Goal = Callable[[Batch], tuple[np.ndarray, np.ndarray]]
 
-MOST_VARIABLES = 300  # real ones; past this, a step's own time outgrows that of cheap evaluations
 _FIRST_RADIUS = 0.2  # of the trust region, which is a box, in ranges
 _GOOD, _POOR = 0.6, 0.1  # shares of the predicted gain above which the radius grows, and below which it shrinks
 _CORRECTIONS = 3  # second-order corrections of one step

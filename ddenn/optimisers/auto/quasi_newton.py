@@ -7,10 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.auto.part import URGENT, Batch, Run, Stepper, Steps, faded, scale_at
-from ddenn.optimisers.auto.quadratic import Quadratic, Slope
+from ddenn.optimisers.auto.bfgs import Quadratic, Slope
+from ddenn.optimisers.auto.part import URGENT, Batch, GeneratorPart, Run, Steps, faded, scale_at
 
-MOST_VARIABLES = 300  # real ones
 _FEWEST_STARTS = 4  # random points, of which a descent takes the best
 _FIRST_DIFFERENCE, _FIRST_RADIUS = 0.003, 0.1  # as shares of the ranges
 _RADIUS_GROWTH = 2.0  # how much longer than the last a step may be
@@ -24,16 +23,16 @@ _STEPS_A_VARIABLE = 12  # a descent that needs more is on a function that does n
 _ABANDON = 0.02  # a descent ends when three steps have closed less than this share of its gap to the best
 _SAME_VALLEY = 1e-4  # a descent from elsewhere ends when it comes this near to the best point
 _WASTE = 10  # a descent from a random point that ends at once counts as this many, since slopes say little here
-_LATER_CLAIM, _LEADING_CLAIM, _SLOW_CLAIM = 1.0, 5.0, 0.7
+_LATER_PRIORITY, _LEADING_PRIORITY, _SLOW_PRIORITY = 1.0, 5.0, 0.7
 
 Result = TypeVar("Result")
 Scoring = Generator[np.ndarray, Batch, Result]
 
 
-class Descent(Stepper):
+class QuasiNewtonSearch(GeneratorPart):
     """The first descent is urgent. Later ones start from random points, and from new bests that other parts find."""
 
-    claim = URGENT
+    priority = URGENT
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -46,13 +45,13 @@ class Descent(Stepper):
             yield None
         from_best, reached, wasted = True, np.inf, 0
         while True:
-            starts = self.run.best if from_best else (yield self.box.anywhere(self.rng, self._starts))
+            starts = self.run.best if from_best else (yield self.box.sample(self.rng, self._starts))
             row = comparison.best(starts.errors)
             if starts.errors[row] < np.inf:
                 yield from self._descend(starts.points[row], starts.errors[row], from_best)
                 wasted += not from_best and self._steps_taken < 3
             self.restarts += 1
-            self.claim = faded(_LATER_CLAIM, self.restarts + _WASTE * wasted)
+            self.priority = faded(_LATER_PRIORITY, self.restarts + _WASTE * wasted)
             reached = min(reached, self._lowest)
             yield None
             from_best = not from_best and comparison.beats(self.run.error, reached)
@@ -70,7 +69,7 @@ class Descent(Stepper):
 
     def _descend(self, start: np.ndarray, error: float, from_best: bool) -> Scoring[None]:
         self._origin, self._lowest, size = start, error, len(self._real)
-        self._least_rise, errors, failures, radius, claim = 0.0, [error], 0, _FIRST_RADIUS, self.claim
+        self._least_rise, errors, failures, radius, priority = 0.0, [error], 0, _FIRST_RADIUS, self.priority
         self._steps_taken = 0
         here = yield from self._first_slope(start[self._real], error)
         while here is not None:
@@ -96,9 +95,9 @@ class Descent(Stepper):
                 return
             if behind > 0 and not from_best and self._distance_to_best(here.point) < _SAME_VALLEY:
                 return
-            self.claim = max(claim, _LEADING_CLAIM) if behind <= 0 else claim
+            self.priority = max(priority, _LEADING_PRIORITY) if behind <= 0 else priority
             if self._steps_taken >= _STEPS_A_VARIABLE * (size + 2):
-                self.claim = _SLOW_CLAIM
+                self.priority = _SLOW_PRIORITY
 
     def _distance_to_best(self, point: np.ndarray) -> float:
         assert self.run.best is not None

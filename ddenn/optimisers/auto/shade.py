@@ -9,7 +9,7 @@ from ddenn.optimisers.de.adaptation import SHADE
 NARROW = 1e-8  # a search that has shrunk by this factor, and is still behind the best, begins anew
 _HOPELESS = 0.01
 _PATIENCE = 20  # generations without a gain
-_INTEGER_CLAIM, _NOISY_CLAIM = 3.0, 0.25
+_INTEGER_PRIORITY, _NOISY_PRIORITY = 3.0, 0.25
 _FEWEST, _MOST, _PER_REAL = 16, 512, 4  # members
 _MOST_VALUES = 2**23  # in all members together, unless the fewest hold more
 _MOST_ROTATED = 50  # variables; past this there are too few members to show their principal axes
@@ -18,10 +18,10 @@ _ARCHIVE = 2  # beaten parents that are kept as donors, for each member
 _NEW_CHOICE = 0.3  # the chance that a choice on which two donors differ is drawn anew
 
 
-class Evolution(Part):
+class SteadyStateSHADE(Part):
     """Each trial vector replaces its parent as soon as it is scored and found no worse. Only ranks of errors count."""
 
-    claim, movable = 0.6, True
+    priority, movable = 0.6, True
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -29,7 +29,9 @@ class Evolution(Part):
         self._most = max(_FEWEST, min(_MOST, _MOST_VALUES // max(self.box.size, 1)))
         # DE does well on integers, with a small population. Under noise it is held back by lucky parents.
         integers = int(self.box.integer.sum())
-        self.claim = _NOISY_CLAIM if run.formulation.noisy else self.claim + _INTEGER_CLAIM * integers / self.box.size
+        self.priority = (
+            _NOISY_PRIORITY if run.formulation.noisy else self.priority + _INTEGER_PRIORITY * integers / self.box.size
+        )
         self._begin(_FEWEST * -(-(_PER_REAL * (self.box.size - integers) + integers) // _FEWEST))
         self.members[0] = self.box.nearest(self.box.low + 0.5)
 
@@ -37,7 +39,7 @@ class Evolution(Part):
         self.population = population = min(max(population, _FEWEST), self._most)
         self._donors = np.empty((population * (1 + _ARCHIVE), self.box.size))  # the members, then the archive
         self.members, self.errors = self._donors[:population], np.full(population, np.inf)
-        self.members[:] = self.box.anywhere(self.rng, population)
+        self.members[:] = self.box.sample(self.rng, population)
         self._archived = self._turn = self._stale = 0  # `_turn` counts this population's points
         self._adaptation = SHADE(0.5, 0.5, (1, population))
         self._under_way: dict[int, np.ndarray] = {}  # each trial's parent, F and CR
@@ -55,9 +57,9 @@ class Evolution(Part):
     def nominee(self) -> np.ndarray:
         return self.members[comparison.best(self.errors)]
 
-    def ask(self, most: int) -> np.ndarray:
+    def ask(self, limit: int) -> np.ndarray:
         unscored = self.population - self._turn
-        count = min(most, unscored if unscored > 0 else self.population)
+        count = min(limit, unscored if unscored > 0 else self.population)
         if self.run.reserved:  # short rounds give the race more heats
             count = min(count, self.run.whole_rounds(_FEWEST) - self.run.reserved)
         elif unscored > 0 and not self.restarts:  # the other parts should not wait for all the first members
@@ -89,7 +91,7 @@ class Evolution(Part):
         if box.unordered.any():
             copied = np.where(self.rng.random(own.shape) < f, leaders, self.members[one])
             anew = (difference != 0) & (self.rng.random(own.shape) < _NEW_CHOICE)
-            choices = np.where(anew, box.anywhere(self.rng, len(own)), copied)
+            choices = np.where(anew, box.sample(self.rng, len(own)), copied)
             trials = np.where(box.unordered, np.where(taken, choices, own), trials)
         return trials
 

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.auto.evolution import NARROW, converged
 from ddenn.optimisers.auto.part import Batch, Part, Run, faded, scale_at
+from ddenn.optimisers.auto.shade import NARROW, converged
 
-MOST_VARIABLES = 100_000
 _MOST_CORRELATED = 100  # variables; past this only their own variances are learnt (Ros and Hansen 2008)
 _MOST_SAMPLES, _MOST_VALUES = 1024, 2**22  # in a generation
 _FIRST_SPREAD, _MOST_SPREAD = 0.2, 0.5  # standard deviations, as shares of the ranges
@@ -119,13 +118,13 @@ class Distribution:
         self._root, self._inverse_root = (axes * deviations).T, (axes / deviations) @ axes.T
 
 
-class Covariance(Part):
+class CMAES(Part):
     """Begins anew with three times as many samples whenever it has converged, which smooths over more local optima.
 
     Under noise it also doubles its samples, without beginning anew, whenever the noise hides its progress.
     """
 
-    claim, movable = 2.0, True
+    priority, movable = 2.0, True
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -156,12 +155,12 @@ class Covariance(Part):
     def nominee(self) -> np.ndarray:
         return self.distribution.mean
 
-    def ask(self, most: int) -> np.ndarray | None:
+    def ask(self, limit: int) -> np.ndarray | None:
         count = 1 if self.run.asynchronous else self.samples - self._asked
         # Under noise it takes whole rounds, since only the points of one round can be ranked fairly.
-        if not count or (self.run.reserved and most < min(count, self.run.most_points - self.run.reserved)):
+        if not count or (self.run.reserved and limit < min(count, self.run.most_points - self.run.reserved)):
             return None
-        points = self._under_way[self._given] = self.distribution.sample(self.rng, min(count, most))
+        points = self._under_way[self._given] = self.distribution.sample(self.rng, min(count, limit))
         self._given, self._asked = self._given + len(points), self._asked + len(points)
         return points
 
@@ -233,19 +232,19 @@ class Covariance(Part):
         )
 
 
-class Nearby(Covariance):
+class LocalCMAES(CMAES):
     """Small searches around the best point, at scales that the wide ones pass through only once."""
 
-    claim = 0.5
+    priority = 0.5
 
-    def ask(self, most: int) -> np.ndarray | None:
+    def ask(self, limit: int) -> np.ndarray | None:
         if not self._given:
             if self.run.best is None or self.run.evaluations < _NEARBY_AFTER * self.box.size:
                 return None
             self._restart()
-        return super().ask(most)
+        return super().ask(limit)
 
     def _restart(self) -> None:
         centre = self.distribution.mean if self.run.best is None else self.run.best.points[0]
         self._begin(centre, _FIRST_SPREAD * _NARROWEST ** self.rng.random() * scale_at(centre, self.restarts))
-        self.claim = faded(Nearby.claim, self.restarts)
+        self.priority = faded(LocalCMAES.priority, self.restarts)

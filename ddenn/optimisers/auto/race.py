@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.auto.part import Batch, Part, Run, Stepper, Steps
+from ddenn.optimisers.auto.part import Batch, GeneratorPart, Part, Run, Steps
 from ddenn.optimisers.auto.portfolio import Asked, Portfolio
 from ddenn.optimisers.comparison import Scores
 
@@ -16,17 +16,23 @@ ROUND = 32  # points, unless `parallel` is more; longer rounds would give the ch
 _FEWEST_SAMPLES, _ENOUGH_SAMPLES = 2, 6
 _EVALUATIONS_A_SAMPLE = 150  # a young run cannot wait for enough samples
 _RACE_SHARE = 0.05  # a race lasts while the run grows by this share
-_ASYNCHRONOUS_CLAIM = 0.6  # about three evaluations in sixteen
+_ASYNCHRONOUS_PRIORITY = 0.6  # about three evaluations in sixteen
 
 
-class Race(Stepper):
+def reserve_places(run: Run) -> None:
+    """Keeps places for the race in each round of a run. Call it before the parts are made."""
+    run.reserved = RUNNERS
+    run.most_points = run.whole_rounds(min(ROUND, run.most_points + RUNNERS))
+
+
+class Race(GeneratorPart):
     """Scores the champion and the other parts' nominees again and again. The best on average is the next champion.
 
     The result is the champion with its mean in the race *after* the one that it won. That mean is reported whatever it
     turns out to be, so no selection has biased it.
     """
 
-    claim = _ASYNCHRONOUS_CLAIM
+    priority = _ASYNCHRONOUS_PRIORITY
 
     def __init__(self, run: Run, others: Sequence[Part]) -> None:
         super().__init__(run)
@@ -51,7 +57,7 @@ class Race(Stepper):
         """No two are the same, since they would meet the same noise."""
         luckiest = None if self.run.best is None else self.run.best.points[0]
         nominees = [champion, *(part.nominee() for part in reversed(self._others)), luckiest]
-        points = self.box.nearest(np.vstack([*(p for p in nominees if p is not None), self.box.anywhere(self.rng, 3)]))
+        points = self.box.nearest(np.vstack([*(p for p in nominees if p is not None), self.box.sample(self.rng, 3)]))
         repeated = [any((point == earlier).all() for earlier in points[:place]) for place, point in enumerate(points)]
         return points[np.argsort(repeated, kind="stable")[:RUNNERS]]
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ddenn.optimisers.auto.part import URGENT, Stepper, Steps
+from ddenn.optimisers.auto.part import URGENT, GeneratorPart, Steps
 
-MOST_VARIABLES = 1000
 _MOST_SWEEPS = 300
 _PATIENCE = 30  # sweeps without a gain, after which the search is no longer urgent
 _HOPE = 1e-2  # how far below the best a gap is hoped to reach, as a share of the usual excess
@@ -13,16 +12,16 @@ _ROUNDING = 2e-5  # of an error's size; this much may be lost where a program pr
 _MISMATCH = 1e-3  # the share of a predicted change by which a sum may miss it
 
 
-class Additive(Stepper):
+class SeparableSearch(GeneratorPart):
     """Four evaluations test for such a sum. Every sweep tests it again, and the part ends when a test fails.
 
     A sweep tries one new value for each variable, and then combines the best values of all.
     """
 
-    claim = 3 * URGENT
+    priority = 3 * URGENT
 
     def steps(self) -> Steps:
-        one, other = self.box.anywhere(self.rng, 2)
+        one, other = self.box.sample(self.rng, 2)
         swapped = self.rng.permutation(self.box.size) % 2 == 0
         batch = yield np.array([one, other, np.where(swapped, one, other), np.where(swapped, other, one)])
         errors = batch.errors
@@ -57,7 +56,7 @@ class Additive(Stepper):
             idle = 0 if gain > 1e-12 * abs(error) else idle + 1
             if idle > 3 * _PATIENCE:
                 return
-            self.claim = type(self).claim if idle < _PATIENCE else 1.0
+            self.priority = type(self).priority if idle < _PATIENCE else 1.0
             tried = self._next_values(values, excess, base, 1e-13 * abs(error), sweep)[:, None]
 
     def _next_values(

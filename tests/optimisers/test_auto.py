@@ -1,4 +1,4 @@
-"""The hybrid search, driven as the engine drives it."""
+"""The default search, driven as the engine drives it."""
 
 import itertools
 
@@ -7,11 +7,11 @@ import pytest
 from scipy.optimize import lsq_linear
 from scipy.stats import ortho_group
 
-from ddenn import DDESettings, Space
-from ddenn.optimisers.auto.additive import Additive
-from ddenn.optimisers.auto.covariance import Covariance
-from ddenn.optimisers.auto.default import default_parts, hybrid_search
-from ddenn.optimisers.auto.evolution import Evolution
+from ddenn import Space
+from ddenn.optimisers.auto.cma_es import CMAES
+from ddenn.optimisers.auto.search import auto_search, suitable_parts
+from ddenn.optimisers.auto.separable import SeparableSearch
+from ddenn.optimisers.auto.shade import SteadyStateSHADE
 from ddenn.optimisers.comparison import Formulation, Scores
 from ddenn.streams import NumpyDraws
 
@@ -34,9 +34,8 @@ def rastrigin(x):
     return ((x - OPTIMUM) ** 2 + 10 - 10 * np.cos(2 * np.pi * (x - OPTIMUM))).sum(axis=1)
 
 
-def make(space=SPACE, seed=0, parts=default_parts, parallel=16, asynchronous=False, **formulation):
-    settings = DDESettings(parallel=parallel, asynchronous=asynchronous)
-    return hybrid_search(Formulation(space, **formulation), settings, NumpyDraws(seed, 0), parts)
+def make(space=SPACE, seed=0, parts=suitable_parts, parallel=16, asynchronous=False, **formulation):
+    return auto_search(Formulation(space, **formulation), NumpyDraws(seed, 0), parallel, asynchronous, parts)
 
 
 def scores(values):
@@ -75,7 +74,7 @@ def test_hundreds_of_evaluations_reach_the_optimum(f, schedule):
     assert any(len(drive(make(seed=seed, **schedule), f, budget, 1e-8)) < budget for seed in range(3))
 
 
-@pytest.mark.parametrize(("part", "budget"), [(Evolution, 12_000), (Covariance, 4000)])
+@pytest.mark.parametrize(("part", "budget"), [(SteadyStateSHADE, 12_000), (CMAES, 4000)])
 def test_each_global_part_solves_a_rotated_valley_by_itself(part, budget):
     search = make(parts=lambda run: [part(run)])
     drive(search, ellipsoid, budget, 1e-8)
@@ -85,7 +84,7 @@ def test_each_global_part_solves_a_rotated_valley_by_itself(part, budget):
 def test_a_large_constant_does_not_make_a_function_pass_for_a_sum():
     search = make()
     drive(search, lambda x: 1e10 + ellipsoid(x), 400)
-    assert search.given[[type(part) for part in search.parts].index(Additive)] < 50
+    assert search.given[[type(part) for part in search.parts].index(SeparableSearch)] < 50
 
 
 def test_six_printed_digits_do_not_stop_the_descent():

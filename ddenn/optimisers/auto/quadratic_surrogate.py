@@ -3,17 +3,16 @@
 import numpy as np
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.auto.part import Batch, Run, Stepper, Steps, faded
+from ddenn.optimisers.auto.part import Batch, GeneratorPart, Run, Steps, faded
 
-MOST_VARIABLES = 20
 _FEWEST_ROWS, _MOST_ROWS = 1.8, 3  # for each term of the quadratic
 _CELL = 0.01  # only the best point of each such cell is kept, or the differences of one descent would fill the fit
 _RETRY_AFTER = 1.1  # with too little to fit, it waits until the run has grown by this factor
 _CANDIDATES, _PROPOSED = 128, 8
 
 
-class Regression(Stepper):
-    claim, movable = 3.0, True
+class QuadraticSurrogate(GeneratorPart):
+    priority, movable = 3.0, True
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -21,7 +20,7 @@ class Regression(Stepper):
         self._cells = np.where(self.box.integer, self.box.spacing, _CELL)
         self._seen, self._errors = list[np.ndarray](), list[np.ndarray]()
 
-    def see(self, batch: Batch) -> None:
+    def observe(self, batch: Batch) -> None:
         self._seen.append(batch.points)
         self._errors.append(batch.errors)
 
@@ -37,7 +36,7 @@ class Regression(Stepper):
                 continue
             batch = yield proposed
             idle = 0 if comparison.beats(batch.errors.min(), errors[0]) else idle + 1
-            self.claim = faded(Regression.claim, idle)
+            self.priority = faded(QuadraticSurrogate.priority, idle)
 
     def _best_points(self) -> tuple[np.ndarray, np.ndarray]:
         points, errors = np.concatenate(self._seen), np.concatenate(self._errors)
