@@ -14,6 +14,7 @@ from ddenn.errors import InputError
 from ddenn.optimisers.de.settings import DDESettings
 
 MOST_CLASSES = 256
+RELU_TOP = 127  # the largest output of an integer relu unit
 _LEAST_VOTE = 0.01
 
 
@@ -87,13 +88,29 @@ class PiSigma:
         return _graded_scores(self.fire(weights, x), strengths, self.votes)
 
 
+def activate(sums: np.ndarray, activation: str, shift: int = 0) -> np.ndarray:
+    """The outputs of hidden units. A relu unit drops the lowest `shift` bits of its sum, so that it fits a byte."""
+    if activation == "threshold":
+        return np.where(sums > 0, 1, -1)
+
+    return np.clip(sums.astype(np.int64) >> shift, 0, RELU_TOP)
+
+
 @dataclass(frozen=True)
 class Feedforward:
-    """`hidden` is the size of one hidden layer, or of each. A unit gives +1 where its sum is positive, else -1."""
+    """Layers of integer units. `hidden` is the size of one hidden layer, or of each.
+
+    A threshold unit gives +1 where its sum is positive, else -1. The relu units of a layer share one of `shifts`.
+    If the `decision` is by "votes", the outputs are threshold units too. If it is by "sums", each class has an output,
+    and the first with the largest sum is named.
+    """
 
     inputs: int
     classes: int
     hidden: int | tuple[int, ...]
+    decision: str = "votes"
+    activation: str = "threshold"
+    shifts: tuple[int, ...] = ()
 
     @cached_property
     def votes(self) -> np.ndarray:
@@ -103,7 +120,8 @@ class Feedforward:
     def shapes(self) -> list[tuple[int, int]]:
         """Each layer's units, and the weights of one of them."""
         hidden = self.hidden if isinstance(self.hidden, tuple) else (self.hidden,)
-        return [(units, inputs + 1) for inputs, units in pairwise((self.inputs, *hidden, len(self.votes)))]
+        outputs = self.classes if self.decision == "sums" else len(self.votes)
+        return [(units, inputs + 1) for inputs, units in pairwise((self.inputs, *hidden, outputs))]
 
     @property
     def size(self) -> int:
@@ -114,21 +132,30 @@ class Feedforward:
         parts = np.split(weights, np.cumsum([prod(shape) for shape in self.shapes[:-1]]))
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
+    def output_sums(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return _sums(*self._output_layer(weights, x))
+
     def fire(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return _sums(*self._output_layer(weights, x)) > 0
+        return self.output_sums(weights, x) > 0
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+        if self.decision == "sums":
+            return self.output_sums(weights, x).argmax(axis=1)
+
         return _elect(self.fire(weights, x), self.votes)
 
     def scores(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """A graded score for each row and class. An output's strength is its own sum's distance."""
+        """A graded score for each row and class. The strength of an output that votes is its own sum's distance."""
+        if self.decision == "sums":
+            return self.output_sums(weights, x)
+
         return _graded_scores(self.fire(weights, x), _distances(*self._output_layer(weights, x)), self.votes)
 
     def _output_layer(self, weights: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Its weights and its inputs."""
+        """The output layer's weights and its inputs."""
         *hidden, output = self.layers(weights)
-        for layer in hidden:
-            x = np.where(_sums(layer, x) > 0, 1, -1)
+        for layer, shift in zip(hidden, self.shifts or (0,) * len(hidden), strict=True):
+            x = activate(_sums(layer, x), self.activation, shift)
         return output, x
 
 
