@@ -53,7 +53,6 @@ benchmarks = for name in $(1); do $(BIN)/python benchmarks/$$name.py || exit; do
 
 bench: $(VENV)/.with-bench
 	$(call benchmarks,dde cpso startup report)
-	$(BIN)/python benchmarks/status.py build/status-files
 
 bench-tuned: $(VENV)/.with-bench
 	$(call benchmarks,mnist monks estimators)

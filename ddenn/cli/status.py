@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,8 @@ Files = dict[Path, "Results"]  # of one experiment
 _SILENT_SECONDS = 120  # a living job signs its lock file far more often, but the clocks of hosts differ
 _SHARD_FILE = re.compile(r"[^.]+\.shard-([0-9]+)-of-([1-9][0-9]{0,6})\.h5")
 _MOST_SHARDS_NAMED = 8
+_TABLES = ("runs", "trace", "checkpoint", "evaluations")
+_COLUMNS = ("run", "iteration", "evaluations", "error", "stop")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,12 +57,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _experiments(paths: list[Path]) -> dict["Group", Files]:
     """Named and ordered as in a report. The groups hold no runs, since joining tables is most of a report's reading."""
-    from ddenn.engine.store.progress import read_progress
+    from ddenn.engine.store.results import read_results
     from ddenn.report.groups import Group, named, read_files, settings_in, settings_key
 
     groups: dict[object, Group] = {}
     files: dict[Group, Files] = defaultdict(dict)
-    for path, file in read_files(paths, Console(quiet=True).warn, read_progress).items():
+    read = partial(read_results, tables=_TABLES, only=_COLUMNS)
+    for path, file in read_files(paths, Console(quiet=True).warn, read).items():
         config, digest = settings_in(file.config), file.data_digest
         group = groups.setdefault((settings_key(config), digest), Group(config, digest, file.facts, 0, {}, {}))
         group.planned_runs = max(group.planned_runs, file.planned_runs)

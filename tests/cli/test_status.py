@@ -15,12 +15,9 @@ from launching import ENDLESS
 
 from ddenn import minimize
 from ddenn.cli.main import main
-from ddenn.columns import run_numbers
 from ddenn.engine.config import Request
 from ddenn.engine.experiment import estimate, forecast
 from ddenn.engine.experiment.setup import load_setup
-from ddenn.engine.store.progress import read_progress
-from ddenn.engine.store.results import TABLES, read_results
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -99,17 +96,6 @@ def test_a_search_that_was_cut_short_is_not_called_finished(tmp_path, status):
 def test_a_search_of_version_0_2_shows_its_best_error_and_counts_a_copy_once(status):
     paths = [SAMPLES / f"release-0.2/dde-noisy{suffix}.h5" for suffix in ("-paused", "")]
     assert status(*paths)[1] == "  600 evaluations, best error -0.542657"
-
-
-@pytest.mark.parametrize("path", sorted(SAMPLES.glob("release-0.2/*.h5")), ids=lambda path: path.stem)
-def test_the_quick_reader_agrees_with_the_full_one(path):
-    quick, full = read_progress(path), read_results(path, TABLES)
-    assert not quick.versions  # which only the full reader gives
-    for name in ("config", "data_digest", "planned_runs", "facts", "effort"):
-        assert getattr(quick, name) == getattr(full, name)
-    for table in ("runs", "checkpoint", *["trace"] * bool(full.checkpoint)):
-        assert np.array_equal(run_numbers(getattr(quick, table)), run_numbers(getattr(full, table)))
-        assert all(np.array_equal(column, getattr(full, table)[name]) for name, column in getattr(quick, table).items())
 
 
 @pytest.mark.parametrize(

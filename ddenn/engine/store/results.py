@@ -42,19 +42,24 @@ class Results:
     batch_job: str = ""  # the SLURM job that made the file
 
 
-def read_results(path: Path, tables: Collection[str] = ("runs", "trace")) -> Results:
-    """Reads `tables` and all that is not a table. A foreign, damaged or newer file is an InputError that names it."""
+def read_results(
+    path: Path, tables: Collection[str] = ("runs", "trace"), only: Collection[str] | None = None
+) -> Results:
+    """Reads `tables`, or `only` some of their columns, and all that is not a table.
+
+    A foreign, damaged or newer file is an InputError that names it.
+    """
     try:
         if not path.is_file():
             raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
         for _ in range(1, _READING_ATTEMPTS):
             try:
-                return _open_and_read(path, tables)
+                return _open_and_read(path, tables, only)
             except OSError as error:
                 if error.errno != errno.ESTALE:  # on NFS, another host has replaced the file
                     raise
                 time.sleep(0.1)
-        return _open_and_read(path, tables)
+        return _open_and_read(path, tables, only)
     except InputError:
         raise
     except (OSError, LookupError, ValueError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
@@ -64,11 +69,11 @@ def read_results(path: Path, tables: Collection[str] = ("runs", "trace")) -> Res
         raise InputError(f"{path} is damaged or is not a ddenn result file ({error})") from None
 
 
-def _open_and_read(path: Path, tables: Collection[str]) -> Results:
+def _open_and_read(path: Path, tables: Collection[str], only: Collection[str] | None) -> Results:
     # A published file never changes, so no lock is needed, and network file systems may have none.
     # HDF5 is given the open file since it refuses a name that this process holds open with other options.
     with path.open("rb") as contents, h5py.File(contents, "r") as file:
-        return _read(path, file, tables)
+        return _read(path, file, tables, only)
 
 
 def _checksum(file: h5py.File) -> int:
@@ -77,13 +82,13 @@ def _checksum(file: h5py.File) -> int:
     return zlib.crc32(b"\0".join(texts + [file["model"][name][()] for name in sorted(file["model"])]))
 
 
-def _read(path: Path, file: h5py.File, tables: Collection[str]) -> Results:
+def _read(path: Path, file: h5py.File, tables: Collection[str], only: Collection[str] | None) -> Results:
     if "format" not in file.attrs or "config" not in file.attrs:
         raise InputError(f"{path} is not a ddenn result file")
     if file.attrs["format"] > FORMAT:
         raise InputError(f"{path} has format {file.attrs['format']}, newer than this ddenn's {FORMAT}; upgrade ddenn")
     present = [table for table in tables if table not in _OPTIONAL_TABLES or table in file]
-    columns = {table: {name: column[()] for name, column in file[table].items()} for table in present}
+    columns = {table: _columns(file[table], only) for table in present}
     for table, contents in columns.items():
         if len({len(column) for column in contents.values()}) > 1:
             raise InputError(f"{path} is damaged: the columns of /{table} differ in length")
@@ -100,6 +105,10 @@ def _read(path: Path, file: h5py.File, tables: Collection[str]) -> Results:
         record={table: columns.pop(table) for table in RECORD if table in columns},
         **described | columns,
     )
+
+
+def _columns(table: h5py.Group, only: Collection[str] | None) -> Columns:
+    return {name: table[name][()] for name in table if only is None or name in only}
 
 
 def serialise(results: Results) -> memoryview:
