@@ -76,13 +76,13 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
         with closing(console):
             results = run_experiment(cluster, partial(assign, number), console, call) if has_work else None
         if cluster.rank == 0:
-            from ddenn.report.doubts import doubts_about
+            from ddenn.report.warnings import warnings_for
 
             work = grid.works[number]
             work.settle(results)
             print(f"{_label(grid, work)}  {_scores(work)}  {work.path or ''}".rstrip(), flush=True)
-            for doubt in doubts_about(results) if results else ():
-                console.warn(f"{work.cell.label}: {doubt}")
+            for warning in warnings_for(results) if results else ():
+                console.warn(f"{work.cell.label}: {warning}")
 
 
 def _label(grid: "Grid", work: "CellWork") -> str:

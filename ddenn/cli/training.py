@@ -225,11 +225,11 @@ def train(method: str, arguments: argparse.Namespace, cluster: Cluster) -> None:
         results = run_experiment(cluster, assign, console, request.call if request.is_own_objective else None)
     if results:
         from ddenn.cli.summary import summarise
-        from ddenn.report.doubts import doubts_about
+        from ddenn.report.warnings import warnings_for
 
         print(summarise(results, runs, path), flush=True)
-        for doubt in doubts_about(results):
-            console.warn(doubt)
+        for warning in warnings_for(results):
+            console.warn(warning)
         if "stop" in results.runs and (results.runs["stop"][:runs] == Stop.FAILURES).any():
             raise ObjectiveError(
                 "too many evaluations failed in a row; mend the cause, and give the same command again"

@@ -23,7 +23,7 @@ from ddenn.kernels.blas import one_blas_thread
 from ddenn.model import Model
 from ddenn.optimisers.settings import SEED
 from ddenn.options import checked, in_keywords, switch
-from ddenn.report.doubts import majority_warning
+from ddenn.report.warnings import majority_warning
 
 _CALIBRATION_ROWS = 5000
 
@@ -146,8 +146,8 @@ def _temperature(scores: np.ndarray, y: np.ndarray) -> float:
     The labels are smoothed as in Platt's scaling, or a model with no training error would be certain of everything.
     """
     classes = scores.shape[1]
-    doubt = 1 / (np.bincount(y)[y, None] + 2)
-    wanted = np.where(y[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
+    warning = 1 / (np.bincount(y)[y, None] + 2)
+    wanted = np.where(y[:, None] == np.arange(classes), 1 - warning, warning / (classes - 1))
     spread = float(np.ptp(scores, axis=1).mean()) or 1.0
 
     def loss(log_ratio: float) -> float:

@@ -11,12 +11,12 @@ from ddenn.report.best_run import MOST_IN_DETAIL, BestRun
 from ddenn.report.cells import TextTable, counted, p_value
 from ddenn.report.circuits import circuit_answer, has_front
 from ddenn.report.comparisons import Comparison, paper_row
-from ddenn.report.doubts import doubts_about
 from ddenn.report.groups import Group, partition
 from ddenn.report.labels import OBJECTIVE, distinctions, spell
 from ddenn.report.measures import Measure, quantiles, summarise, values
 from ddenn.report.rank_tables import heading
 from ddenn.report.statistics import FEWEST_RUNS, verdict
+from ddenn.report.warnings import warnings_for
 
 _MOST_PROBLEMS = 12
 
@@ -140,5 +140,5 @@ def _context(group: Group) -> list[str]:
         sentences.append(f"The best constant output has a training error of {constant:.4g}.")
     if not group.pooled:  # whose seeds have validation rows of their own
         results = Results(group.config, group.data_digest, group.planned_runs, {}, group.facts, {}, runs=group.runs)
-        sentences += [f"Warning: {doubt}." for doubt in doubts_about(results)]
+        sentences += [f"Warning: {warning}." for warning in warnings_for(results)]
     return sentences

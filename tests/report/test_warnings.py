@@ -8,7 +8,7 @@ import pytest
 import ddenn
 from ddenn.cli.main import main
 from ddenn.engine.store.results import Results
-from ddenn.report.doubts import differ_beyond_chance, doubts_about, majority_warning
+from ddenn.report.warnings import differ_beyond_chance, majority_warning, warnings_for
 
 QUICK = {"islands": 2, "population": 12, "iterations": 150, "runs": 1}
 
@@ -22,7 +22,7 @@ def circuit(validation, test, **config):
     }
     facts = {"classes": 2, "majority_accuracy": 0.5, "validation_rows": 400, "test_rows": 500}
     config = {"holdout": 0.2, "test": None, "validation": None} | config
-    return doubts_about(Results(config, "", 1, {}, facts, {}, runs={name: np.array(runs[name]) for name in runs}))
+    return warnings_for(Results(config, "", 1, {}, facts, {}, runs={name: np.array(runs[name]) for name in runs}))
 
 
 def test_a_gap_is_named_with_its_remedy():
