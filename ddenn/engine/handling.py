@@ -8,6 +8,8 @@ from ddenn.options import SCORES, choice, number, option, optional, switch, text
 
 @dataclass(frozen=True)
 class Handling:
+    """Time-outs, further tries, and the processes and folders in which evaluations run."""
+
     timeout: float | None = option(
         None, optional(number(1e-3, 1e9)), "seconds after which an evaluation and all its processes are ended", SCORES
     )
@@ -37,5 +39,12 @@ class Handling:
                 "--ranks-per-evaluation cannot go with --timeout or --isolate, since a rank cannot be ended by itself; "
                 "make the simulator a Program that mpirun or srun starts"
             )
+
         if self.timeout and self.isolate is False:
             raise InputError("--timeout needs the function in a child process, so --isolate cannot be false")
+
+    def isolates(self, asynchronous: bool) -> bool:
+        """Says whether a function is called in a child process."""
+        if self.isolate is not None:
+            return self.isolate
+        return not self.ranks_per_evaluation and bool(self.timeout or self.on_error == "skip" or asynchronous)

@@ -1,47 +1,72 @@
 """One rank's side of a user's problem: it makes evaluations, tries them again, and says why one failed."""
 
-import math
+import os
+import shutil
 import signal
 import time
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddenn.engine.cluster.resources import cores_for_programs, users_threads
 from ddenn.engine.cluster.signals import PAUSING, Signals
 from ddenn.engine.cluster.teams import Team
 from ddenn.engine.handling import Handling
 from ddenn.engine.scoring import ScoringWorker, Task
 from ddenn.engine.workers import RankGroup
 from ddenn.errors import InputError, ObjectiveError, UserCodeError
+from ddenn.functions.causes import cause_of_exception
+from ddenn.functions.forking import blames_fork, call_with_timeout
 from ddenn.functions.isolation import Isolated, Lost
 from ddenn.functions.problem import Answer, Problem
-from ddenn.functions.program import Program
+from ddenn.functions.program import Program, ProgramError
 from ddenn.streams import NOISE, NumpyDraws
 
 # The answer, or None for a failure; the status; the seconds; and the cause of a failure. A plain tuple is quickest.
 Evaluation = tuple[Answer | None, str, float, str]
 _SIGNAL_SECONDS = 0.3  # for a signal that ended a child to reach this rank too
 _PAUSING_SIGNALS = [signal.strsignal(number) or "" for number in PAUSING]
+_CANNOT_FORK = (
+    "the objective cannot run in a child process, since it uses threads or a GPU that this process had started before. "
+    "It now runs in this process, where a crash ends the search and a time-out only leaves the evaluation behind. "
+    "To avoid that, do not call it or its libraries before the search"
+)
 
 
 def folder_of(folder: Path, run: int, number: int) -> Path:
-    """Where a program's evaluation runs. A negative number is a check, which is no part of the search."""
+    """Gives the folder in which a program's evaluation runs. A negative number is a check, outside the search."""
     return folder / f"run-{run}" / (f"{number:06}" if number >= 0 else f"check{number}")
 
 
-class _Failed(Exception):
-    def __init__(self, status: str, cause: str, error: InputError | ObjectiveError) -> None:
-        super().__init__(status, cause, error)
-        self.status, self.cause, self.error = status, cause, error
+class _Call(NamedTuple):
+    """One call of the objective. It has several rows of values only if that is vectorised."""
+
+    values: np.ndarray
+    run: int
+    iteration: int
+    number: int  # of the first row's evaluation
+
+
+class _Failure(NamedTuple):
+    status: str
+    cause: str  # for the result file
+    error: InputError | ObjectiveError  # for the terminal
 
     def __str__(self) -> str:
         return str(self.error)
 
 
+# An InputError says that the problem is stated wrongly, which no further try would mend.
+_Outcome = list[Answer] | _Failure | InputError
+
+
 class Evaluator:
-    """Its candidates are rows of the user's values."""
+    """Scores candidates, which are rows of the user's values."""
 
     def __init__(
         self,
@@ -52,114 +77,184 @@ class Evaluator:
         signals: Signals,
         team: Team | None,
     ) -> None:
-        self.problem, self.handling, self.team, self.signals = problem, handling, team, signals
+        self.problem = problem
+        self.handling = handling
+        self.signals = signals
+        self.team = team
         self.call_size = settings.call_size if problem.vectorized else 1
-        self._seed, self._folder = settings.seed, folder
-        wanted = handling.timeout or handling.on_error == "skip" or getattr(settings, "asynchronous", False)
-        isolate = bool(wanted and not team) if handling.isolate is None else handling.isolate
-        self.isolated = isolate or isinstance(problem.f, Program)
-        self._child = Isolated(self._call, handling.timeout, isinstance(problem.f, Program)) if self.isolated else None
+        self.warn: Callable[[str], None] = warnings.warn
+        self._seed = settings.seed
+        self._folder = folder
+
+        self._resources = ExitStack()
+        self._resources.enter_context(users_threads())
+
+        is_program = isinstance(problem.f, Program)
+        self._cores = cores_for_programs() if is_program else None
+        self._child: Isolated | None = None
+        if is_program or handling.isolates(getattr(settings, "asynchronous", False)):
+            self._child = Isolated(self._call_in_child, handling.timeout, end_leftovers=is_program)
+
+    @property
+    def isolated(self) -> bool:
+        """Whether the objective runs in a child process."""
+        return self._child is not None
 
     def close(self) -> None:
-        if self._child:
-            self._child.close()
-        self._child = None
+        self._close_child()
+        self._resources.close()
 
-    def score(self, candidates: np.ndarray, run: int, iteration: int, number: int = -1) -> list[Evaluation]:
-        """One call, with its further tries. It gives nothing if a signal may have spoilt it."""
-        started, tries = time.perf_counter(), self.handling.retries + 1
-        while True:
-            tries -= 1
-            outcome = self._try(candidates, run, iteration, number)
-            if outcome is None:
-                return []
-            if not tries or isinstance(outcome, list):
-                break
+    def score(
+        self,
+        candidates: np.ndarray,
+        run: int,
+        iteration: int,
+        number: int = -1,
+        while_waiting: Callable[[], float] | None = None,
+    ) -> list[Evaluation]:
+        """Makes one call, with its further tries. It gives nothing if a signal may have spoilt it."""
+        call = _Call(candidates, run, iteration, number)
+        started = time.perf_counter()
+
+        outcome = self._try(call, while_waiting)
+        for _ in range(self.handling.retries):
+            if isinstance(outcome, _Failure):
+                outcome = self._try(call, while_waiting)
         seconds = (time.perf_counter() - started) / len(candidates)
+
+        if outcome is None:
+            return []
         if isinstance(outcome, list):
             return list(zip(outcome, repeat("ok"), repeat(seconds), repeat("")))
         if self.handling.on_error == "raise":
             raise outcome.error
         return [(None, outcome.status, seconds, outcome.cause)] * len(candidates)
 
-    def _try(self, values: np.ndarray, run: int, iteration: int, number: int) -> list[Answer] | _Failed | None:
-        signals, outcome = self.signals, None
-        if self._child:
-            outcome = self._child(values, run, iteration, number)
-            if isinstance(outcome, Lost):
-                outcome = self._failed(*outcome, values, run, number)
-            if isinstance(outcome, _Failed) and any(name in outcome.cause for name in _PAUSING_SIGNALS):
-                time.sleep(_SIGNAL_SECONDS)
-        elif signals.listening:
-            outcome = signals.unless_children_harmed(self._call, values, run, iteration, number, alone=not self.team)
-        else:
-            outcome = self._call(values, run, iteration, number)
+    def _try(self, call: _Call, while_waiting: Callable[[], float] | None) -> list[Answer] | _Failure | None:
+        outcome = self._try_in_child(self._child, call, while_waiting) if self._child else self._try_here(call)
+
         # A failure at the time of a pause may be the signal's doing, so the point is scored again after the pause.
-        if signals.received and not (isinstance(outcome, list) and all(map(_is_finite, outcome))):
+        if self.signals.received and not (isinstance(outcome, list) and all(map(_is_finite, outcome))):
             outcome = None
-        outcome = self.team.agree(outcome, isinstance(outcome, list)) if self.team else outcome
+        if self.team:
+            outcome = self.team.agree(outcome, succeeded=isinstance(outcome, list))
+
         if isinstance(outcome, InputError):
             raise outcome
         return outcome
 
-    def _call(self, values: np.ndarray, run: int, iteration: int, number: int) -> list[Answer] | _Failed | InputError:
-        """It gives its failures rather than raising them, since it may run in another process."""
-        problem = self.problem
-        keywords: dict[str, Any] = {"comm": self.team.comm} if self.team else {}
-        if problem.takes_rng:
-            keywords["rng"] = NumpyDraws(self._seed, run).generator(iteration, NOISE)
-        if self._folder:
-            keywords["folder"] = folder_of(self._folder, run, number)
-        # In a square array, a function that expects a column for each point would go unnoticed.
-        square = problem.vectorized and number <= 1 and len(values) == values.shape[1] > 1
-        parts = [values[:-1], values[-1:]] if square else [values]
-        if self.team and not self.team.is_first:
-            return self._help(parts, keywords)
-        try:
-            answers = problem.answers(parts[0], keywords) + (problem.answers(parts[1], keywords) if square else [])
-        except UserCodeError as error:
-            if isinstance(problem.f, Program) and error.cause.startswith("ProgramError"):
-                return self._failed("failed", error.cause.partition(": ")[2], values, run, number)
-            return _Failed("failed", error.cause, error)
-        except InputError as error:
-            return error
-        if isinstance(answers[0], dict) and (cause := problem.goals.why_missing(answers[0])):
-            return self._failed("missing", cause, values, run, number, InputError)
-        return answers
+    def _try_in_child(self, child: Isolated, call: _Call, while_waiting: Callable[[], float] | None) -> _Outcome | None:
+        outcome = child.call((call,), while_waiting)
+        if isinstance(outcome, Lost):
+            outcome = self._failure(call, outcome.status, outcome.cause)
+        if not isinstance(outcome, _Failure):
+            return outcome
 
-    def _help(self, parts: list[np.ndarray], keywords: dict[str, Any]) -> list[Answer] | _Failed:
-        """Only the answer of a team's first rank counts, so the others may give anything."""
+        if any(name in str(outcome) for name in _PAUSING_SIGNALS):
+            time.sleep(_SIGNAL_SECONDS)
+        if self.signals.received or not blames_fork(outcome.status, getattr(outcome.error, "cause", outcome.cause)):
+            return outcome
+
+        # The fork is to blame only if the same call does better in this process.
+        here = self._try_here(call)
+        if not (isinstance(here, _Failure) and (here.status == "timeout" or here.cause == outcome.cause)):
+            self._close_child()
+            self.warn(_CANNOT_FORK)
+        return here
+
+    def _try_here(self, call: _Call) -> _Outcome | None:
+        if self.handling.timeout:
+            try:
+                return call_with_timeout(self._call, (call,), self.handling.timeout)
+            except TimeoutError:
+                return self._failure(call, *Lost.timed_out(self.handling.timeout))
+
+        if self.signals.listening:
+            return self.signals.unless_children_harmed(self._call, call, alone=not self.team)
+        return self._call(call)
+
+    def _close_child(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child = None
+
+    def _call_in_child(self, call: _Call) -> _Outcome:
+        if self._cores:
+            with suppress(OSError):
+                os.sched_setaffinity(0, self._cores)
+        return self._call(call)
+
+    def _call(self, call: _Call) -> _Outcome:
+        """Calls the objective. A failure is returned rather than raised, since this may run in another process."""
+        problem = self.problem
+        keywords = self._keywords(call)
+
+        # In a square array, a function that expects a column for each point would go unnoticed.
+        values = call.values
+        is_square = problem.vectorized and call.number <= 1 and len(values) == values.shape[1] > 1
+        parts = [values[:-1], values[-1:]] if is_square else [values]
+
+        answers: list[Answer] = []
         try:
             for part in parts:
-                self.problem.call(part, keywords)
+                if self.team and not self.team.is_first:  # only the first rank's answer counts
+                    problem.call(part, keywords)
+                    answers += [0.0] * len(part)
+                else:
+                    answers += problem.answers(part, keywords)
         except UserCodeError as error:
-            return _Failed("failed", error.cause, error)
-        return [0.0] * sum(map(len, parts))
+            original = error.original.error
+            if isinstance(original, ProgramError) and isinstance(problem.f, Program):
+                return self._failure(call, original.status, original.cause, str(original))
+            return _Failure("failed", cause_of_exception(error.cause), error)
+        except InputError as error:
+            return error
 
-    def _failed(
-        self, status: str, cause: str, values: np.ndarray, run: int, number: int, kind: Any = ObjectiveError
-    ) -> _Failed:
-        point = self.problem.variables.spell(values if self.problem.vectorized else values[0])
-        kept = f" Its files and output are in {folder_of(self._folder, run, number)}." if self._folder else ""
-        message = f"the evaluation at {point} failed: {cause.rstrip('.?')}.{kept}"
-        return _Failed(status, cause, kind(message))
+        missing = problem.goals.why_missing(answers[0]) if isinstance(answers[0], dict) else None
+        return self._failure(call, "missing", missing) if missing else answers
+
+    def _keywords(self, call: _Call) -> dict[str, Any]:
+        """Gives what the objective gets beside the point."""
+        keywords: dict[str, Any] = {}
+        if self.team:
+            keywords["comm"] = self.team.comm
+        if self.problem.takes_rng:
+            keywords["rng"] = NumpyDraws(self._seed, call.run).generator(call.iteration, NOISE)
+        if isinstance(self.problem.f, Program):
+            keywords["needed"] = self.problem.goals.needed
+        if self._folder:
+            keywords["folder"] = folder_of(self._folder, call.run, call.number)
+            shutil.rmtree(keywords["folder"], ignore_errors=True)  # an earlier try, or a killed job, may have left it
+        return keywords
+
+    def _failure(self, call: _Call, status: str, cause: str, in_full: str = "") -> _Failure:
+        point = self.problem.variables.spell(call.values if self.problem.vectorized else call.values[0])
+        message = f"the evaluation at {point} failed: {(in_full or cause).rstrip('.?')}."
+        if self._folder:
+            message += f" Its files and output are in {folder_of(self._folder, call.run, call.number)}."
+
+        kind = InputError if status == "missing" else ObjectiveError
+        return _Failure(status, cause, kind(message))
 
 
 def _is_finite(answer: Answer) -> bool:
-    return all(map(math.isfinite, answer.values())) if isinstance(answer, dict) else bool(np.isfinite(answer).all())
+    values = answer.values() if isinstance(answer, dict) else [answer]
+    return all(np.isfinite(value).all() for value in values)
 
 
 class EvaluatingWorker(ScoringWorker):
+    """A rank's worker for a user's problem, whose scores are `Evaluation`s."""
+
     def __init__(self, evaluator: Evaluator, group: RankGroup, asynchronous: bool) -> None:
         super().__init__(evaluator, group)
         self.evaluator = evaluator
-        self.team = evaluator.team.comm.size if evaluator.team else 1
-        self.attentive = evaluator.isolated or asynchronous
+        self.team_size = evaluator.team.comm.size if evaluator.team else 1
+        self.replies_promptly = evaluator.isolated or asynchronous
 
     def _must_stop(self, overdue: bool) -> bool:
         stop = super()._must_stop(overdue) or self.evaluator.signals.received
-        return self.evaluator.team.first_ranks(stop) if self.evaluator.team else stop
+        return self.evaluator.team.broadcast(stop) if self.evaluator.team else stop
 
     def _call(self, share: Task, first: int) -> list[Evaluation]:
         candidates = share.candidates[first : first + self.evaluator.call_size]
-        return self.evaluator.score(candidates, share.run, share.iteration, share.numbers[first])
+        return self.evaluator.score(candidates, share.run, share.iteration, share.numbers[first], self.while_waiting)

@@ -1,4 +1,4 @@
-"""A problem with a program as its objective, from a TOML file. docs/simulator.md describes the format."""
+"""A problem with a program as its objective, from a TOML file. docs/programs.md describes the format."""
 
 from pathlib import Path
 from typing import Any
@@ -10,34 +10,53 @@ from ddenn.functions.program import Program
 from ddenn.functions.variables import Choice, Integer, Log
 from ddenn.options import checked_argument, suggestion, switch
 
-_RANGES: dict[str, Any] = {"real": lambda *ends: ends, "log": Log, "integer": Integer}
+_PROGRAM_KEYS = ("command", "templates", "files", "stdin", "placeholder", "exit_codes", "outputs", "fit")
+_RANGES: dict[str, Any] = {"real": lambda low, high: (low, high), "log": Log, "integer": Integer}
 _VARIABLE_WANTED = "[low, high], or a table with one of log, integer and choice, such as { log = [1, 100] }"
 
 
+class _TomlProgram(Program):
+    """A program that gets true and false as the problem file spells them."""
+
+    _booleans = ("false", "true")
+
+
 def read_problem(path: Path) -> Problem:
-    """Its paths count from the file's folder. Its other keys are settings, which `Request.parse` reads."""
+    """Reads a problem file, whose paths count from its folder. The settings among its keys are read elsewhere."""
     with blame(path):
         keys = by_name(read_toml(path, "problem file"))
-        for needed in ("command", "variables", "objective"):
-            if needed not in keys:
-                raise InputError(
-                    f"there is no {needed}{suggestion(needed, keys).replace('did you mean', 'is it misspelt as')}"
-                )
-        variables, constraints = (_table(name, keys.get(name, {})) for name in ("variables", "constraints"))
-        for name in {"objective", "command"} & {*variables, *constraints}:
-            raise InputError(f"{name} belongs above the first [table] of the file")
+        _require_keys(keys)
+
+        variables = _table(keys, "variables")
+        constraints = _table(keys, "constraints")
+        program = _TomlProgram(**{key: keys[key] for key in _PROGRAM_KEYS if key in keys}, base=path.parent)
         return Problem(
-            Program(keys["command"], keys.get("templates", ()), keys.get("files", ()), base=path.parent),
+            program,
             {name: _variable(name, entry) for name, entry in variables.items()},
             name=keys.get("name", path.stem),
-            constraints={name: _ends(name, entry) for name, entry in constraints.items()},
+            constraints={name: _constraint(name, entry) for name, entry in constraints.items()},
             noisy=checked_argument("noisy", keys.get("noisy", False), switch),
-            **{name: keys[name] for name in ("objective", "equality_tolerance") if name in keys},
+            **{key: keys[key] for key in ("objective", "equality_tolerance") if key in keys},
         )
 
 
-def _table(name: str, entries: Any) -> dict[str, Any]:
-    if not isinstance(entries, dict) or (name == "variables" and not entries):
+def _require_keys(keys: dict[str, Any]) -> None:
+    for key in ("command", "objective"):
+        if key in _table(keys, "variables") or key in _table(keys, "constraints"):
+            raise InputError(f"{key} belongs above the first [table] of the file")
+
+    if "objective" in keys and keys.get("fit"):
+        raise InputError("objective and [fit] both say what to minimise; give one of them")
+
+    for key in ("command", "variables") if keys.get("fit") else ("command", "variables", "objective"):
+        if key not in keys:
+            hint = suggestion(key, keys).replace("did you mean", "is it misspelt as")
+            raise InputError(f"there is no {key}{hint}")
+
+
+def _table(keys: dict[str, Any], name: str) -> dict[str, Any]:
+    entries = keys.get(name, {})
+    if not isinstance(entries, dict) or (name == "variables" and name in keys and not entries):
         raise InputError(f"{name} must be a table with an entry for each, written under [{name}]")
     return entries
 
@@ -47,24 +66,31 @@ def _is_number(value: Any) -> bool:
 
 
 def _variable(name: str, entry: Any) -> Any:
-    kind, values = next(iter(entry.items())) if isinstance(entry, dict) and len(entry) == 1 else ("real", entry)
-    if (
-        kind.lower() == "choice"
-        and isinstance(values, list)
-        and not any(isinstance(own, list | dict) for own in values)
-    ):
-        return Choice(values)
-    if kind.lower() in _RANGES and isinstance(values, list) and len(values) == 2 and all(map(_is_number, values)):
-        return _RANGES[kind.lower()](*values)
+    """Gives what `Problem` takes for an entry of [variables]."""
+    kind, values = "real", entry
+    if isinstance(entry, dict) and len(entry) == 1:
+        ((kind, values),) = entry.items()
+
+    if isinstance(values, list):
+        if kind.lower() == "choice" and not any(isinstance(option, list | dict) for option in values):
+            return Choice(values)
+        if kind.lower() in _RANGES and len(values) == 2 and all(map(_is_number, values)):
+            return _RANGES[kind.lower()](*values)
+
     raise InputError(
         f"the variable {name!r} must be {_VARIABLE_WANTED}, not {entry!r}; a setting belongs above [variables]"
     )
 
 
-def _ends(name: str, entry: Any) -> tuple[Any, Any]:
+def _constraint(name: str, entry: Any) -> tuple[Any, Any]:
+    """Gives the lower and upper end for an entry of [constraints]."""
     ends = {key.lower(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
-    if ends and all(map(_is_number, ends.values())) and (ends.keys() <= {"min", "max"} or ends.keys() == {"equal"}):
-        return ends.get("min", ends.get("equal")), ends.get("max", ends.get("equal"))
+    if ends and all(map(_is_number, ends.values())):
+        if ends.keys() == {"equal"}:
+            return ends["equal"], ends["equal"]
+        if ends.keys() <= {"min", "max"}:
+            return ends.get("min"), ends.get("max")
+
     raise InputError(
         f"the constraint on {name!r} must have min, max or both, or else equal, as in {{ min = 80 }}, not {entry!r}; "
         "a setting belongs above the first [table]"

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from launching import MPIRUN, assert_equal_tables, names_in, tables
+from launching import MPIRUN, assert_equal_tables, is_open_mpi, names_in, tables
 
 import ddenn
 from ddenn import evaluations
@@ -46,7 +48,13 @@ def test_templates_are_filled_and_the_last_printed_number_of_a_name_counts(tmp_p
         b"\xb5 $n $$ $${n}\r\na = 9\r\n  a=${n}\r\nv(out) = 1.5D+02 at= 3\nb = 2k\nc = ${x}\n"
     )
     program = ddenn.Program(["cat", "in", "lib/data"], ["in"], ["lib"])
-    assert program({"n": 3, "x": 0.1 + 0.2}, tmp_path / "run") == {"a": 3, "v(out)": 150, "c": 0.1 + 0.2, "kept": 4}
+    assert program({"n": 3, "x": 0.1 + 0.2}, tmp_path / "run") == {
+        "a": 3,
+        "v(out)": 150,
+        "at": 3,
+        "c": 0.1 + 0.2,
+        "kept": 4,
+    }
     assert (tmp_path / "run/in").read_bytes().startswith(b"\xb5 $n $$ ${n}\r\n")
 
 
@@ -72,12 +80,79 @@ def test_each_kind_of_failure_is_a_row_with_its_cause_and_leaves_its_folder_but_
     result = ddenn.minimize(program, GRID, objective="cost", timeout=3, on_error="skip", out="a.h5")
     table = evaluations("a.h5").sort_values("n")
     assert table.status.tolist() == ["failed", "failed", "timeout", "missing", "ok", "ok"]
-    for cause, words in zip(table.cause, ["exit code 3: no licence", "Segmentation", "3 s", "'cost'"], strict=False):
+    for cause, words in zip(table.cause, ["exit code 3", "Segmentation", "3 s", "'cost'"], strict=False):
         assert words in cause
     assert (result.x, result.failures, result.success) == ({"n": 4}, 4, True)
     assert names_in(tmp_path / "a.evaluations/run-0") == sorted(f"{number:06}" for number in table.evaluation[:5])
     assert (result.folder / "stdout.txt").read_text() == "cost = 4\n"
     assert len(Path("children").read_text().split()) == 3 and not living("children") and not psutil.Process().children()
+
+
+def test_a_failure_leaves_no_message_or_path_in_the_result_file(tmp_path):
+    secret = f"refused s3cr3t-T0KEN-91 in {tmp_path}"
+    program = ddenn.Program([shutil.which("sh"), "-c", f"echo {secret} >&2; echo cost = 1; exit ${{n}}"])
+    with pytest.raises(ddenn.ObjectiveError, match=secret):
+        ddenn.minimize(program, GRID, objective="cost")
+    ddenn.minimize(program, GRID, objective="cost", on_error="skip", out="a.h5")
+    assert max(evaluations("a.h5").cause) == "sh ended with exit code 5"
+
+    def f(p):
+        if p["n"]:
+            raise RuntimeError(secret)
+        return 0
+
+    ddenn.minimize(f, GRID, on_error="skip", out="b.h5")
+    assert max(evaluations("b.h5").cause) == "RuntimeError: refused ... in ..."
+    assert b"s3cr3t" not in Path("a.h5").read_bytes() + Path("b.h5").read_bytes()
+
+
+def test_a_program_finds_its_own_input_through_pwd(tmp_path, monkeypatch):
+    monkeypatch.setenv("PWD", str(tmp_path))
+    Path("in").write_text("cost = ${n}\n")
+    reader = 'BEGIN { getline line < (ENVIRON["PWD"] "/in"); print line }'
+    assert ddenn.Program(["awk", reader], ["in"])({"n": 3}) == {"cost": 3}
+
+
+def test_a_call_in_a_folder_of_the_users_removes_nothing():
+    Path("own").mkdir()
+    Path("own/thesis.tex").touch()
+    assert script("echo cost = ${n}")({"n": 1}, Path("own")) == {"cost": 1} and Path("own/thesis.tex").exists()
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"), [("shutil.copy2", "cannot fill"), ("tempfile.TemporaryFile", "cannot write")]
+)
+def test_a_full_disk_is_an_ordinary_failure(step, cause, monkeypatch):
+    """The second case is a program that does not notice it, and leaves an output that is cut short."""
+    Path("data").touch()
+    program = ddenn.Program(["echo", "cost = ${n}"], files=["data"])
+    monkeypatch.setattr(step, lambda *_, **__: Path("/dev/full").write_text("x"))
+    result = ddenn.minimize(program, GRID, objective="cost", on_error="skip", out="a.h5")
+    assert result.failures == 6
+    assert re.fullmatch(f"{cause} .*folder: No space left on device", max(evaluations("a.h5").cause))
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: path.symlink_to("gone"), "it is a link to nothing"),
+        (lambda path: path.symlink_to(".."), "it is a link to a folder that holds it"),
+        (lambda path: path.symlink_to(path.name), "Too many levels"),
+        (os.mkfifo, "it is a pipe"),
+    ],
+)
+def test_a_file_that_cannot_be_copied_gets_one_message_at_the_start(make, cause):
+    Path("lib/deep").mkdir(parents=True)
+    make(Path("lib/deep/odd"))
+    with pytest.raises(ddenn.InputError, match=f"cannot copy .*lib/deep/odd, which is among the files: {cause}"):
+        ddenn.Problem(ddenn.Program(["echo", "cost = ${n}"], files=["lib"]), GRID, objective="cost")
+
+
+def test_true_reaches_a_program_as_its_user_wrote_it():
+    Path("p.toml").write_text(PROBLEM.replace("[0, 1]", "{ choice = [true, false] }"))
+    program = script("case ${x} in true) echo cost = 1;; false) echo cost = 2;; True) echo cost = 3;; esac")
+    ddenn.run("dde", "p.toml", evaluations=10, out="a.h5")
+    assert set(evaluations("a.h5").cost) == {1, 2} and program({"x": True}) == {"cost": 3}
 
 
 def test_a_function_survives_a_crash_a_hang_in_c_and_an_exit():
@@ -245,6 +320,18 @@ def test_a_program_can_start_ranks_of_its_own(ddenn):
     assert sorted(evaluations("a.h5").cost) == [3, 6]
 
 
+@pytest.mark.mpi
+@pytest.mark.parametrize(("given", "threads"), [({"OMP_NUM_THREADS": 8}, [8, 0]), ({}, [1, 1])])
+def test_a_program_gets_the_users_threads_and_the_jobs_cores(ddenn, given, threads):
+    Path("p.toml").write_text(PROBLEM.replace("[0, 1]", "{ integer = [0, 3] }"))
+    script("echo cost = ${x} omp = $OMP_NUM_THREADS blas = 0$OPENBLAS_NUM_THREADS cores = $(env -i nproc)")
+    bound = [MPIRUN, "-n", "2", "--bind-to", "core:overload-allowed" if is_open_mpi() else "core"]
+    unset = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"])
+    ddenn("minimize p.toml --out a.h5", env=unset | given, before=bound).succeeded()
+    table = evaluations("a.h5")
+    assert table[["omp", "blas", "cores"]].to_numpy().tolist() == [[*threads, len(os.sched_getaffinity(0))]] * 4
+
+
 UNEVEN = """
 import os, time
 import ddenn
@@ -258,6 +345,15 @@ def uneven(x):
 
 problem = ddenn.Problem(uneven, [(-1, 2)] * 3)
 """
+
+
+@pytest.mark.mpi
+def test_free_ranks_get_points_where_mpi_allows_no_second_thread(ddenn):
+    Path("task.py").write_text(UNEVEN)
+    command = "minimize task.py:problem --asynchronous --out a.h5 --evaluations 100000"
+    job = ddenn.start(command, 2, env={"MPI4PY_RC_THREAD_LEVEL": "single"})
+    assert job.until(lambda: Path("a.h5").exists() and len(evaluations("a.h5")) > 20, 0.2)
+    assert 0 not in evaluations("a.h5").evaluation.tolist()
 
 
 @pytest.mark.mpi

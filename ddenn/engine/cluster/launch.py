@@ -19,13 +19,14 @@ from ddenn.engine.cluster.failures import Failure
 from ddenn.engine.cluster.joining import at_work, join
 from ddenn.engine.cluster.launchers import WORK_ALONE, launched_place
 from ddenn.engine.cluster.ranks import Cluster
+from ddenn.engine.cluster.resources import limit_own_threads
 from ddenn.engine.cluster.signals import Signals
 from ddenn.engine.cluster.watchdog import Watchdog
 from ddenn.errors import InputError, ObjectiveError, Paused, SaveError
 
 PAUSED = 75
 _OBJECTS_A_COLLECTION = 100_000
-_FLUSH_SECONDS = 0.2  # an abort can overtake the message that explains it
+FLUSH_SECONDS = 0.2  # an abort can overtake the message that explains it
 _REFUSAL_SECONDS = 2  # likewise, some launchers end the job at the first exit
 _PATIENCE_SECONDS = 5  # after a failure, for ranks that are in the middle of long work
 
@@ -60,8 +61,7 @@ def launch(prepare: Callable[[], Callable[[Cluster], None]], arguments: Sequence
     """Runs on every rank the command that `prepare` parses from `arguments`, and gives the exit code."""
     signals = Signals(_stop_at_once)
     signals.listen()
-    # One thread a rank: more would fight the other ranks, and could change the order of a sum.
-    os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    limit_own_threads()
     # Imports make many objects that last. Looking through them for garbage is much of the cost of a rank's start.
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     # So is the last look at exit. HDF5 needs that one, since it crashes if its objects outlive the interpreter.
@@ -96,7 +96,7 @@ def _give_up(cluster: Cluster, lost: str) -> None:
     say(f"ddenn: error: {lost} has died or cannot be reached; give the same command again to continue")
     # An abort waits for the launcher's answer, and it may be this host that is cut off.
     threading.Timer(_PATIENCE_SECONDS, os._exit, [1]).start()
-    time.sleep(_FLUSH_SECONDS)
+    time.sleep(FLUSH_SECONDS)
     cluster.abort(1)
 
 
@@ -131,7 +131,7 @@ def _end(cluster: Cluster, error: BaseException | None) -> int:
     elif not together:
         time.sleep(_PATIENCE_SECONDS)
     if not together:
-        time.sleep(_FLUSH_SECONDS)
+        time.sleep(FLUSH_SECONDS)
         cluster.abort(code)
     return code
 

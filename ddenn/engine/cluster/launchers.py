@@ -77,6 +77,13 @@ def _ancestors() -> Iterator[tuple[Path, bool]]:
         parent = int(status.split()[1])
 
 
+def nearest_launcher() -> int | None:
+    """Gives the process id of the launcher that started this process or an ancestor. Only Linux tells."""
+    with suppress(OSError):
+        return next((int(folder.name) for folder, is_launcher in _ancestors() if is_launcher), None)
+    return None
+
+
 def _is_child_of_rank() -> bool:
     """Whether a process between the launcher and this one has loaded MPI. Only Linux tells."""
     rank_names = {name.encode() for name in (*_RANK_ONLY, *(launcher[0] for launcher in _LAUNCHERS))}

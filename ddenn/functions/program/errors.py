@@ -1,0 +1,16 @@
+"""The failure of one run of a program."""
+
+from ddenn.errors import ObjectiveError
+
+
+class ProgramError(ObjectiveError):
+    """A program ended badly, or its outputs cannot be read.
+
+    The result file stores `cause`, which therefore holds no path and none of the program's own messages. Those belong
+    in `detail`, which only the terminal shows. `status` is "missing" for an output that was not written at all.
+    """
+
+    def __init__(self, cause: str, detail: str = "", status: str = "failed") -> None:
+        super().__init__(f"{cause}: {detail}" if detail else cause)
+        self.cause = cause
+        self.status = status

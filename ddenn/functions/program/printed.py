@@ -1,0 +1,174 @@
+"""Numbers in the text that a program prints. The last statement of a name decides, and must be readable as a whole."""
+
+import re
+from collections import deque
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from ddenn.functions.causes import without_secrets
+from ddenn.functions.program.errors import ProgramError
+
+MAX_NAMES = 1000
+_BLOCK_CHARACTERS = 2**20
+_LONGEST_MATCH = 2**16
+_CONTEXT = 1000  # characters on either side of an equals sign; "%f" of the largest double has 316
+_LONGEST_VERBATIM = 24  # of an unreadable value, past which it is more likely a message than a number
+
+# Fortran writes an exponent with D or Q, and leaves out the letter before one of three digits.
+_NUMBER = re.compile(
+    r"""(?P<mantissa>[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))
+        (?: [edq](?P<exponent>[-+]?[0-9]+) | (?<=[0-9])(?P<bare_exponent>[-+][0-9]{3}) )?
+        | [-+]?(?:nan|inf(?:inity)?)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SI_PREFIX = r"(?:[kunpf\u00b5\u03bc]|(?i:meg))(?!\S)"
+_DETACHED_EXPONENT = r"[edqEDQ]\s*[-+\u2212]?\s*\d | \(?[xX*\u00d7\u00b7]\s*\(?\d"
+# What may follow a number is the end, the next statement, or text that does not go on with the number.
+_END_OF_NUMBER = re.compile(
+    rf"""[,;.|]?\s*$
+        | [\s,;|]+[^\W\d][^\s=]*\s*=
+        | [,;.]?\s+(?![\s*^\u00d7\u00b7] | [-+\u2212/.,:]?\s*\d | {_DETACHED_EXPONENT} | {_SI_PREFIX})""",
+    re.VERBOSE,
+)
+_CUT_SHORT = re.compile(r"\s?(?:[edqEDQ][-+]\d | [x\u00d7]\s?10\^) | [edqEDQ]\d", re.VERBOSE)
+
+_EQUALS = re.compile(r"=(?<![=<>!]=)(?![=>])")
+_NAME = re.compile(r"(?:^|[,;:|])([^\W\d]\S*)$")
+_BEGINS_STATEMENT = re.compile(r"(?:^|[\d:,;|\]>]|\.\.)$")
+_SET_OFF_WORD = re.compile(r"\S(?:[,;]|\s\s)\s*[^\W\d_]+ $")
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_LABEL_OF_PATTERN = re.compile(r"([^(]*[=:])(?:(?:\\s| )[*+?]?)*\((?!\?)")
+
+
+def parse_number(text: str) -> float | None:
+    """Gives the number that is the whole of `text`, or None."""
+    number = _NUMBER.fullmatch(text.strip())
+    if number is None or (number["bare_exponent"] and "." not in number["mantissa"]):
+        return None
+
+    exponent = number["exponent"] or number["bare_exponent"]
+    return float(f"{number['mantissa']}e{exponent}" if exponent else number[0])
+
+
+def read_statements(path: Path, needed: Collection[str]) -> dict[str, float]:
+    """Gives the value of each `name = number` in a file.
+
+    A name whose last value cannot be read is left out. If it is `needed`, the evaluation has failed.
+    """
+    last_values: dict[str, str] = {}
+    room = MAX_NAMES - len(needed)
+    for equals in _matches(_EQUALS, path):
+        before, after = _rest_of_line(equals)
+        name = _stated_name(before)
+        if name and (name in last_values or name in needed or len(last_values) < room):
+            last_values[name] = after
+
+    outputs = {}
+    for name, text in last_values.items():
+        value = _leading_number(text)
+        if value is not None:
+            outputs[name] = value
+        elif name in needed:
+            raise _unreadable(name, text)
+    return outputs
+
+
+def read_pattern(path: Path, name: str, pattern: re.Pattern[str]) -> float | None:
+    """Gives the number in the group of the last match of `pattern`, or None if nothing matches.
+
+    A pattern such as `CD = ([0-9.]+)` does not match `CD = ****`, so its label alone counts as a match with no number.
+    """
+    label = _LABEL_OF_PATTERN.match(pattern.pattern)
+    if label:
+        pattern = re.compile(f"{pattern.pattern}|{label[1]}", pattern.flags)
+
+    found = deque(_matches(pattern, path), maxlen=1)
+    if not found:
+        return None
+
+    last = found[0]
+    if last.lastindex is None:
+        raise _unreadable(name, _rest_of_line(last)[1])
+
+    value = parse_number(last[1].rstrip().rstrip(",;"))
+    cut_short = _CUT_SHORT.match(last.string, last.end(1))
+    if value is None or cut_short:
+        raise _unreadable(name, last[1] + (cut_short[0] if cut_short else ""))
+    return value
+
+
+def last_line(path: Path) -> str:
+    """Gives the end of the last line of a file that is not blank."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _LONGEST_MATCH))
+        lines = file.read(_LONGEST_MATCH).decode(errors="replace").strip().splitlines()
+    return lines[-1].strip()[:200] if lines else ""
+
+
+def _matches(pattern: re.Pattern[str], path: Path) -> Iterator[re.Match[str]]:
+    """Yields the matches in a file of any size. It is read in blocks that overlap, since a line may have no end."""
+    text = ""
+    start = 0
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        while True:
+            block = file.read(_BLOCK_CHARACTERS)
+            text += block
+            if len(block) < _BLOCK_CHARACTERS:
+                yield from pattern.finditer(text, start)
+                return
+
+            stop = len(text) - _LONGEST_MATCH
+            resume = stop
+            for match in pattern.finditer(text, start):
+                if match.start() >= stop:
+                    break
+                resume = max(stop, match.end())
+                yield match
+
+            text = text[resume - _CONTEXT :]
+            start = _CONTEXT
+
+
+def _rest_of_line(match: re.Match[str]) -> tuple[str, str]:
+    """Gives what stands before and after a match on its line, without the codes that colour a terminal."""
+    start, end = match.span()
+    before = match.string[max(0, start - _CONTEXT) : start].rpartition("\n")[2]
+    after = match.string[end : end + _CONTEXT].partition("\n")[0]
+    if "\x1b" in before or "\x1b" in after:
+        return _TERMINAL_CODE.sub("", before), _TERMINAL_CODE.sub("", after)
+    return before, after
+
+
+def _stated_name(before: str) -> str | None:
+    """Gives the name that stands `before` an equals sign, unless it only ends a longer one, as in "total cost"."""
+    earlier_statements, follows_statement, text = before.rstrip().rpartition("=")
+    words = text.rsplit(None, 1)
+    found = _NAME.search(words[-1].rpartition("..")[2]) if words else None
+    if found is None:
+        return None
+
+    name = found[1]
+    lead = text.removesuffix(name)
+    if _BEGINS_STATEMENT.search(lead.rstrip()[-2:]):
+        return name
+
+    # After another statement, a word may be the unit of that one's number.
+    is_qualified = _SET_OFF_WORD.search(lead) or name in earlier_statements.split()
+    return name if follows_statement and not is_qualified else None
+
+
+def _leading_number(text: str) -> float | None:
+    """Gives the number with which `text` begins, or None if what follows might be a part of it."""
+    is_cut = len(text) >= _CONTEXT
+    text = text.lstrip()
+    number = _NUMBER.match(text)
+    if number is None or not _END_OF_NUMBER.match(text, number.end()) or (is_cut and number.end() == len(text)):
+        return None
+    return parse_number(number[0])
+
+
+def _unreadable(name: str, text: str) -> ProgramError:
+    text = text.strip()
+    if len(text) > _LONGEST_VERBATIM or text.count("/") > 1:
+        text = without_secrets(text[:80])
+    return ProgramError(f"the last value of {name!r} cannot be read as a number: `{name} = {text}`")

@@ -1,0 +1,83 @@
+"""Columns of numbers in a program's output files and in tables of measurements."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ddenn.data.options import FILE_OPTIONS, NO_HEADER, DataOptions
+from ddenn.errors import InputError
+from ddenn.files import by_name
+from ddenn.functions.program.printed import parse_number
+from ddenn.options import as_keywords, parse_options, suggestion
+
+if TYPE_CHECKING:
+    from ddenn.data.cells import CellReader
+
+TABLE_KEYS = ("file", "column", "along", *FILE_OPTIONS)
+
+
+def checked_keys(entry: Any, known: Collection[str], example: str) -> dict[str, Any]:
+    """Gives an entry of `outputs` or `fit` by the names of its keys, all of which must be `known`."""
+    if not isinstance(entry, Mapping) or not all(isinstance(key, str) for key in entry):
+        raise InputError(f"it must be a table such as {example}, not {entry!r}; a setting belongs above any [table]")
+
+    keys = by_name(dict(entry))
+    for key in keys:
+        if key not in known:
+            raise InputError(f"unknown key {key!r}{suggestion(key, known)}")
+    return keys
+
+
+def column_name(key: str, given: Any) -> str:
+    """Gives the name of a column. One that is given by its number, from 1, has that as its name."""
+    if isinstance(given, bool) or not isinstance(given, str | int) or not str(given).strip():
+        raise InputError(f"{key} must be the name of a column, or its number in a table without names, not {given!r}")
+    return str(given)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a table, with the one that it runs `along`, such as time, and how the file is written."""
+
+    name: str
+    along: str | None
+    options: DataOptions
+
+    @classmethod
+    def parse(cls, keys: Mapping[str, Any]) -> "Column":
+        try:
+            options = DataOptions(**parse_options({key: keys[key] for key in FILE_OPTIONS if key in keys}, DataOptions))
+        except InputError as error:
+            raise InputError(as_keywords(str(error))) from None
+
+        if isinstance(keys["column"], int) and options.header_row is None:
+            options = replace(options, header_row=NO_HEADER)
+        along = column_name("along", keys["along"]) if "along" in keys else None
+        return cls(column_name("column", keys["column"]), along, options)
+
+    def read(self, path: Path, *others: str) -> dict[str, np.ndarray]:
+        """Gives this column, the one that it runs along, and `others`, by their names. A gap is NaN."""
+        from ddenn.data.cells import CellReader  # few searches need these
+        from ddenn.data.readers import read_table
+
+        names = [self.name, *filter(None, [self.along]), *others]
+        try:
+            cells = CellReader(read_table(path, self.options, names), self.options)
+            return {name: _numbers(cells, cells.table.place(name, "it is asked for")) for name in names}
+        except InputError as error:
+            raise InputError(as_keywords(str(error))) from None
+
+
+def _numbers(cells: "CellReader", place: int) -> np.ndarray:
+    """Gives a column's numbers, among which programs also write Fortran's exponents and infinity."""
+    values, words = cells.numbers_and_words(place)
+    texts = cells.table.cells(place) if len(words) else []
+    for row in words:
+        value = parse_number(texts[row])
+        if value is None:
+            raise cells.not_a_number(place, row)
+        values[row] = value
+    return values
