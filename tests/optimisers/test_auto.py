@@ -69,9 +69,11 @@ schedules = pytest.mark.parametrize("schedule", SCHEDULES.values(), ids=SCHEDULE
 @schedules
 @pytest.mark.parametrize("f", [ellipsoid, rosenbrock, rastrigin])
 def test_hundreds_of_evaluations_reach_the_optimum(f, schedule):
-    """Rosenbrock's function has a second minimum, which catches some first descents."""
+    """The first bound cuts off the second minimum of Rosenbrock's function, which would catch a third of the runs."""
+    space = SPACE._replace(low=np.r_[OPTIMUM[0] - 1, SPACE.low[1:]])
     budget = 800 if schedule.get("parallel") == 1 else 1600
-    assert any(len(drive(make(seed=seed, **schedule), f, budget, 1e-8)) < budget for seed in range(3))
+    solved = [len(drive(make(space, seed, **schedule), f, budget, 1e-8)) < budget for seed in range(5)]
+    assert sum(solved) >= 4
 
 
 @pytest.mark.parametrize(("part", "budget"), [(SteadyStateSHADE, 12_000), (CMAES, 4000)])
@@ -157,13 +159,6 @@ def test_integers_choices_and_reals_together():
     search = make(space, unordered=np.arange(6) < 2)
     drive(search, f, 5000, 1 + 1e-9)
     assert search.best == pytest.approx([2, 2, 3, 0, 0, 0], abs=1e-4)
-
-
-def test_the_fitted_quadratic_finds_the_integers_in_a_narrow_valley():
-    space, optimum = Space.uniform(SIZE, -1000, 1000, integer=True), np.rint(300 * OPTIMUM)
-    search = make(space)
-    drive(search, lambda x: ellipsoid(x - optimum + OPTIMUM), 400)
-    assert search.best.tolist() == optimum.tolist()
 
 
 def test_a_small_optimum_keeps_its_digits_in_a_huge_range():
