@@ -1,4 +1,4 @@
-"""A problem with a program as its objective, from a TOML file. docs/programs.md describes the format."""
+"""A problem with a program as its objective, from a TOML file. docs/simulator.md describes the format."""
 
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from ddenn.functions.variables import Choice, Integer, Log
 from ddenn.options import checked_argument, suggestion, switch
 
 _PROGRAM_KEYS = ("command", "templates", "files", "stdin", "placeholder", "exit_codes", "outputs", "fit")
+# The keys that describe the problem. All others are settings.
+PROBLEM_KEYS = (*_PROGRAM_KEYS, "variables", "name", "objective", "constraints", "equality_tolerance", "noisy")
 _RANGES: dict[str, Any] = {"real": lambda low, high: (low, high), "log": Log, "integer": Integer}
 _VARIABLE_WANTED = "[low, high], or a table with one of log, integer and choice, such as { log = [1, 100] }"
 
