@@ -18,8 +18,8 @@ from ddenn import CircuitClassifier
 from ddenn.circuits.ports import Port
 from ddenn.circuits.search.trees import CRITERIA, grow
 from ddenn.circuits.settings import CircuitSettings
-from ddenn.circuits.size import has_yosys
 from ddenn.data.rows import Rows
+from ddenn.exporters.yosys import has_yosys
 
 
 class Trial(NamedTuple):

@@ -18,7 +18,8 @@ from circuit_fronts import read_table
 
 from ddenn import CircuitClassifier
 from ddenn.circuits.logic import Logic, logic_of
-from ddenn.circuits.size import MARGINS, SPARE_LUTS, high_estimate, size_of, yosys_version
+from ddenn.circuits.size import MARGINS, SPARE_LUTS, high_estimate, size_of
+from ddenn.exporters.yosys import yosys_version
 
 KINDS = (4, "both"), (6, "both"), (6, "lookups")  # the inputs of a LUT, and the form
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ddenn.circuits.logic import logic_of
-from ddenn.circuits.size import count_xilinx_luts
+import ddenn
 from ddenn.circuits.stored import best_first, stored_circuits
 from ddenn.engine.store.results import read_results
+from ddenn.exporters.yosys import synthesis_report
 
 COMMAND = "circuit mnist --image-size 28 --input-bits 8 --lut-inputs 6 --max-luts 2000 --no-tree"
 SEEDS, BUDGETS = (1, 2, 0), (200, 400, 800, 1600, 2000)
@@ -73,7 +73,9 @@ def main() -> None:
     for path in sys.argv[2:]:
         draw(fronts[0], path)
     circuit = stored_circuits(read_results(paths[0]), max_luts=XILINX_BUDGET)[0][0]
-    luts = count_xilinx_luts(logic_of(circuit))
+    module = ddenn.export(paths[0], "verilog", sys.argv[1], max_luts=XILINX_BUDGET)[0].read_text()
+    script = "synth_xilinx -flatten -top model_net; tee -q -o report.txt select -count t:LUT* t:INV"
+    luts = synthesis_report(module, script).split()[0]
     print(f"Of seed {SEEDS[0]}'s circuit of {circuit.luts} LUTs, synth_xilinx makes {luts}.")
 
 

@@ -18,7 +18,7 @@ from statistics import median
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import ddenn
-from ddenn.circuits.size import count_luts
+from ddenn.exporters.yosys import count_luts
 
 PARTS = [str(Path(__file__).resolve().parents[1] / "docs" / "parts.csv"), "--target", "faulty", "--ignore", "serial"]
 MODELS = {

@@ -17,8 +17,8 @@ import numpy as np
 import ddenn
 from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, Factor, PairAtLeast, Rule, Unit
 from ddenn.circuits.ports import Port
-from ddenn.circuits.size import count_luts
 from ddenn.data.encoder import Encoder, NumberColumn
+from ddenn.exporters.yosys import count_luts
 from ddenn.model import Model
 
 COLUMNS, ROWS = 30, 100

@@ -1,30 +1,31 @@
-"""A trained network with its encoder: all that predicting and exporting need."""
+"""A trained model, and how it is read from a result file."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 import ddenn
-from ddenn.circuits.network import NO_WEIGHTS, Circuit
-from ddenn.circuits.stored import stored_circuits
 from ddenn.columns import Columns, run_numbers
 from ddenn.data.encoder import Encoder
 from ddenn.errors import InputError
-from ddenn.networks.dense import DenseModel, dense_model
-from ddenn.networks.description import network_from
-from ddenn.networks.mlp.network import MLP
-from ddenn.networks.threshold.network import Feedforward, PiSigma
 from ddenn.options import in_keywords
+from ddenn.subjects import module_of, subject_of
 
 if TYPE_CHECKING:
     from ddenn.engine.store.results import Results
 
-Network = PiSigma | Feedforward | MLP | Circuit
 _CELLS_AT_ONCE = 2**20
+
+
+class Models(Protocol):
+    """What the module `models` of each subject provides."""
+
+    def stored_models(self, results: "Results", run: int | None, max_luts: int | None) -> list[Any]:
+        """Reads the models that a user could mean, best first. `run` is None or the number of a finished run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class Model:
     'worn'
     """
 
-    network: Network
+    network: Any  # it has `inputs` and `size`, and the methods `predict` and `scores`, which take weights and rows
     weights: np.ndarray
     encoder: Encoder
     run: int = 0
@@ -62,20 +63,27 @@ class Model:
         """From the encoder's inputs to a score for each row and class. The predicted class has the top score."""
         if not self.encoder.classes:
             raise InputError("scores need classes, and this model predicts a number")
-        return self._in_blocks(self.network.output_sums if isinstance(self.network, MLP) else self.network.scores, x)
+        return self._in_blocks(self.network.scores, x)
 
     def export(self, to: str, out_dir: str | PathLike[str], **options: Any) -> list[Path]:
         """Writes the model as C or Verilog, as `ddenn.export(model, to, out_dir, **options)` does."""
         return ddenn.export(self, to, out_dir, **options)
 
     def _in_blocks(self, apply: Callable[[np.ndarray, np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-        """The plain networks widen their inputs to 64 bits, which for all rows at once would take much memory."""
-        block = max(1, _CELLS_AT_ONCE // max(self.network.inputs, self.network.size // self.network.inputs))
+        """Applies the network to a block of rows at a time, since it widens their inputs and sums to 64 bits."""
+        widest_layer = max(self.network.inputs, self.network.size // self.network.inputs)
+        block = max(1, _CELLS_AT_ONCE // widest_layer)
         return np.concatenate([apply(self.weights, x[start : start + block]) for start in range(0, len(x) or 1, block)])
 
 
+def subject_of_model(model: Any) -> str | None:
+    """Names the subject in whose folder the class of a model's network lies. What is no model has none."""
+    package, *folders = type(getattr(model, "network", None)).__module__.split(".")
+    return folders[0] if package == "ddenn" and hasattr(model, "weights") else None
+
+
 @in_keywords
-def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int | None = None) -> Model | DenseModel:
+def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int | None = None) -> Any:
     """Loads a trained model from a result file.
 
     Parameters
@@ -101,55 +109,54 @@ def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int 
     return read_model(path, run, max_luts)
 
 
-def read_model(path: str | PathLike[str], run: int | None, max_luts: int | None) -> Model | DenseModel:
-    """As `load_model`, for the commands, whose messages name flags."""
+def read_model(path: str | PathLike[str], run: int | None, max_luts: int | None) -> Any:
+    """Does what `load_model` does, for the commands, whose messages name flags."""
+    return read_models(path, run, max_luts)[0][0]
+
+
+def read_models(path: str | PathLike[str], run: int | None, max_luts: int | None) -> tuple[list[Any], dict[str, Any]]:
+    """Reads the models of a result file that a user could mean, best first, and the settings that trained them."""
     from ddenn.engine.store.results import read_results  # the estimators use Model, and need no h5py
 
     results = read_results(Path(path), tables=("runs",))
-    numbers, kind = run_numbers(results.runs), results.config.get("kind", "rows")
-    if kind == "function":
+    if results.config.get("kind") == "function":
         raise InputError(f"{path} holds the best points of a function, not a model; ddenn.load gives them in its runs")
+
+    numbers = run_numbers(results.runs)
     if not len(numbers):
         raise InputError(f"{path} holds no finished run yet; give the training command again to continue it")
     if run is not None and run not in numbers:
         raise InputError(f"{path} has no finished run {run} (--run); its runs are {numbers.min()} to {numbers.max()}")
-    if results.config.get("method") == "circuit":
-        return circuit_models(results, run, max_luts)[0]
-    if max_luts is not None:
+    if max_luts is not None and "max_luts" not in results.config:
         raise InputError(f"--max-luts chooses among the circuits of `ddenn circuit`, and {path} holds none")
-    try:
-        row = best_row(results) if run is None else int(np.argmax(numbers == run))
-        if kind == "network":
-            return dense_model(results.model["network"], results.runs["x"][row], int(numbers[row]))
-        network, encoder = network_from(results.model["network"]), Encoder.from_description(results.model["encoder"])
-        weights = results.runs["weights"][row]
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged: its model is incomplete ({error})") from None
-    if weights.shape != (network.size,) or network.inputs != encoder.inputs:
-        raise InputError(f"{path} is damaged: its weights, network and encoder do not fit together")
-    return Model(network, weights, encoder, int(numbers[row]))
 
-
-def circuit_models(results: "Results", run: int | None = None, max_luts: int | None = None) -> list[Model]:
-    """The circuits of a result file that fit `max_luts`, with the best on validation rows first."""
-    circuits = stored_circuits(results, run, max_luts)
+    subject: Models = module_of(subject_of(results.config), "models")
     try:
-        encoder = Encoder.from_description(results.model["encoder"])
+        return subject.stored_models(results, run, max_luts), results.config
+    except InputError:
+        raise
     except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"the result file is damaged: its encoder is incomplete ({error})") from None
-    return [Model(circuit, NO_WEIGHTS, encoder, number) for circuit, number in circuits]
+        raise InputError(f"{path} is damaged: its model is incomplete ({error})") from None
+
+
+def row_of_run(results: "Results", run: int | None) -> int:
+    """Finds the row of /runs that holds `run`, or the best row if that is None."""
+    return best_row(results) if run is None else int(np.argmax(run_numbers(results.runs) == run))
 
 
 def best_row(results: "Results") -> int:
-    """The row of /runs that `best_among` chooses."""
+    """Finds the row of /runs that `best_among` chooses."""
     return best_among(results.runs, results.config)
 
 
 def best_among(runs: Columns, config: Mapping[str, Any]) -> int:
-    """The row of the first run with the lowest validation or training error. Test error plays no part."""
-    if config.get("kind", "rows") != "rows":
+    """Finds the row of the first run with the lowest validation or training error. Test error plays no part."""
+    if "error" in runs:  # the runs of a user's own objective have no other
         errors = ["error"]
+    elif config.get("validation"):
+        # test_error is then measured on rows taken from the training rows, and no test row is scored.
+        errors = ["train_error", "test_error"]
     else:
-        # With --validation, test_error is measured on rows taken from the training rows, and no test row is scored.
-        errors = ["train_error", "test_error"] if config.get("validation") else ["train_error"]
+        errors = ["train_error"]
+
     return int(np.lexsort([run_numbers(runs), *(runs[name] for name in errors)])[0])

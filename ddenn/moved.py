@@ -10,7 +10,7 @@ _MOVED = {
     "ddenn.nets.circuit": "ddenn.circuits",
     "ddenn.nets.circuit.network": "ddenn.circuits.network",
     "ddenn.nets.circuit.ports": "ddenn.circuits.ports",
-    "ddenn.nets.dense": "ddenn.networks.dense",
+    "ddenn.nets.dense": "ddenn.functions.dense",
     "ddenn.nets.mlp": "ddenn.networks.mlp.network",
     "ddenn.nets.threshold": "ddenn.networks.threshold.network",
     "ddenn.problems": "ddenn.functions",

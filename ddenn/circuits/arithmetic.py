@@ -70,6 +70,16 @@ def greater(gates: Gates, a: Number, b: Number) -> int:
     return result
 
 
+def difference(gates: Gates, a: Number, b: Number) -> Number:
+    """Subtracts b from a, which must be at least as large."""
+    result = []
+    borrow = FALSE
+    for mine, theirs in zip_longest(a, b, fillvalue=FALSE):
+        result.append(gates.gate(_ODD, mine, theirs, borrow))
+        borrow = gates.gate(_MAJORITY, mine ^ 1, theirs, borrow)
+    return result
+
+
 def chosen(gates: Gates, condition: int, yes: Number, no: Number) -> Number:
     return [gates.choice(condition, *pair) for pair in zip_longest(yes, no, fillvalue=FALSE)]
 

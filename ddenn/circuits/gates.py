@@ -12,7 +12,7 @@ from functools import lru_cache, reduce
 from operator import and_
 from typing import NamedTuple
 
-from ddenn.circuits.wires import Wire
+from ddenn.exporters.wires import Wire
 
 MOST_INPUTS = 6
 FALSE, TRUE = 0, 1
@@ -21,7 +21,7 @@ _SEARCHED_INPUTS = 4  # the shortest formula of a wider gate would take too long
 _REMEMBERED = 2**16  # tables and formulas
 
 
-class _Gate(NamedTuple):
+class Gate(NamedTuple):
     inputs: tuple[int, ...]  # numbers of gates or input bits
     table: int
 
@@ -87,7 +87,12 @@ def _formula(table: int) -> str:
             formulas.append(f"({name} ^ {_formula(low)})")
         else:
             formulas.append(f"({name} ? {_formula(high)} : {_formula(low)})")
-    return min(formulas, key=lambda formula: (formula.count("{"), formula.count("~")))
+    return min(formulas, key=lambda text: (text.count("{"), text.count("~")))
+
+
+def formula(table: int, operands: Sequence[str]) -> str:
+    """Writes a table as a Verilog expression of its inputs."""
+    return _formula(table).removeprefix("(").removesuffix(")").format(*operands)
 
 
 class Gates:
@@ -95,8 +100,8 @@ class Gates:
 
     def __init__(self, bus_bits: int, lut_inputs: int = 4) -> None:
         self.bus_bits, self.lut_inputs = bus_bits, lut_inputs
-        self._gates: dict[int, _Gate] = {}
-        self._numbers: dict[_Gate, int] = {}
+        self._gates: dict[int, Gate] = {}
+        self._numbers: dict[Gate, int] = {}
         self._names: dict[int, str] = {}
 
     def bus(self, start: int, bits: int) -> list[int]:
@@ -112,7 +117,7 @@ class Gates:
         inverted = table & 1
         if len(inputs) < 2:
             return 2 * sum(inputs) + inverted
-        gate = _Gate(tuple(inputs), table ^ ONES * inverted)
+        gate = Gate(tuple(inputs), table ^ ONES * inverted)
         number = self._numbers.setdefault(gate, 1 + self.bus_bits + len(self._numbers))
         self._gates[number] = gate
         return 2 * number + inverted
@@ -171,24 +176,24 @@ class Gates:
         """The LUTs that `outputs` need. An inverted input bit takes one, and so does a gate's second polarity."""
         signals = set(outputs) - {FALSE, TRUE}
         inverted = [s for s in signals if s & 1 and (s >> 1 <= self.bus_bits or s ^ 1 in signals)]
-        return len(self._packed(outputs)) + len(inverted)
+        return len(self.packed(outputs)) + len(inverted)
 
     def widths(self, outputs: Sequence[int]) -> list[int]:
         """How many inputs each gate that `outputs` need has."""
-        return [len(gate.inputs) for gate in self._packed(outputs).values()]
+        return [len(gate.inputs) for gate in self.packed(outputs).values()]
 
     def wires(self, outputs: Sequence[int]) -> list[Wire]:
         """A wire for each gate that is needed, and last of all `label`, which has the `outputs`, lowest first."""
         names = {0: "1'b0"} | {1 + bit: f"x[{bit}]" for bit in range(self.bus_bits)}
         wires: list[Wire] = []
-        for number, gate in self._packed(outputs).items():
+        for number, gate in self.packed(outputs).items():
             names[number] = f"{self._names.get(number, 'gate')}_{len(wires)}"
-            formula = _formula(gate.table).format(*(names[source] for source in gate.inputs))
-            wires.append(Wire(names[number], 1, formula.removeprefix("(").removesuffix(")")))
+            wires.append(Wire(names[number], 1, formula(gate.table, [names[source] for source in gate.inputs])))
+
         bits = ["1'b1" if signal == TRUE else "~" * (signal & 1) + names[signal >> 1] for signal in outputs[::-1]]
         return [*wires, Wire("label", len(outputs), "{" + ", ".join(bits) + "}", delay=0)]
 
-    def _packed(self, outputs: Sequence[int]) -> dict[int, _Gate]:
+    def packed(self, outputs: Sequence[int]) -> dict[int, Gate]:
         """The gates that `outputs` need, in order. A gate that fits into all of its readers is merged into them."""
         readers: dict[int, set[int]] = {signal >> 1: set() for signal in outputs}
         for number in reversed(self._gates):
@@ -206,8 +211,8 @@ class Gates:
         return gates
 
 
-def _merged(reader: _Gate, number: int, gate: _Gate) -> _Gate:
+def _merged(reader: Gate, number: int, gate: Gate) -> Gate:
     inputs = tuple(sorted({*reader.inputs, *gate.inputs} - {number}))
     tables = dict(zip(inputs, INPUT_TABLES, strict=False))
     tables[number] = _composed(gate.table, tuple(tables[source] for source in gate.inputs))
-    return _Gate(inputs, _composed(reader.table, tuple(tables[source] for source in reader.inputs)))
+    return Gate(inputs, _composed(reader.table, tuple(tables[source] for source in reader.inputs)))

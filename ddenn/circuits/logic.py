@@ -5,10 +5,10 @@ from itertools import accumulate
 
 from ddenn.circuits import arithmetic
 from ddenn.circuits.arithmetic import Number
-from ddenn.circuits.gates import Gates
+from ddenn.circuits.gates import FALSE, TRUE, Gates
 from ddenn.circuits.network import AtLeast, Circuit, Equals, Missing, PairAtLeast, Unit
 from ddenn.circuits.ports import LEVEL_BITS, Port
-from ddenn.circuits.wires import Wire
+from ddenn.exporters.wires import Wire
 
 
 class Logic:
@@ -21,12 +21,17 @@ class Logic:
         self.gates = Gates(self._starts[-1], lut_inputs)
         self.fired: list[int] = []  # the signal of each rule
         self.label: Number = []
+        self.margin: Number = []  # stays empty unless it is asked for
+
+    @property
+    def outputs(self) -> Number:
+        return self.label + self.margin
 
     def count(self) -> int:
-        return self.gates.count(self.label)
+        return self.gates.count(self.outputs)
 
     def wires(self) -> list[Wire]:
-        return self.gates.wires(self.label)
+        return self.gates.wires(self.outputs)
 
     def class_number(self, label: int) -> Number:
         return arithmetic.constant(label, self.label_bits)
@@ -69,17 +74,26 @@ def _bit_of_difference(gates: Gates, number: Number, less: int, bit: int) -> int
     return gates.function(lambda *bits: (sum(b << i for i, b in enumerate(bits)) - less) >> bit & 1, *number)
 
 
-def logic_of(circuit: Circuit) -> Logic:
+def logic_of(circuit: Circuit, with_margin: bool = False) -> Logic:
+    """Builds the gates of a circuit. The margin is how far the winner's score leads the next best."""
     logic = Logic(circuit.ports, circuit.classes, circuit.lut_inputs)
     gates = logic.gates
     units = {unit: logic.unit(unit) for unit in circuit.units}
     gates.name("unit")
+
     for number, rule in enumerate(circuit.rules, 1):
         products = [[units[unit] ^ negated for unit, negated in product] for product in rule.products]
         whole = gates.whole(products) if circuit.lut_inputs > 4 else None
         logic.fired.append(gates.any_of_all(products) if whole is None else whole)
         gates.name(f"rule{number}")
-    logic.label = (_most_votes if circuit.voting else _first_match)(logic, circuit, logic.fired)
+
+    if not circuit.voting:
+        logic.label = _first_match(logic, circuit, logic.fired)
+        logic.margin = [TRUE] if with_margin else []
+    elif with_margin:
+        logic.label, logic.margin = _most_votes_with_margin(logic, circuit, logic.fired)
+    else:
+        logic.label = _most_votes(logic, circuit, logic.fired)
     gates.name("choice")
     return logic
 
@@ -91,7 +105,7 @@ def _first_match(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
     return label
 
 
-def votes_of(circuit: Circuit, fired: list[int]) -> tuple[list[list[int]], list[int]]:
+def _votes_of(circuit: Circuit, fired: list[int]) -> tuple[list[list[int]], list[int]]:
     """For each class, the signals that each add 1 to its score, and the score that it starts from.
 
     A vote of -1 is counted as +1 where its rule does not hold, from a start that is lower by 1.
@@ -105,7 +119,7 @@ def votes_of(circuit: Circuit, fired: list[int]) -> tuple[list[list[int]], list[
 
 
 def _most_votes(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
-    gates, (votes, starts) = logic.gates, votes_of(circuit, fired)
+    gates, (votes, starts) = logic.gates, _votes_of(circuit, fired)
     if circuit.classes == 2:
         lead = arithmetic.count(gates, [*votes[1], *(signal ^ 1 for signal in votes[0])])
         gates.name("count")
@@ -123,3 +137,25 @@ def _most_votes(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
             )
         entrants = winners + entrants[2 * len(winners) :]
     return entrants[0][1]
+
+
+def _most_votes_with_margin(logic: Logic, circuit: Circuit, fired: list[int]) -> tuple[Number, Number]:
+    """Gives the winner and its margin. Every class's votes are counted, since one that cannot win may come second."""
+    gates = logic.gates
+    votes, starts = _votes_of(circuit, fired)
+    counts = [arithmetic.count(gates, own, start - min(starts)) for own, start in zip(votes, starts, strict=True)]
+    gates.name("count")
+
+    # Each entrant stands for some classes, and has the best of their scores, its label, and the next best score.
+    entrants: list[tuple[Number, Number, Number]] = [(n, logic.class_number(c), []) for c, n in enumerate(counts)]
+    while len(entrants) > 1:
+        winners = []
+        for first, rival in zip(entrants[::2], entrants[1::2], strict=False):
+            beaten = arithmetic.greater(gates, rival[0], first[0])
+            best, label, second = (arithmetic.chosen(gates, beaten, *pair) for pair in zip(rival, first, strict=True))
+            loser = arithmetic.chosen(gates, beaten, first[0], rival[0])
+            winners.append((best, label, arithmetic.larger(gates, loser, second) if second else loser))
+        entrants = winners + entrants[2 * len(winners) :]
+
+    best, label, second = entrants[0]
+    return label, arithmetic.difference(gates, best, second)[: len(best)] or [FALSE]

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 from ddenn.cli.predict import add_file_options, add_model_arguments, file_options
@@ -21,40 +22,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ports",
         metavar="signed|unsigned",
-        help="Verilog of `ddenn dde`: levels in two's complement (default), or from 0, which puts 16 levels in 4 bits",
+        help="Verilog of an integer network: levels in two's complement (default), or from 0, to save a bit",
     )
     parser.add_argument("--scores", action="store_true", help="also give the winner's margin over the next best")
     parser.add_argument("--bench", type=Path, metavar="TABLE", help="Verilog: rows or images for the test bench")
     parser.add_argument(
         "--decimals",
         metavar="D",
-        help="C of `ddenn dde`: a raw integer is a value times 10 to the power D (default: each column's decimals)",
+        help="C of an integer network: a raw integer is a value times 10^D (default: each column's decimals)",
     )
     add_file_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ddenn.exporters.writing import Export
+    from ddenn.exporters.request import Request
+    from ddenn.exporters.writing import summary_of, write_export
 
     options = file_options(args)
     if not args.bench and options != DataOptions():
         raise InputError("the flags for reading a table need a table, given with --bench")
-    names = (
-        "to",
-        "out_dir",
-        "name",
-        "run",
-        "max_luts",
-        "pipeline",
-        "ports",
-        "decimals",
-        "scores",
-        "bench",
-        "overwrite",
-    )
-    job = Export(**{name: getattr(args, name) for name in names}, warn=_warn, table_options=options)
-    print(*job.write(args.result), sep="\n", flush=True)
-    for line in job.summary():
+
+    flags = {entry.name: getattr(args, entry.name) for entry in fields(Request) if entry.name in args}
+    request = Request(**flags, warn=_warn, table_options=options)
+    exported = write_export(args.result, request)
+
+    print(*(request.out_dir / name for name in exported.texts), sep="\n", flush=True)
+    for line in summary_of(exported, request):
         print(line, file=sys.stderr)
     return 0
 

@@ -6,19 +6,19 @@ import sys
 
 from ddenn.cli.predict import add_model_arguments as add_arguments
 from ddenn.errors import InputError
+from ddenn.subjects import module_of
 
 __all__ = ["add_arguments", "run"]
 
 
 def run(args: argparse.Namespace) -> int:
-    from ddenn.circuits.network import Circuit
-    from ddenn.exporters.circuit_rules import rules_text
-    from ddenn.model import Model, read_model
+    from ddenn.model import read_model, subject_of_model
 
     model = read_model(args.result, args.run, args.max_luts)
-    if not isinstance(model, Model) or not isinstance(model.network, Circuit):
+    if subject_of_model(model) != "circuits":
         raise InputError(f"{args.result} holds no circuit; only the results of `ddenn circuit` can be printed as rules")
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as tables are read, whatever the locale
-    print(rules_text(model.network, model.encoder))
+    print(module_of("circuits", "rules").rules_text(model.network, model.encoder))
     return 0

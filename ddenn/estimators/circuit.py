@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from ddenn.circuits.network import NO_WEIGHTS
+from ddenn.circuits.rules import rules_text
 from ddenn.circuits.search.trainer import CircuitTrainer
 from ddenn.circuits.settings import CircuitSettings
 from ddenn.circuits.stored import best_first
@@ -13,7 +14,6 @@ from ddenn.engine.config import RUNS
 from ddenn.engine.trainer import solo_queue
 from ddenn.estimators.base import Classifier
 from ddenn.estimators.parameters import with_parameters
-from ddenn.exporters.circuit_rules import rules_text
 from ddenn.model import Model
 from ddenn.options import checked, parse_options
 

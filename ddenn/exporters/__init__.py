@@ -1,5 +1,1 @@
-"""A model as source files: C99 for every kind, and Verilog-2005 for circuits and integer networks."""
-
-from ddenn.exporters.writing import export
-
-__all__ = ["export"]
+"""What the subjects share in writing a model as source files: the syntax of C99 and Verilog-2005, and the files."""

@@ -5,7 +5,7 @@ from string import Template
 import numpy as np
 
 from ddenn.exporters.bus import offsets, packed
-from ddenn.exporters.design import Design
+from ddenn.exporters.design import Design, Trials
 from ddenn.exporters.pipeline import output_starts, whole_bytes
 
 _COMBINATIONAL = Template("""\
@@ -118,16 +118,22 @@ endmodule
 """)
 
 
-def bench_text(design: Design, name: str, stages: int | None, x: np.ndarray | None) -> str:
-    """The text of NAME_tb.v. It applies the encoded rows `x`, or rows of its own."""
-    rows, *answers = design.trials(x)
-    outputs, width = design.outputs, whole_bytes(design.width) if stages else design.width
-    starts = output_starts(outputs) if stages else offsets([output.bits for output in outputs])
-    expected = packed(np.diff(starts).tolist(), np.column_stack(answers[: len(outputs)]))
+def bench_text(design: Design, name: str, stages: int | None, trials: Trials) -> str:
+    """Gives the text of NAME_tb.v."""
+    outputs = design.outputs
+    if stages:
+        width, starts = whole_bytes(design.width), output_starts(outputs)
+    else:
+        width, starts = design.width, offsets([output.bits for output in outputs])
+
+    answers = np.column_stack([trials.labels, trials.margins][: len(outputs)])
     checks = [
         f"        check({_wide_constant(bus, width)}, {starts[-1]}'h{answer:x});"
-        for bus, answer in zip(packed(design.field_bits, rows), expected, strict=True)
+        for bus, answer in zip(
+            packed(design.field_bits, trials.fields), packed(np.diff(starts).tolist(), answers), strict=True
+        )
     ]
+
     parts = {o.name: f"answer[{start + o.bits - 1}:{start}]" for o, start in zip(outputs, starts, strict=False)}
     return design.heading + (_PIPELINED if stages else _COMBINATIONAL).substitute(
         name=name,
@@ -136,14 +142,14 @@ def bench_text(design: Design, name: str, stages: int | None, x: np.ndarray | No
         layout=f"{{{', '.join(reversed(parts))}}}",
         outputs=", ".join(f".{port}({part})" for port, part in parts.items()),
         shown=f'"{" ".join(["%0d"] * len(parts))}", {", ".join(parts.values())}',
-        rows=len(rows),
+        rows=len(checks),
         stages=stages,
         checks="\n".join(checks),
     )
 
 
 def _wide_constant(value: int, width: int, most: int = 1024) -> str:
-    """In pieces, since simulators limit the length of one literal."""
+    """Writes a constant in pieces, since simulators limit the length of one literal."""
     sizes = {start: min(most, width - start) for start in reversed(range(0, width, most))}
     pieces = [f"{size}'h{(value >> start) % 2**size:x}" for start, size in sizes.items()]
     return pieces[0] if len(pieces) == 1 else f"{{{', '.join(pieces)}}}"

@@ -51,18 +51,18 @@ _MARGIN = """\
 
 
 def integer_type(values: Any) -> str:
-    """The narrowest signed type that holds `values` and their negatives."""
+    """Names the narrowest signed type that holds `values` and their negatives."""
     reach = max(abs(int(np.min(values))), abs(int(np.max(values))))
     return next(f"int{bits}_t" for bits in (8, 16, 32, 64) if reach < 2 ** (bits - 1))
 
 
 def least_of(integer: str) -> str:
-    """Written out, since avr-libc hides INT32_MIN and its kin from C++."""
+    """Writes out the least value of a type, since avr-libc hides INT32_MIN and its kin from C++."""
     return f"(-{np.iinfo(integer.removesuffix('_t')).max} - 1)"
 
 
 def string(text: str) -> str:
-    """Octal escapes have a fixed length, so no following character can join one.
+    """Writes a string literal. Its octal escapes have a fixed length, so no following character can join one.
 
     A bare ? could form a trigraph, and a bare $ would be taken for the start of ${name}.
     """
@@ -70,12 +70,12 @@ def string(text: str) -> str:
 
 
 def character(byte: int) -> str:
-    """For a table of text, since C99 lets a compiler refuse a string of over 4,095 bytes."""
+    """Writes one byte of a table of text, since C99 lets a compiler refuse a string of over 4,095 bytes."""
     return f"'{chr(byte)}'" if byte < 128 and chr(byte).isalnum() else f"'\\{byte:o}'"
 
 
 def table(kind: str, name: str, values: np.ndarray | Sequence[Any]) -> str:
-    """A constant array of one or two dimensions. Its items are numbers, or expressions that hold no user's text."""
+    """Writes a constant array of one or two dimensions, whose items are numbers or code with no user's text."""
 
     def row(items: np.ndarray) -> str:
         return ", ".join(f"{item:.8e}f" if kind == "float" else str(item) for item in items.tolist())
@@ -87,7 +87,7 @@ def table(kind: str, name: str, values: np.ndarray | Sequence[Any]) -> str:
 
 
 def records(name: str, members: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
-    """A `struct NAME`, and a constant array of them that is called NAMEs."""
+    """Writes a `struct NAME`, and a constant array of them that is called NAMEs."""
     declared = "".join(f"    {member}\n" for member in members)
     listed = "".join(f"    {{{', '.join(map(str, row))}}},\n" for row in rows)
     return f"\nstatic const struct {name} {{\n{declared}}} {name}s[] IN_FLASH = {{\n{listed}}};\n"
@@ -103,7 +103,7 @@ class Winner(NamedTuple):
     function: str  # without the prefix
     inputs: str  # the declaration of its parameter
     with_margin: bool
-    kind: str = "int"  # of a score
+    kind: str = "int"  # the type of a score
     rivals: str = "${NAME}_CLASSES"  # how many scores there are
 
     @property
@@ -116,34 +116,30 @@ class Winner(NamedTuple):
 
     @property
     def declarations(self) -> str:
-        return f"{self.signature};\n" + f"{self.margin_signature};\n" * self.with_margin
+        return f"{self.signature};\n" + self.if_margin(f"{self.margin_signature};\n")
+
+    def if_margin(self, code: str) -> str:
+        """Gives `code` if the margin was asked for, and otherwise nothing."""
+        return code if self.with_margin else ""
 
     def source(self, find: str) -> str:
-        """`find` is the function that fills in the scores."""
+        """Defines these functions. `find` names the function that fills in the scores."""
         parts = {"kind": self.kind, "count": self.rivals, "find": find}
         plain = _FIRST_LARGEST.format(signature=self.signature, margin="", **parts)
         twin = _FIRST_LARGEST.format(signature=self.margin_signature, margin=_MARGIN.format(**parts), **parts)
-        return plain + twin * self.with_margin
+        return plain + self.if_margin(twin)
 
     def margin_of_one(self) -> str:
-        """The twin of a function that has no scores."""
+        """Defines the twin of a function that has no scores."""
         body = f"    *margin = 1;\n    return ${{name}}_{self.function}(x);\n"
-        return f"\n{self.margin_signature}\n{{\n{body}}}\n" * self.with_margin
+        return self.if_margin(f"\n{self.margin_signature}\n{{\n{body}}}\n")
 
     def by_way_of(self, other: "Winner", before: str, argument: str) -> str:
-        """These functions as calls of the `other`'s with `argument`, after the statements `before`."""
+        """Defines these functions as calls of the `other`'s with `argument`, after the statements `before`."""
         call = f"{{\n{before}    return ${{name}}_{other.function}"
+        plain = f"\n{self.signature}\n{call}({argument});\n}}\n"
         twin = f"\n{self.margin_signature}\n{call}_margin({argument}, margin);\n}}\n"
-        return f"\n{self.signature}\n{call}({argument});\n}}\n" + twin * self.with_margin
+        return plain + self.if_margin(twin)
 
     def margin_type(self, kind: str) -> str:
-        return f"typedef {kind} ${{name}}_margin;\n" * self.with_margin
-
-
-class Parts(NamedTuple):
-    """What differs between the C files of two models. In the code, ${name} and ${NAME} stand for the prefix."""
-
-    about: list[str]  # lines of the header's opening comment
-    definitions: str  # the header's sizes and types
-    declarations: str
-    source: str
+        return self.if_margin(f"typedef {kind} ${{name}}_margin;\n")

@@ -1,4 +1,4 @@
-"""The comment that opens each exported file: what the model is, and how raw values become its inputs."""
+"""Pieces of the comment that opens each exported file: what the model is, and what its inputs and classes mean."""
 
 import json
 import re
@@ -6,24 +6,20 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from ddenn import __version__
-from ddenn.circuits.network import Circuit
-from ddenn.circuits.ports import Port
-from ddenn.data.encoder import FARTHEST, CategoryColumn, Column, Encoder, NumberColumn, level_step, top_level
-from ddenn.model import Model
-from ddenn.networks.dense import TOP_LEVEL, Dense, DenseModel
-from ddenn.networks.threshold.network import Feedforward, PiSigma, ThresholdNetwork
+from ddenn.data.encoder import CategoryColumn, Encoder
+from ddenn.data.tables import listed
 
 SIGNATURE = "// Written by ddenn"
 _LINE_WIDTH = 116
+_MOST_NAMES_SHOWN = 20
+
 # What would open or close a comment, form a C trigraph, or start a Verilog directive.
 _ACTIVE = re.compile(r"(?<=[/*])/|(?<=/)\*|(?<=\?)\?|[`\x7f]")
 
 
 def shown(text: str) -> str:
-    """A user's name or label as a JSON string on one line of ASCII, inert inside a comment of either language."""
+    """Writes a user's name or label as a JSON string on one line of ASCII, inert in a comment of either language."""
     return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text))
 
 
@@ -37,97 +33,34 @@ def wrapped(code: str, indent: int, hanging: int = 0) -> str:
     return textwrap.fill(code, _LINE_WIDTH, **margins, break_long_words=False, break_on_hyphens=False)
 
 
-def heading(model: Model | DenseModel) -> str:
-    network = model.network
-    if isinstance(network, Circuit):
-        kind = f"a circuit of {len(network.rules)} rule{'s' * (len(network.rules) != 1)}"
-    elif isinstance(network, PiSigma):
-        kind = f"a Pi-Sigma network with {sum(network.orders)} sums"
-    else:
-        units = " and ".join(map(str, np.atleast_1d(network.hidden))) or "no"
-        activation = "threshold" if isinstance(network, Feedforward) else network.activation
-        kind = f"a network with {units} {activation} hidden units"
-    purpose = f", which predicts {shown(model.encoder.target_name)}" if isinstance(model, Model) else ""
-    return f"{SIGNATURE} {__version__} from run {model.run}: {kind}{purpose}.\n"
+def counted(count: int, noun: str) -> str:
+    """Writes a count with its noun, such as "1 clock" or "2 clocks"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def number_rule(encoder: Encoder) -> list[str]:
-    uneven = any(isinstance(column, NumberColumn) and column.knots for column in encoder.columns)
-    if encoder.raw:
-        return ["A number reaches the circuit as a whole number. Any fraction is rounded down, unless said otherwise."]
-    if encoder.levels is None:
-        return [
-            "A number v with the range low to high becomes the input",
-            f"    (v - low) * 2 / (high - low) - 1, held within {-FARTHEST:g} and {FARTHEST:g}; 0 if low is high.",
-            *["Where a column lists knots, they become even steps from -1 to 1, with straight lines between."] * uneven,
-        ]
-    last, top = encoder.levels - 1, top_level(encoder.levels)
-    level = "k" if level_step(encoder.levels) == 1 else "2 * k"
-    return [
-        f"A number v with the range low to high becomes the input {level} - {top}, from {-top} to {top}, where",
-        f"    k = floor((v - low) * {last} / (high - low) + 0.5), held within 0 and {last}; 0 if low is high.",
-        *["Where a column lists cuts, k is instead the count of those that v reaches."] * uneven,
-    ]
+def heading(kind: str, run: int, target: str | None = None) -> str:
+    """Writes a file's first line. `kind` says what the model is, and `target` names the column that it predicts."""
+    purpose = "" if target is None else f", which predicts {shown(target)}"
+    return f"{SIGNATURE} {__version__} from run {run}: {kind}{purpose}.\n"
 
 
-def level_lines(network: Dense) -> list[str]:
-    ranges = [f"  input {place}: range {float(limit)!r}" for place, limit in enumerate(network.input_range)]
-    return [f"An input v has the level floor(v * {TOP_LEVEL} / range + 0.5), at most {TOP_LEVEL} either way.", *ranges]
+def layers_in_words(hidden: Iterable[int], activation: str) -> str:
+    units = " and ".join(map(str, hidden)) or "no"
+    return f"a network with {units} {activation} hidden units"
 
 
 def image_rule(encoder: Encoder) -> list[str]:
+    """Says how the pixels of an image become inputs."""
     assert encoder.image
     image = encoder.image
-    source = "a pixel" if image.pool == 1 else f"the sum of a square of {image.pool}x{image.pool} pixels"
-    if encoder.raw:
-        source = source.replace("sum", "mean")
+    pooled, brightest = ("mean", 255) if encoder.raw else ("sum", image.brightest)
+    source = "a pixel" if image.pool == 1 else f"the {pooled} of a square of {image.pool}x{image.pool} pixels"
+
     return [
         f"An image has {image.height} rows of {image.width} pixels from 0 to 255. Row by row, each of the "
         f"{image.inputs} inputs",
-        f"comes from {source}, as a number with the range 0 to {255 if encoder.raw else image.brightest}.",
+        f"comes from {source}, as a number with the range 0 to {brightest}.",
     ]
-
-
-def names_read(model: Model) -> list[str]:
-    """The columns or pixels on which the answer depends."""
-    network, encoder, names = model.network, model.encoder, model.encoder.names
-    if isinstance(network, Circuit):
-        return [names[place] for place in network.columns_read]
-    layers = network.layers(model.weights)
-    weighed = np.concatenate(layers if isinstance(network, PiSigma) else layers[:1])[:, :-1].any(axis=0)
-    if encoder.columns:
-        starts = np.cumsum([0, *(column.width for column in encoder.columns[:-1])])
-        varies = [not isinstance(column, NumberColumn) or column.low < column.high for column in encoder.columns]
-        weighed = np.logical_or.reduceat(weighed, starts) & varies
-    return [names[place] for place in np.flatnonzero(weighed)]
-
-
-def share_read(model: Model, read: list[str]) -> str:
-    """Such as "2 of the 4 columns"."""
-    every, what = len(model.encoder.names), "pixel" if model.encoder.image else "column"
-    return f"{len(read):,} of the {every:,} {what}{'s' * (every != 1)}"
-
-
-def reading_lines(model: Model) -> list[str]:
-    """A line ends only between names, since one that ended in a backslash would swallow the next in C."""
-    read = names_read(model)
-    lines = [f"The model reads {share_read(model, read)}{':' if read else '.'}"]
-    for name in map(shown, read):
-        if len(lines) == 1 or len(lines[-1]) + len(name) >= _LINE_WIDTH:
-            lines.append(" ")
-        lines[-1] += f" {name}"
-    return lines
-
-
-def column_lines(place: str, name: str, column: Column, levels: int | None) -> list[str]:
-    start = f"  {place}  {shown(name)}:"
-    if not isinstance(column, NumberColumn):
-        return [f"{start} a category", *category_lines(column, range(column.width))]
-    lines = [f"{start} a number, range {column.low!r} to {column.high!r}; {column.fill!r} if missing"]
-    if column.knots:
-        what, values = ("cuts", column.cuts(levels).tolist()) if levels else ("knots", column.knots)
-        lines += wrapped(f"{what} {', '.join(map(repr, values))}", 6).splitlines()
-    return lines
 
 
 def category_lines(column: CategoryColumn, numbers: Iterable[int]) -> list[str]:
@@ -135,20 +68,10 @@ def category_lines(column: CategoryColumn, numbers: Iterable[int]) -> list[str]:
 
 
 def scaled_value(decimals: int, value: str = "the value") -> str:
-    """In words, a value times ten to the power `decimals`."""
-    return value + f" {'times' if decimals > 0 else 'over'} {10 ** abs(decimals)}" * bool(decimals)
-
-
-def code_in_words(port: Port) -> str:
-    """How a number's code follows from its value, before it is held within the field."""
-    if port.floating:
-        return "the bits of the value as a 32-bit float, or for a negative value minus the bits of its magnitude"
-    offset = f"+ {port.offset[1:]}" if port.offset.startswith("-") else f"- {port.offset}"
-    value = f"(the value {offset})" if port.origin else "the value"
-    if not port.scale:
-        return scaled_value(port.decimals, value)
-    scale = f"({port.scale})" if "/" in port.scale else port.scale
-    return value + f" / {scale}" * (port.step != 1) + ", rounded to the nearest"
+    """Says in words that a value is multiplied by ten to the power `decimals`."""
+    if not decimals:
+        return value
+    return f"{value} {'times' if decimals > 0 else 'over'} {10 ** abs(decimals)}"
 
 
 def missing_lines(encoder: Encoder) -> list[str]:
@@ -156,13 +79,39 @@ def missing_lines(encoder: Encoder) -> list[str]:
     return [f"Treat these raw values as missing, as training did: {marks}"] if marks else []
 
 
-def class_lines(encoder: Encoder) -> list[str]:
-    if not encoder.classes:
-        return ["The result is in the target's own unit."]
-    return ["Classes:", *(f"  {number} = {shown(label)}" for number, label in enumerate(encoder.classes))]
-
-
-def margin_lines(model: Model | DenseModel) -> list[str]:
-    """What the header says of --scores."""
-    measure = "votes" if isinstance(model.network, Circuit | ThresholdNetwork) else "output sums"
+def margin_lines(measure: str | None) -> list[str]:
+    """Explains the margin, which is a difference of `measure`. That is None if the export gives no margin."""
+    if measure is None:
+        return []
     return [f"The margin is how far the winner leads the next best, in {measure}. It is 0 in a tie."]
+
+
+def closing_lines(encoder: Encoder, read: list[str], margin_measure: str | None) -> list[str]:
+    """Names the columns or pixels that are `read`, numbers the classes, and explains any margin."""
+    if encoder.classes:
+        classes = ["Classes:", *(f"  {number} = {shown(label)}" for number, label in enumerate(encoder.classes))]
+    else:
+        classes = ["The result is in the target's own unit."]
+
+    return ["", *_reading_lines(encoder, read), "", *classes, *margin_lines(margin_measure)]
+
+
+def reading_summary(encoder: Encoder, read: list[str]) -> str:
+    """Says on one line, for the terminal, which columns or pixels are `read`."""
+    names = f": {listed(read, _MOST_NAMES_SHOWN)}" if read and not encoder.image else ""
+    return f"the model reads {_share_read(encoder, read)}{names}"
+
+
+def _share_read(encoder: Encoder, read: list[str]) -> str:
+    return f"{len(read):,} of the {counted(len(encoder.names), 'pixel' if encoder.image else 'column')}"
+
+
+def _reading_lines(encoder: Encoder, read: list[str]) -> list[str]:
+    lines = [f"The model reads {_share_read(encoder, read)}{':' if read else '.'}"]
+
+    # A line ends only between names, since one that ended in a backslash would swallow the next in C.
+    for name in map(shown, read):
+        if len(lines) == 1 or len(lines[-1]) + len(name) >= _LINE_WIDTH:
+            lines.append(" ")
+        lines[-1] += f" {name}"
+    return lines

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
-from ddenn.circuits.wires import Wire
+from ddenn.exporters.comments import counted
+from ddenn.exporters.wires import Wire
 
-MOST_STAGES = 64
 NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*")  # not the base of a constant, as in 4'd3
 
 
 def whole_bytes(bits: int) -> int:
-    """The width of the AXI-Stream data that holds so many bits."""
+    """Gives the width of the AXI-Stream data that holds so many bits."""
     return -(-bits // 8) * 8
 
 
 def stages_of(wires: list[Wire], stages: int) -> dict[str, int]:
-    """The stage of each wire, from 0, such that the slowest stage is as quick as it can be."""
+    """Gives the stage of each wire, from 0, such that the slowest stage is as quick as it can be."""
     reads = [set(NAME.findall(wire.expression)) for wire in wires]
 
     def schedule(period: float) -> dict[str, tuple[int, float]]:
@@ -29,20 +29,24 @@ def stages_of(wires: list[Wire], stages: int) -> dict[str, int]:
             ready[wire.name] = (stage, time + wire.delay) if fits else (stage + 1, wire.delay)
         return ready
 
-    too_short, enough = max(wire.delay for wire in wires), sum(wire.delay for wire in wires)
+    # Bisect for the shortest period with which the stages suffice.
+    too_short = max(wire.delay for wire in wires)
+    enough = sum(wire.delay for wire in wires)
     while enough - too_short > 0.01:
         period = (too_short + enough) / 2
         if max(schedule(period).values())[0] < stages:
             enough = period
         else:
             too_short = period
+
     return {name: stage for name, (stage, _) in schedule(enough).items()}
 
 
 def staged(wires: list[Wire], width: int, outputs: list[Wire], stages: int) -> Iterator[tuple[list[Wire], list[Wire]]]:
-    """The wires of each stage and the registers that end it. A register's expression is what it takes on a clock."""
+    """Yields each stage's wires and the registers that end it. A register takes its expression on a clock."""
     stage_of = stages_of(wires, stages)
     bits = {"x": width} | {wire.name: wire.bits for wire in wires}
+
     last_read = {output.name: stages for output in outputs}
     for wire in wires:
         for name in NAME.findall(wire.expression):
@@ -61,13 +65,13 @@ def staged(wires: list[Wire], width: int, outputs: list[Wire], stages: int) -> I
 
 
 def output_starts(outputs: list[Wire]) -> list[int]:
-    """The lowest bit of each output in m_axis_tdata, where each starts a byte, and then the width of all."""
+    """Gives the lowest bit of each output in m_axis_tdata, where each starts a byte, and then the width of all."""
     return [0, *accumulate(whole_bytes(output.bits) for output in outputs)]
 
 
 def pipeline_lines(stages: int, outputs: list[Wire]) -> list[str]:
-    """What the module's opening comment says of its ports."""
-    clocks = f"{stages} clock{'s' * (stages > 1)}"
+    """Describes the ports, for the module's opening comment."""
+    clocks = counted(stages, "clock")
     places = [
         f"{output.name} in m_axis_tdata[{start + output.bits - 1}:{start}]"
         for output, start in zip(outputs, output_starts(outputs), strict=False)

@@ -3,10 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ddenn.circuits.wires import Wire
-
-# A list of rules, or a network with one output, gives 1 to the class that it names and 0 to the others.
-MARGIN_OF_ONE = Wire("margin", 1, "1'b1", delay=0)
+from ddenn.exporters.wires import Wire
 
 
 class _Entrant(NamedTuple):
@@ -18,21 +15,23 @@ class _Entrant(NamedTuple):
 
 
 def widened(expression: str, bits: int, wanted: int) -> str:
-    """Verilog would add these zeros by itself, but linters want both sides of an operator equally wide."""
+    """Puts zeros before an expression, since linters want both sides of an operator equally wide."""
     return expression if bits == wanted else f"{{{wanted - bits}'d0, {expression}}}"
 
 
 def lut_depth(inputs: int) -> int:
-    """The layers of four-input LUTs that it takes to join so many signals."""
+    """Counts the layers of four-input LUTs that it takes to join so many signals."""
     return ((max(inputs, 2) - 1).bit_length() + 1) // 2
 
 
 def first_largest(scores: Sequence[Wire], with_margin: bool) -> list[Wire]:
-    """A tournament among unsigned scores, in which the earlier one wins a tie. `label` is the winner's place."""
-    bits, label_bits = max(score.bits for score in scores), (len(scores) - 1).bit_length()
+    """Holds a tournament among unsigned scores, in which the earlier one wins a tie. `label` is the winner's place."""
+    bits = max(score.bits for score in scores)
+    label_bits = (len(scores) - 1).bit_length()
     entrants = [_Entrant(widened(s.name, s.bits, bits), f"{label_bits}'d{label}") for label, s in enumerate(scores)]
     wires: list[Wire] = []
     match = 0
+
     while len(entrants) > 1:
         winners = []
         for first, rival in zip(entrants[::2], entrants[1::2], strict=False):
@@ -45,18 +44,20 @@ def first_largest(scores: Sequence[Wire], with_margin: bool) -> list[Wire]:
                 wires += _runner_up(match, first, rival, bits)
             winners.append(_Entrant(f"most{match}", f"leader{match}", wires[-1].name if with_margin else None))
         entrants = winners + entrants[2 * len(winners) :]
+
     (winner,) = entrants
-    margin = [Wire("margin", bits, f"{winner.score} - {winner.second}", lut_depth(2 * bits))] * with_margin
-    return [*wires, *margin, Wire("label", label_bits, winner.label, delay=0)]
+    if with_margin:
+        wires.append(Wire("margin", bits, f"{winner.score} - {winner.second}", lut_depth(2 * bits)))
+    return [*wires, Wire("label", label_bits, winner.label, delay=0)]
 
 
 def _greater(a: str, b: str) -> str:
-    """Signed, since linters object to an unsigned comparison with a score that turns out to be constant."""
+    """Compares with signs, since linters object to an unsigned comparison with a score that is constant."""
     return f"$signed({{1'b0, {a}}}) > $signed({{1'b0, {b}}})"
 
 
 def _runner_up(match: int, first: _Entrant, rival: _Entrant, bits: int) -> Iterator[Wire]:
-    """The last of these wires is the larger of the loser's score and the winner's earlier runner-up."""
+    """Yields wires, of which the last is the larger of the loser's score and the winner's earlier runner-up."""
     loser, earlier = f"loser{match}", f"earlier{match}"
     yield Wire(loser, bits, f"beaten{match} ? {first.score} : {rival.score}")
     if first.second or rival.second:

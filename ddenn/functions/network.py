@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ddenn.errors import InputError
+from ddenn.functions.dense import ACTIVATIONS, BIAS_INPUT, TOP_LEVEL, Dense, DenseModel
 from ddenn.functions.problem import Problem
 from ddenn.functions.variables import MOST_VARIABLES, Variables
-from ddenn.networks.dense import ACTIVATIONS, BIAS_INPUT, TOP_LEVEL, Dense, DenseModel
 from ddenn.optimisers.protocol import Space
 from ddenn.options import checked_argument, choice, number, whole
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ddenn.engine.plain import Stop
+from ddenn.functions.dense import dense_model
 from ddenn.functions.description import Answer, Description, commonest_failures
 from ddenn.functions.evaluator import folder_of
 from ddenn.functions.variables import Variables
-from ddenn.networks.dense import dense_model
 
 if TYPE_CHECKING:
     from ddenn.engine.store.results import Results

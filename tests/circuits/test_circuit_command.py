@@ -12,10 +12,11 @@ from ddenn import load_model
 from ddenn.circuits.logic import logic_of
 from ddenn.circuits.search.plan import plan_islands
 from ddenn.circuits.settings import CircuitSettings
-from ddenn.circuits.size import count_luts, verilog_of
+from ddenn.circuits.size import verilog_of
 from ddenn.cli.main import main
 from ddenn.engine.store.results import read_results
 from ddenn.errors import InputError
+from ddenn.exporters.yosys import count_luts
 
 TRAIN = "circuit pumps.csv --target state --max-luts 12 --effort 0.1 --iterations 10 --quiet"
 
@@ -98,8 +99,7 @@ def test_six_input_luts_are_the_budget_and_the_summary_names_the_counter_and_the
     circuit = load_model("six.h5").network
     assert 0 < count_luts(verilog_of(logic_of(circuit)), lut_inputs=6) == circuit.luts <= 6
     assert subprocess.check_output(["yosys", "-V"], text=True).startswith(f"Yosys {circuit.yosys} ")
-    assert f"6 inputs, counted by yosys {circuit.yosys}; synth_xilinx counts {circuit.xilinx_luts} where" in summary
-    assert 0 < circuit.xilinx_luts <= 6
+    assert f"6 inputs, counted by yosys {circuit.yosys}" in summary
     assert f"2 of 3 columns: {', '.join(circuit.ports[place].name for place in circuit.columns_read)}" in summary
 
 

@@ -12,8 +12,9 @@ from ddenn.circuits import arithmetic
 from ddenn.circuits.logic import Logic, logic_of
 from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, PairAtLeast
 from ddenn.circuits.ports import Port
-from ddenn.circuits.size import count_luts, module_text, size_of, verilog_of
+from ddenn.circuits.size import size_of, verilog_of
 from ddenn.errors import InputError
+from ddenn.exporters.yosys import count_luts
 
 
 def simulate(logic, fields, folder):
@@ -23,7 +24,7 @@ def simulate(logic, fields, folder):
     steps = "".join(f'x = {starts[-1]}\'h{bus:x}; #1 $display("%h", label);\n' for bus in buses)
     bench = f"module bench; reg [{starts[-1] - 1}:0] x; wire [{len(logic.label) - 1}:0] label;\n"
     bench += f"model_net net(x, label); initial begin\n{steps}end endmodule\n"
-    (folder / "all.v").write_text(module_text(logic.wires(), starts[-1]) + bench)
+    (folder / "all.v").write_text(verilog_of(logic) + bench)
     subprocess.run(["iverilog", "-o", "all", "all.v"], cwd=folder, check=True)
     return [int(line, 16) for line in subprocess.check_output(["vvp", "all"], cwd=folder, text=True).split()]
 

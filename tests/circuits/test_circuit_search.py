@@ -11,17 +11,18 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from ddenn import CircuitClassifier
 from ddenn.circuits.logic import logic_of
+from ddenn.circuits.rules import rules_text
 from ddenn.circuits.search.goal import goal_for
 from ddenn.circuits.search.ports import fit_ports
 from ddenn.circuits.search.trainer import CircuitTrainer
 from ddenn.circuits.search.trees import grow
 from ddenn.circuits.settings import CircuitSettings
-from ddenn.circuits.size import count_luts, verilog_of
+from ddenn.circuits.size import verilog_of
 from ddenn.data.encoder import CategoryColumn, Encoder, NumberColumn
 from ddenn.data.rows import Rows
 from ddenn.engine.trainer import one_by_one, solo_search
 from ddenn.errors import InputError
-from ddenn.exporters.circuit_rules import rules_text
+from ddenn.exporters.yosys import count_luts
 from ddenn.options import parse_options
 
 LOOKUPS = {"lut_inputs": 6, "form": "lookups"}

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from ddenn.data.encoder import Encoder, NumberColumn
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
 from ddenn.engine.store.results import Results, serialise
+from ddenn.model import Model
 from ddenn.networks.description import describe_network
+from ddenn.networks.threshold.network import PiSigma
 
 
 def load(problem, integer=True, seed=0, **options):
@@ -33,7 +36,8 @@ def save_model(path, network, encoder, weights, **columns):
     runs = {"run": np.arange(len(weights)), "train_error": np.zeros(len(weights)), "weights": np.asarray(weights)}
     model = {"network": describe_network(network), "encoder": encoder.describe()}
     runs |= {name: np.asarray(column) for name, column in columns.items()}
-    path.write_bytes(serialise(Results({}, "", len(weights), {}, {}, model, runs=runs if len(weights) else {})))
+    config = {"method": "cpso" if model["network"]["kind"] == "mlp" else "dde"}
+    path.write_bytes(serialise(Results(config, "", len(weights), {}, {}, model, runs=runs if len(weights) else {})))
     return path
 
 
@@ -58,3 +62,8 @@ def write_files(folder, files):
     for name, contents in files.items():
         (folder / name).write_bytes(contents)
     return folder
+
+
+def pi_sigma(levels, weights=(29, -28, -5, -13, 4, -32, -19, 27, 7, -10, -2, -32)):
+    columns = tuple(NumberColumn(f"n{place}", 0.0, 1.0, 0.5) for place in range(5))
+    return Model(PiSigma(5, 2, (2,)), np.array(weights), Encoder("y", ("no", "yes"), levels, columns))

@@ -8,8 +8,10 @@ import shutil
 import subprocess
 from decimal import Decimal
 
+import numpy as np
 import pytest
 
+import ddenn
 from ddenn.cli.main import main
 from ddenn.data.encoder import CategoryColumn
 
@@ -180,3 +182,34 @@ def luts(folder, inputs=4):
     """Counted as the manual says, and not by ddenn's own function."""
     log = tool("yosys", "-p", f"synth -flatten -top model_net -lut {inputs}", "model_net.v", cwd=folder)
     return int([0, *re.findall(r"\$lut +(\d+)\n", log)][-1])
+
+
+def avr_sections(folder, *flags):
+    tool(*AVR_GCC, *flags, "-c", "model.c", cwd=folder)
+    sizes = re.findall(r"^\.(\w+)\S* +(\d+)", tool("avr-size", "-A", "model.o", cwd=folder), re.MULTILINE)
+    return {kind: sum(int(size) for other, size in sizes if other == kind) for kind, _ in sizes}
+
+
+def winners(scores):
+    """Each row's class and margin."""
+    return [[row.index(max(row)), max(row) - sorted(row)[-2]] for row in scores.tolist()]
+
+
+def check_both_languages(folder, model, rows, expected, stages):
+    ddenn.export(model, "verilog", folder, scores=True, pipeline=stages, bench=rows)
+    assert simulated_answers(folder) == expected
+    ddenn.export(model, "c", folder, scores=True)
+    printed = classes_from_integers(
+        folder, rows, before=WITH_MARGIN % ("model_classify_margin", "raw"), answer="margin"
+    )
+    assert np.reshape(printed, (-1, 2)).tolist() == expected
+
+
+def check_every_export(folder, model, values, random, **verilog_options):
+    expected = model.predict_encoded(model.encoder.encode(values)).tolist()
+    ddenn.export(model, "c", folder)
+    assert classes_from_reals(folder, values) == classes_from_integers(folder, values) == expected
+    ddenn.export(model, "verilog", folder, bench=values, pipeline=random.integers(1, 9), **verilog_options)
+    assert simulated_classes(folder) == expected
+    ddenn.export(model, "verilog", folder, **verilog_options)
+    assert simulate(folder)[-1].startswith("PASS")

@@ -32,7 +32,8 @@ from ddenn.circuits.search.islands import Island, IslandTrainer, Task, read_only
 from ddenn.circuits.search.plan import POLISHES, IslandPlan, fitting_iterations, refits
 from ddenn.circuits.search.teams import TeamWork, joined, keep_team
 from ddenn.circuits.search.units import Catalogue, offering
-from ddenn.circuits.size import has_yosys, high_estimate
+from ddenn.circuits.size import high_estimate
+from ddenn.exporters.yosys import has_yosys
 from ddenn.kernels import philox
 
 NO_MIGRANTS = np.zeros((0, 2 + FACTORS), np.int32)

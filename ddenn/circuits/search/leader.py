@@ -16,12 +16,12 @@ from ddenn.circuits.search.lookups import LookupTrainer, UnitBits
 from ddenn.circuits.search.plan import fitting_iterations
 from ddenn.circuits.search.teams import TeamWork
 from ddenn.circuits.search.units import Catalogue
-from ddenn.circuits.size import count_xilinx_luts, has_yosys, size_of, yosys_version
-from ddenn.circuits.stored import best_first
+from ddenn.circuits.size import size_of
 from ddenn.columns import Columns
 from ddenn.engine.schedule import next_trace_point
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import Paused
+from ddenn.exporters.yosys import has_yosys, yosys_version
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
@@ -32,7 +32,6 @@ _COLUMNS = {
     **{name: f"island_{name}" for name in ("limit", "merit", "accuracy", "evaluations")},
 }
 _LUTS_A_START = 50  # yosys takes as long to start as to count this many
-_MOST_XILINX_LUTS = 400  # synth_xilinx is slow, and would take half a minute over twice as many
 
 
 class IslandWorker:
@@ -157,15 +156,9 @@ class FrontSearch:
         front = [done[number][0] for number in tasks]
         if not has_yosys():
             return front
+
         version = yosys_version()
-        circuits = [replace(one.circuit, counted=True, yosys=version) for one in front]
-        if self.settings.lut_inputs == 6:
-            best = best_first(
-                [one.merit for one in front], [circuit.luts or 0 for circuit in circuits], _MOST_XILINX_LUTS
-            )[0]
-            luts = count_xilinx_luts(logic_of(circuits[best]), self.workers.group.pause_wanted)
-            circuits[best] = replace(circuits[best], xilinx_luts=luts)
-        return [one._replace(circuit=circuit) for one, circuit in zip(front, circuits, strict=True)]
+        return [one._replace(circuit=replace(one.circuit, counted=True, yosys=version)) for one in front]
 
     def _deal(
         self, method: Callable[..., Result], tasks: Mapping[Key, tuple], costs: Mapping[Key, float]

@@ -14,9 +14,10 @@ from ddenn.circuits.search.goal import Goal, accuracy, confusion
 from ddenn.circuits.search.plan import refits
 from ddenn.circuits.search.units import column_units
 from ddenn.circuits.settings import CircuitSettings
-from ddenn.circuits.size import has_yosys, size_of
+from ddenn.circuits.size import size_of
 from ddenn.data.rows import Rows
 from ddenn.engine.trainer import Spread
+from ddenn.exporters.yosys import has_yosys
 
 CRITERIA = "gini", "entropy"
 

@@ -12,3 +12,4 @@ class Wire:
     expression: str
     delay: float = 1  # about how many LUTs a signal passes through; a pipeline shares these evenly among its stages
     note: str = ""  # a comment that goes above the wire, and holds no user's text
+    is_lut: bool = False  # whether synthesis must make exactly one LUT of it

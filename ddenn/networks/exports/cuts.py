@@ -8,15 +8,14 @@ import numpy as np
 
 from ddenn.data.encoder import NumberColumn, level_step, top_level
 from ddenn.errors import InputError
-
-EXACT_DIGITS = 15  # a float64 holds every decimal number of so many digits
+from ddenn.exporters.request import EXACT_DIGITS
 
 
 def real_cuts(column: NumberColumn, levels: int) -> np.ndarray:
-    """The least float64 of each level but the first."""
+    """Finds the least float64 of each level but the first."""
 
     def number_at(places: np.ndarray) -> np.ndarray:
-        """Floats of one sign are in the order of their bit patterns."""
+        """Gives the floats with these bit patterns. Those of one sign are in the order of their patterns."""
         return np.copysign(np.abs(places).view(np.float64), places)
 
     ends = np.array([column.low, column.high])
@@ -36,20 +35,20 @@ def _least(reaches: Callable[[np.ndarray], np.ndarray], low: int, high: int) -> 
 
 
 def narrow_cut(cut: float) -> np.float32:
-    """The cut for a target whose doubles have 32 bits. There, a float stands for the shortest number that gives it."""
+    """Gives the cut for doubles of 32 bits, where a float stands for the shortest number that gives it."""
     with np.errstate(over="ignore"):
         nearest = np.float32(cut)
     return nearest if float(str(nearest)) >= cut else np.nextafter(nearest, np.float32(np.inf))
 
 
 def whole_cut(cut: float, decimals: int) -> int:
-    """The least n for which the number n / 10**decimals, read as a float64, reaches `cut`."""
+    """Finds the least n for which the number n / 10**decimals, read as a float64, reaches `cut`."""
     whole = math.floor(Decimal(repr(cut)).scaleb(decimals))
     return whole if float(Decimal(whole).scaleb(-decimals)) >= cut else whole + 1
 
 
 def decimals_of(column: NumberColumn, wanted: int | None) -> int:
-    """A raw integer is the column's value times ten to this power. By default it keeps every digit of training."""
+    """Gives the power of ten that turns a value into a raw integer. By default that keeps every digit of training."""
     most = EXACT_DIGITS - 1 - Decimal(repr(max(abs(column.low), abs(column.high)) or 1.0)).adjusted()
     if wanted is not None:
         if wanted > most:
@@ -57,6 +56,7 @@ def decimals_of(column: NumberColumn, wanted: int | None) -> int:
                 f"--decimals {wanted} would give the column {column.name!r} integers of over {EXACT_DIGITS} digits"
             )
         return wanted
+
     needed = column.decimals
     if needed is None:  # version 0.1 did not store them, and a median may end in a half
         needed = NumberColumn.fit("", np.array([column.low, column.high, 2 * column.fill])).decimals or 0

@@ -1,4 +1,4 @@
-"""A circuit as C. ${name} stands for the prefix of public names.
+"""A circuit's rules as C. ${name} stands for the prefix of public names.
 
 The circuit's inputs are the raw integers themselves, and each threshold is moved to suit them. So no time or flash goes
 into a column that is not read. A small circuit becomes plain comparisons, and a large one tables, which are smaller.
@@ -15,7 +15,8 @@ from ddenn.exporters.c_syntax import Winner, integer_type, records, table
 from ddenn.exporters.comments import wrapped
 
 MOST_PLAIN_FACTORS = 64  # about where the tables become smaller, on an AVR
-_PIXEL, _BRIGHTEST = "uint8_t", 255
+PIXEL = "uint8_t"
+_BRIGHTEST = 255
 
 # Each kind of test as a C expression. `first` and `second` are the two levels of a pair, without their dropped bits.
 _TESTS = {
@@ -100,7 +101,7 @@ class _Level(NamedTuple):
 
 def circuit_source(circuit: Circuit, input_type: str, winner: Winner) -> str:
     """The functions of `winner`. Inputs that are bytes are pixels, and are never missing."""
-    pixels = input_type == _PIXEL
+    pixels = input_type == PIXEL
     drops: dict[int, int] = {}  # by paired column, the lowest bits of its level that no unit reads
     for unit in circuit.units:
         if isinstance(unit, PairAtLeast):

@@ -11,14 +11,13 @@ import pytest
 from samples.models import write_rows
 from samples.toolchain import classes_from_reals, predicted, run_rows, simulate, simulated_classes
 
-from ddenn import CircuitClassifier, load, load_model
+from ddenn import CircuitClassifier, export, load, load_model
 from ddenn.circuits.formats import stated_ports
 from ddenn.circuits.network import NO_WEIGHTS, AtLeast, Circuit, Factor, PairAtLeast, Rule
 from ddenn.circuits.ports import Port
+from ddenn.circuits.rules import rules_text
 from ddenn.cli.main import main
 from ddenn.data.encoder import Encoder, NumberColumn
-from ddenn.exporters import export
-from ddenn.exporters.circuit_rules import rules_text
 from ddenn.model import Model
 
 PORTS = (
@@ -39,7 +38,7 @@ def model_of(*rules):
 
 @pytest.mark.parametrize("units", [6, 40], ids=["plain code", "tables"])
 def test_every_format_gives_one_answer_in_all_languages(tmp_path, monkeypatch, units):
-    monkeypatch.setattr("ddenn.exporters.sizes.count_luts", lambda *_: None)
+    monkeypatch.setattr("ddenn.circuits.netlist.has_yosys", lambda: False)
     random = np.random.default_rng(units)
     cuts = np.array([random.integers(max(port.low, -(2**30)), min(port.high, 2**30), units) for port in PORTS]).T
     singles = [AtLeast(row % 6, int(cuts[row, row % 6])) for row in range(units)]
