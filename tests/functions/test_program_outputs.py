@@ -9,7 +9,7 @@ import pytest
 
 import ddenn
 from ddenn.functions.causes import without_secrets
-from ddenn.functions.program import ProgramError, printed
+from ddenn.functions.program import ProgramError, patterns, printed
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def statements(text, needed=()):
 
 def pattern(regex, text):
     Path("out").write_text(text)
-    return printed.read_pattern(Path("out"), "cost", re.compile(regex, re.MULTILINE))
+    return patterns.read_pattern(Path("out"), "cost", re.compile(regex, re.MULTILINE))
 
 
 @pytest.mark.parametrize(
@@ -110,12 +110,24 @@ def test_a_pattern_gives_its_last_match():
     assert pattern(r"CD =\s*(\S+)", "CD = 1\nCD = 2.5D-1, CL = 3\n") == 0.25
     assert pattern(r"^Total\n-+\n\s*\S+\s+(\S+)", "Total\n---\n 1 2 3\n") == 2
     assert pattern(r"CD =\s*(\S+)", "CL = 1\n") is None
+    assert pattern(r"T = (\S+) K at the outlet", "T = 350 K at the outlet\nT = 300 K at the inlet\n") == 350
+    assert pattern(r"(?i)energy \(kj\)\s+(?P<n>(?:\d|[.(])+)", "Energy (kJ)  1.5-2.5\nEnergy (kJ) is kept\n") == 1.5
+    assert pattern(r"^\s*\d+\s+([\d.]+)", "1 0.5\n2 0.25\n12\n*****\n") == 0.25
+    assert pattern(r"C = (\d+)u", "C = 10u\n") == 10
 
 
-@pytest.mark.parametrize("last", ["CD = ****", "CD =", "CD = 1.5E-03", "CD = 1.5 x 10^3"])
-def test_an_earlier_match_never_stands_in_for_one_that_cannot_be_read(last):
+@pytest.mark.parametrize("label", ["CD =", "drag"])
+@pytest.mark.parametrize(
+    "value", ["****", " NaN", " -1.5", " 1.5E-03", " 1.5 x 10^3", " 0.43+105", " 1,5", " 1 234.5", " 10u", " 1.#INF"]
+)
+def test_a_pattern_takes_neither_an_earlier_value_nor_a_part_of_the_last(label, value):
+    with pytest.raises(ProgramError, match=f"cannot be read as a number.*{re.escape(value.strip())}"):
+        pattern(rf"{label}\s+([\d.]+)", f"{label} 0.0\n{label}{value}\n")
+
+
+def test_a_pattern_fails_where_its_label_has_no_value():
     with pytest.raises(ProgramError, match="cannot be read as a number"):
-        pattern(r"CD =\s*([\d.]+)", f"CD = 0.0\n{last}\n")
+        pattern(r"CD = ([\d.]+)", "CD = 0.0\nCD =\n")
 
 
 def test_a_table_gives_a_vector_in_any_of_its_forms():
@@ -126,8 +138,16 @@ def test_a_table_gives_a_vector_in_any_of_its_forms():
     assert column("Results\n\nt;Q\n0;1,5\n1;2,25\n", column="q") == [1.5, 2.25]
     assert column("# t q\n 0  1.5D+00\n 1  0.1+101\n 2  inf\n", column="q") == [1.5, 1e100, np.inf]
     assert column(" 0  1.5\n 1  2.5\n", column=2) == [1.5, 2.5]
-    with pytest.raises(ProgramError, match=r"stdout.txt, line 3: '\*\*\*' in column 'q' is not a number"):
-        column("t,q\n0,1\n1,***\n", column="q")
+    assert column(" Re = 1e6\n\n t  q  h\n s 1/s m\n --- --- ---\n 0  1.5  7\n 1  2.5  8\n", column="q") == [1.5, 2.5]
+
+    for text, cause in [
+        ("t,q\n0,1\n1,***\n", r"stdout.txt, line 3: '\*\*\*' in column 'q' is not a number"),
+        ("t,q\n***,***\n1,2\n", "line 2: .* is not a number"),
+        ("t,q\n0,1\n1,2\naborted\n", "line 4 has nothing in column 'q'"),
+        ("t q h\n0 1 7\n1   8\n2 3 9\n", "line 3 has nothing in column 'h'; spaces separate"),
+    ]:
+        with pytest.raises(ProgramError, match=cause):
+            column(text, column="q")
 
 
 def test_an_output_file_that_only_came_with_the_inputs_is_not_read():

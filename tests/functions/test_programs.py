@@ -113,6 +113,14 @@ def test_a_program_finds_its_own_input_through_pwd(tmp_path, monkeypatch):
     assert ddenn.Program(["awk", reader], ["in"])({"n": 3}) == {"cost": 3}
 
 
+def test_an_argument_with_a_templates_absolute_path_names_its_filled_copy(tmp_path):
+    deck = tmp_path / "in"
+    deck.write_text("cost = ${n}\n")
+    Path("in.more").write_text("more = 1\n")
+    for command in ["cat", deck, f"{deck}.more"], ["sh", "-c", f"cat <'{deck}'; cat {deck}.more"]:
+        assert ddenn.Program(command, [deck])({"n": 3}) == {"cost": 3, "more": 1}
+
+
 def test_a_call_in_a_folder_of_the_users_removes_nothing():
     Path("own").mkdir()
     Path("own/thesis.tex").touch()

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -175,6 +176,7 @@ class Program:
         return digest.hexdigest()
 
     def identity(self) -> tuple[str, Any]:
+        """Gives what stands for this program when a problem's code is hashed."""
         return self.digest(), self.read
 
     def __call__(self, point: Mapping[str, Any], folder: Path | None = None, needed: Collection[str] = ()) -> Any:
@@ -280,7 +282,9 @@ class Program:
             template.write(folder / place, Template(template.text, self._syntax, values).fill(values))
 
     def _run(self, folder: Path, values: Mapping[str, Any]) -> None:
-        arguments = [Template(word, self._syntax, values).fill(values) for word in self.command[1:]]
+        words = map(self._with_filled_copies, self.command[1:])
+        arguments = [Template(word, self._syntax, values).fill(values) for word in words]
+
         with ExitStack() as stack:
             code = subprocess.run(
                 [self._executable, *arguments],
@@ -298,6 +302,13 @@ class Program:
         if code not in self._exit_codes:
             last_words = last_line(folder / STDERR) or last_line(folder / STDOUT)
             raise ProgramError(f"{self._shown_name} {how_it_ended(code)}", last_words)
+
+    def _with_filled_copies(self, word: str) -> str:
+        """Changes an argument that names a template by its absolute path, so that it names the filled copy."""
+        for place, source in self._template_sources.items():
+            whole_path = rf"(?<![\w./]){re.escape(str(source))}(?![\w./-])"
+            word = f"./{place}".join(re.split(whole_path, word))
+        return word
 
     def _read_outputs(self, folder: Path, needed: Collection[str]) -> dict[str, Any]:
         printed = {*needed, *self._measurements} - {*self._outputs, self.residuals}

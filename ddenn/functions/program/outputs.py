@@ -11,7 +11,7 @@ import numpy as np
 from ddenn.errors import InputError
 from ddenn.functions.causes import without_secrets
 from ddenn.functions.program.errors import ProgramError
-from ddenn.functions.program.printed import read_pattern
+from ddenn.functions.program.patterns import read_pattern
 from ddenn.functions.program.tables import TABLE_KEYS, Column, checked_keys
 
 STDOUT, STDERR = "stdout.txt", "stderr.txt"
@@ -39,6 +39,7 @@ class PatternOutput:
         return self.name, str(self.file), self.pattern.pattern
 
     def read(self, folder: Path, at: np.ndarray | None) -> float:
+        """Gives the number. `at` concerns only vectors."""
         value = read_pattern(folder / self.file, self.name, self.pattern)
         if value is None:
             raise ProgramError(f"nothing in {self.file} matches the pattern of {self.name!r}", status="missing")
@@ -59,12 +60,9 @@ class ColumnOutput:
     def read(self, folder: Path, at: np.ndarray | None) -> np.ndarray:
         """Gives the column, interpolated linearly if `at` gives places on the one that it runs along."""
         try:
-            columns = self.column.read(folder / self.file)
+            columns = self.column.read(folder / self.file, may_have_gaps=False)
         except InputError as error:
-            message = str(error).replace(f"{folder}{os.sep}", "")
-            cause, _, remedy = message.partition("; ")
-            status = "missing" if "has no column" in cause else "failed"
-            raise ProgramError(f"cannot read {self.name!r}: {without_secrets(cause)}", remedy, status) from None
+            raise self._failure(str(error).replace(f"{folder}{os.sep}", "")) from None
 
         values = columns[self.column.name]
         if not len(values):
@@ -72,6 +70,15 @@ class ColumnOutput:
         if at is None or self.column.along is None:
             return values
         return self._interpolated(columns[self.column.along], values, at)
+
+    def _failure(self, message: str) -> ProgramError:
+        """Makes the failure of an evaluation from a message of the table reader, which may quote any cell."""
+        fault = message.partition("; ")[0]
+        return ProgramError(
+            f"cannot read {self.name!r}: {without_secrets(fault)}",
+            status="missing" if "has no column" in fault else "failed",
+            in_full=f"cannot read {self.name!r}: {message}",
+        )
 
     def _interpolated(self, places: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
         if places[0] > places[-1]:

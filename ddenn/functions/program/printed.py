@@ -1,7 +1,6 @@
 """Numbers in the text that a program prints. The last statement of a name decides, and must be readable as a whole."""
 
 import re
-from collections import deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -13,6 +12,7 @@ _BLOCK_CHARACTERS = 2**20
 _LONGEST_MATCH = 2**16
 _CONTEXT = 1000  # characters on either side of an equals sign; "%f" of the largest double has 316
 _LONGEST_VERBATIM = 24  # of an unreadable value, past which it is more likely a message than a number
+_LONGEST_QUOTE = 200
 
 # Fortran writes an exponent with D or Q, and leaves out the letter before one of three digits.
 _NUMBER = re.compile(
@@ -21,23 +21,22 @@ _NUMBER = re.compile(
         | [-+]?(?:nan|inf(?:inity)?)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_SI_PREFIX = r"(?:[kunpf\u00b5\u03bc]|(?i:meg))(?!\S)"
+SI_PREFIX = r"(?:[kunpf\u00b5\u03bc]|(?i:meg))(?!\S)"
 _DETACHED_EXPONENT = r"[edqEDQ]\s*[-+\u2212]?\s*\d | \(?[xX*\u00d7\u00b7]\s*\(?\d"
 # What may follow a number is the end, the next statement, or text that does not go on with the number.
 _END_OF_NUMBER = re.compile(
     rf"""[,;.|]?\s*$
         | [\s,;|]+[^\W\d][^\s=]*\s*=
-        | [,;.]?\s+(?![\s*^\u00d7\u00b7] | [-+\u2212/.,:]?\s*\d | {_DETACHED_EXPONENT} | {_SI_PREFIX})""",
+        | [,;.]?\s+(?![\s*^\u00d7\u00b7] | [-+\u2212/.,:]?\s*\d | {_DETACHED_EXPONENT} | {SI_PREFIX})""",
     re.VERBOSE,
 )
-_CUT_SHORT = re.compile(r"\s?(?:[edqEDQ][-+]\d | [x\u00d7]\s?10\^) | [edqEDQ]\d", re.VERBOSE)
 
+# An equals sign states a value, unless it is part of a comparison or an arrow.
 _EQUALS = re.compile(r"=(?<![=<>!]=)(?![=>])")
 _NAME = re.compile(r"(?:^|[,;:|])([^\W\d]\S*)$")
 _BEGINS_STATEMENT = re.compile(r"(?:^|[\d:,;|\]>]|\.\.)$")
 _SET_OFF_WORD = re.compile(r"\S(?:[,;]|\s\s)\s*[^\W\d_]+ $")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_LABEL_OF_PATTERN = re.compile(r"([^(]*[=:])(?:(?:\\s| )[*+?]?)*\((?!\?)")
 
 
 def parse_number(text: str) -> float | None:
@@ -57,8 +56,8 @@ def read_statements(path: Path, needed: Collection[str]) -> dict[str, float]:
     """
     last_values: dict[str, str] = {}
     room = MAX_NAMES - len(needed)
-    for equals in _matches(_EQUALS, path):
-        before, after = _rest_of_line(equals)
+    for equals in matches_in(_EQUALS, path):
+        before, after = rest_of_line(equals)
         name = _stated_name(before)
         if name and (name in last_values or name in needed or len(last_values) < room):
             last_values[name] = after
@@ -69,32 +68,8 @@ def read_statements(path: Path, needed: Collection[str]) -> dict[str, float]:
         if value is not None:
             outputs[name] = value
         elif name in needed:
-            raise _unreadable(name, text)
+            raise unreadable(name, text)
     return outputs
-
-
-def read_pattern(path: Path, name: str, pattern: re.Pattern[str]) -> float | None:
-    """Gives the number in the group of the last match of `pattern`, or None if nothing matches.
-
-    A pattern such as `CD = ([0-9.]+)` does not match `CD = ****`, so its label alone counts as a match with no number.
-    """
-    label = _LABEL_OF_PATTERN.match(pattern.pattern)
-    if label:
-        pattern = re.compile(f"{pattern.pattern}|{label[1]}", pattern.flags)
-
-    found = deque(_matches(pattern, path), maxlen=1)
-    if not found:
-        return None
-
-    last = found[0]
-    if last.lastindex is None:
-        raise _unreadable(name, _rest_of_line(last)[1])
-
-    value = parse_number(last[1].rstrip().rstrip(",;"))
-    cut_short = _CUT_SHORT.match(last.string, last.end(1))
-    if value is None or cut_short:
-        raise _unreadable(name, last[1] + (cut_short[0] if cut_short else ""))
-    return value
 
 
 def last_line(path: Path) -> str:
@@ -102,10 +77,10 @@ def last_line(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _LONGEST_MATCH))
         lines = file.read(_LONGEST_MATCH).decode(errors="replace").strip().splitlines()
-    return lines[-1].strip()[:200] if lines else ""
+    return lines[-1].strip()[:_LONGEST_QUOTE] if lines else ""
 
 
-def _matches(pattern: re.Pattern[str], path: Path) -> Iterator[re.Match[str]]:
+def matches_in(pattern: re.Pattern[str], path: Path) -> Iterator[re.Match[str]]:
     """Yields the matches in a file of any size. It is read in blocks that overlap, since a line may have no end."""
     text = ""
     start = 0
@@ -129,7 +104,7 @@ def _matches(pattern: re.Pattern[str], path: Path) -> Iterator[re.Match[str]]:
             start = _CONTEXT
 
 
-def _rest_of_line(match: re.Match[str]) -> tuple[str, str]:
+def rest_of_line(match: re.Match[str]) -> tuple[str, str]:
     """Gives what stands before and after a match on its line, without the codes that colour a terminal."""
     start, end = match.span()
     before = match.string[max(0, start - _CONTEXT) : start].rpartition("\n")[2]
@@ -167,8 +142,11 @@ def _leading_number(text: str) -> float | None:
     return parse_number(number[0])
 
 
-def _unreadable(name: str, text: str) -> ProgramError:
-    text = text.strip()
-    if len(text) > _LONGEST_VERBATIM or text.count("/") > 1:
-        text = without_secrets(text[:80])
-    return ProgramError(f"the last value of {name!r} cannot be read as a number: `{name} = {text}`")
+def unreadable(name: str, text: str) -> ProgramError:
+    """Gives the failure for a last value that is no number. A result file gets only the plain words of a long one."""
+    text = text.strip()[:_LONGEST_QUOTE]
+    is_message = len(text) > _LONGEST_VERBATIM or text.count("/") > 1
+    stored = without_secrets(text) if is_message else text
+
+    fault = f"the last value of {name!r} cannot be read as a number"
+    return ProgramError(f"{fault}: `{name} = {stored}`", in_full=f"{fault}: `{name} = {text}`")

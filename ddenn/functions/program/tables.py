@@ -1,5 +1,6 @@
 """Columns of numbers in a program's output files and in tables of measurements."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,8 +16,13 @@ from ddenn.options import as_keywords, parse_options, suggestion
 
 if TYPE_CHECKING:
     from ddenn.data.cells import CellReader
+    from ddenn.data.tables import TextTable
 
 TABLE_KEYS = ("file", "column", "along", *FILE_OPTIONS)
+_MAX_HEADING_ROWS = 3
+_RULE = re.compile(r"[-=_+:| ]*[-=_]{3}[-=_+:| ]*")
+# A cell that holds a number, a date, or what a program writes for a number that has overflowed. 1/s is a unit.
+_LIKE_DATA = re.compile(r"[-+\u2212<>(]?\s*(?!1/[^\W\d])[.,]?\d|.*(?:\*\*|nan|inf|#)", re.IGNORECASE)
 
 
 def checked_keys(entry: Any, known: Collection[str], example: str) -> dict[str, Any]:
@@ -48,6 +54,7 @@ class Column:
 
     @classmethod
     def parse(cls, keys: Mapping[str, Any]) -> "Column":
+        """Makes a column from the keys of an entry of `outputs` or `fit`."""
         try:
             options = DataOptions(**parse_options({key: keys[key] for key in FILE_OPTIONS if key in keys}, DataOptions))
         except InputError as error:
@@ -58,17 +65,54 @@ class Column:
         along = column_name("along", keys["along"]) if "along" in keys else None
         return cls(column_name("column", keys["column"]), along, options)
 
-    def read(self, path: Path, *others: str) -> dict[str, np.ndarray]:
+    def read(self, path: Path, *others: str, may_have_gaps: bool = True) -> dict[str, np.ndarray]:
         """Gives this column, the one that it runs along, and `others`, by their names. A gap is NaN."""
         from ddenn.data.cells import CellReader  # few searches need these
         from ddenn.data.readers import read_table
 
         names = [self.name, *filter(None, [self.along]), *others]
         try:
-            cells = CellReader(read_table(path, self.options, names), self.options)
-            return {name: _numbers(cells, cells.table.place(name, "it is asked for")) for name in names}
+            table = read_table(path, self.options, names)
+            places = {name: table.place(name, "it is asked for") for name in names}
+            _drop_headings(table, places[self.name], self.options.missing)
+            _require_aligned(table)
+            for place in () if may_have_gaps else places.values():
+                _require_filled(table, place, "the table must end the file, and have no gap")
+
+            cells = CellReader(table, self.options)
+            return {name: _numbers(cells, place) for name, place in places.items()}
         except InputError as error:
             raise InputError(as_keywords(str(error))) from None
+
+
+def _drop_headings(table: "TextTable", place: int, missing: Collection[str]) -> None:
+    """Leaves out the units and the rules of dashes that stand between the names and the numbers."""
+    from ddenn.data.cells import BLANKS, MISSING_WORDS
+
+    gaps = BLANKS.union(MISSING_WORDS, missing)
+    headings = 0
+    for row in table.blocks[0][:_MAX_HEADING_ROWS].tolist():
+        filled = [cell.strip() for cell in row if cell.strip() not in gaps]
+        is_rule = bool(filled) and all(map(_RULE.fullmatch, filled))
+        is_units = len(filled) > 1 and row[place].strip() not in gaps and not any(map(_LIKE_DATA.match, filled))
+        if not (is_rule or is_units):
+            break
+        headings += 1
+
+    table.keep_rows(np.arange(len(table)) >= headings)
+
+
+def _require_aligned(table: "TextTable") -> None:
+    """Where spaces separate cells, a gap moves the later cells of its row into other columns."""
+    if table.separator == " " and len(table.header) > 2:
+        remedy = "spaces separate the cells, so it is unclear which is missing; write NaN for a gap"
+        _require_filled(table, len(table.header) - 1, remedy)
+
+
+def _require_filled(table: "TextTable", place: int, remedy: str) -> None:
+    cells = table.cells(place)
+    if "" in cells:
+        raise InputError(f"{table.where(cells.index(''))} has nothing in column {table.header[place]!r}; {remedy}")
 
 
 def _numbers(cells: "CellReader", place: int) -> np.ndarray:
