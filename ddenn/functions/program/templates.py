@@ -94,7 +94,7 @@ class Syntax:
         can_escape = not self.opening.startswith(2 * self.opening[0])
         self.escape = self.opening[0] + self.opening if can_escape else None
         escape = re.escape(self.escape) if self.escape else "(?!)"
-        self.pattern = re.compile(rf"{escape}|{opening}((?:(?!{opening}|{closing})[^{{}}\n])*+){closing}")
+        self.pattern = re.compile(rf"{escape}|{opening}((?:(?!{opening}|{closing})[^{{}}\n])*){closing}")
 
 
 class Template:
