@@ -19,6 +19,7 @@ from ddenn.data.encoder import Encoder, InputForm, NumberColumn
 from ddenn.data.rows import Rows
 from ddenn.data.split import numbered
 from ddenn.errors import InputError
+from ddenn.estimators.pickling import PlainForm
 from ddenn.kernels.blas import one_blas_thread
 from ddenn.model import Model
 from ddenn.optimisers.settings import SEED
@@ -34,6 +35,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     # Where scikit-learn routes a splitter's groups, `fit` gets them too. Without this line, that would be an error.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _defaults: ClassVar[dict[str, Any]]
+    _plain_forms: ClassVar[dict[str, PlainForm]]  # of the fitted attributes that hold ddenn's own objects
     network_: Any
     weights_: np.ndarray
 
@@ -59,10 +61,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         classes, numbers = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError("y holds only one class; a classifier needs two or more")
-        given = {name: value for name in self._defaults if (value := getattr(self, name)) is not None}
+
+        given = {name: getattr(self, name) for name in self._defaults if getattr(self, name) is not None}
         given["seed"] = _seed(given.pop("random_state", None))
         times = np.arange(len(y)) if checked("time_order", given.pop("time_order", False), switch) else None
         groups = None if groups is None else _group_numbers(groups, len(y))
+
         form = self._input_form(given)
         columns = tuple(
             NumberColumn.fit(name, values, form.levels, form.uneven)
@@ -71,12 +75,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes
         self.encoder_ = Encoder("class", tuple(map(str, classes)), form.levels, columns, raw=form.raw)
         x = self.encoder_.encode(X)
+
         with one_blas_thread():
             self._train(Rows(x, numbers.astype(np.int64), groups, times), given)
-            rows = slice(None, None, -(-len(x) // _CALIBRATION_ROWS))
-            self.temperature_ = _temperature(self.model_.scores_encoded(x[rows]), numbers[rows])
+            sample = slice(None, None, -(-len(x) // _CALIBRATION_ROWS))
+            self.temperature_ = _temperature(self.model_.scores_encoded(x[sample]), numbers[sample])
             counts = confusion_matrix(numbers, self.model_.predict_encoded(x))
-        if warning := majority_warning(counts, counts.sum(axis=1).max() / counts.sum(), given, held_out=False):
+
+        majority_share = counts.sum(axis=1).max() / counts.sum()
+        if warning := majority_warning(counts, majority_share, given, held_out=False):
             warnings.warn(warning, stacklevel=3)
         return self
 
@@ -118,13 +125,24 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        for name, form in self._plain_forms.items():
+            if name in state:
+                state[name] = form.describe(state[name])
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle lacks the parameters that were added since."""
-        super().__setstate__(self._defaults | state)
+        """Restores a pickle. An older one lacks the parameters that were added since, and may hold whole objects."""
+        state = self._defaults | state
+        for name, form in self._plain_forms.items():
+            if isinstance(state.get(name), dict):
+                state[name] = form.restore(state[name])
+        super().__setstate__(state)
 
 
 def _seed(random_state: Any) -> int:
-    """A whole number is the command line's --seed; anything else gives one as scikit-learn's convention has it."""
+    """Takes a whole number as the command line's --seed, and draws one from anything else, as scikit-learn does."""
     if isinstance(random_state, int | np.integer):
         return checked("seed", random_state, SEED)
     return int(check_random_state(random_state).randint(2**31 - 1))
@@ -134,20 +152,22 @@ def _group_numbers(groups: Any, rows: int) -> np.ndarray:
     labels = np.asarray(groups)
     if labels.shape != (rows,):
         raise InputError(f"groups needs one label for each of the {rows:,} rows, and its shape is {labels.shape}")
+
     texts = labels.astype(str)
-    if labels.dtype.kind != "U" and len(gaps := np.flatnonzero(np.isin(texts, ("nan", "None", "NaT", "<NA>")))):
+    gaps = np.flatnonzero(np.isin(texts, ("nan", "None", "NaT", "<NA>")))
+    if labels.dtype.kind != "U" and len(gaps):
         raise InputError(f"groups has no label for row {gaps[0]}; give every row its group")
     return numbered(texts)
 
 
 def _temperature(scores: np.ndarray, y: np.ndarray) -> float:
-    """The divisor of the scores whose softmax fits the labels best (Guo et al. 2017).
+    """Finds the divisor of the scores whose softmax fits the labels best (Guo et al. 2017).
 
     The labels are smoothed as in Platt's scaling, or a model with no training error would be certain of everything.
     """
     classes = scores.shape[1]
-    warning = 1 / (np.bincount(y)[y, None] + 2)
-    wanted = np.where(y[:, None] == np.arange(classes), 1 - warning, warning / (classes - 1))
+    smoothing = 1 / (np.bincount(y)[y, None] + 2)
+    wanted = np.where(y[:, None] == np.arange(classes), 1 - smoothing, smoothing / (classes - 1))
     spread = float(np.ptp(scores, axis=1).mean()) or 1.0
 
     def loss(log_ratio: float) -> float:

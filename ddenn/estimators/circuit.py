@@ -1,21 +1,50 @@
 """The classifier that searches for small circuits."""
 
 import warnings
-from typing import Any
+from dataclasses import asdict
+from typing import Any, ClassVar
 
-from ddenn.circuits.network import NO_WEIGHTS
+from ddenn.circuits.network import NO_WEIGHTS, Circuit
+from ddenn.circuits.ports import ports_from
 from ddenn.circuits.rules import rules_text
 from ddenn.circuits.search.trainer import CircuitTrainer
 from ddenn.circuits.settings import CircuitSettings
 from ddenn.circuits.stored import best_first
-from ddenn.data.encoder import InputForm
+from ddenn.data.encoder import Encoder, InputForm
 from ddenn.data.rows import Rows
 from ddenn.engine.config import RUNS
 from ddenn.engine.trainer import solo_queue
 from ddenn.estimators.base import Classifier
 from ddenn.estimators.parameters import with_parameters
+from ddenn.estimators.pickling import ENCODER_FORM, PlainForm, settings_form
 from ddenn.model import Model
 from ddenn.options import checked, parse_options
+
+
+def _describe_front(front: list[Model]) -> dict[str, Any]:
+    """Describes circuits that share their encoder and their ports."""
+    return {
+        "encoder": front[0].encoder.describe(),
+        "ports": [asdict(port) for port in front[0].network.ports],
+        "circuits": [(model.network.describe(), model.run) for model in front],
+    }
+
+
+def _front_from(description: dict[str, Any]) -> list[Model]:
+    encoder = Encoder.from_description(description["encoder"])
+    ports = ports_from(description["ports"])
+    return [
+        Model(Circuit.from_description(circuit, ports), NO_WEIGHTS, encoder, run)
+        for circuit, run in description["circuits"]
+    ]
+
+
+def _describe_circuit(circuit: Circuit) -> dict[str, Any]:
+    return circuit.describe() | {"ports": [asdict(port) for port in circuit.ports]}
+
+
+def _circuit_from(description: dict[str, Any]) -> Circuit:
+    return Circuit.from_description(description, ports_from(description["ports"]))
 
 
 @with_parameters(CircuitSettings, runs=1)
@@ -47,6 +76,13 @@ class CircuitClassifier(Classifier):
     >>> circuit.predict([[1]])
     array(['b'], dtype='<U1')
     """
+
+    _plain_forms: ClassVar[dict[str, PlainForm]] = {
+        "encoder_": ENCODER_FORM,
+        "settings_": settings_form(CircuitSettings),
+        "network_": PlainForm(_describe_circuit, _circuit_from),
+        "front_": PlainForm(_describe_front, _front_from),
+    }
 
     def _input_form(self, given: dict[str, Any]) -> InputForm:
         return InputForm(None, raw=True)

@@ -11,13 +11,16 @@ from ddenn.engine.trainer import one_by_one, solo_queue
 from ddenn.errors import InputError
 from ddenn.estimators.base import Classifier
 from ddenn.estimators.parameters import with_parameters
+from ddenn.estimators.pickling import ENCODER_FORM, PlainForm, settings_form
 from ddenn.methods import METHODS
 from ddenn.model import best_among
-from ddenn.networks.description import network_from
+from ddenn.networks.description import describe_network, network_from
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.optimisers.settings import Start
 from ddenn.options import checked, parse_options
+
+_NETWORK_FORMS = {"encoder_": ENCODER_FORM, "network_": PlainForm(describe_network, network_from)}
 
 
 class _NetworkClassifier(Classifier):
@@ -44,9 +47,11 @@ class _NetworkClassifier(Classifier):
         self.weights_ = finished["weights"][best_among(finished, {})].copy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Version 0.1 stored only each feature's range, so its middle stands in for the median."""
+        """Restores a pickle. Version 0.1 stored only each feature's range, so its middle stands in for the median."""
         super().__setstate__(state)
-        if isinstance(ranges := state.get("encoder_"), NumberEncoder):
+
+        ranges = state.get("encoder_")
+        if isinstance(ranges, NumberEncoder):
             ends = zip(self._feature_names(), ranges.low.tolist(), ranges.high.tolist(), strict=True)
             columns = tuple(NumberColumn(name, low, high, (low + high) / 2) for name, low, high in ends)
             self.encoder_ = Encoder("class", tuple(map(str, self.classes_)), ranges.levels, columns)
@@ -85,6 +90,7 @@ class PiSigmaClassifier(_NetworkClassifier):
     """
 
     _method = "dde"
+    _plain_forms = _NETWORK_FORMS | {"settings_": settings_form(DDESettings)}
 
 
 @with_parameters(CPSOSettings, preset="tuned", runs=1)
@@ -118,3 +124,4 @@ class CPSOClassifier(_NetworkClassifier):
     """
 
     _method = "cpso"
+    _plain_forms = _NETWORK_FORMS | {"settings_": settings_form(CPSOSettings)}

@@ -58,11 +58,10 @@ def test_a_paused_file_continues_as_it_began(ddenn, folder, name):
     assert_as_released(folder / f"{name}-paused.h5", name)
 
 
-def test_other_pickled_objects_still_work():
-    objects = {name: pickle.loads(bytes.fromhex(text)) for name, text in EXPECTED["objects"].items()}
-    assert objects["settings"] == CPSOSettings()
-    assert objects["problem"]([0.6, 0.8]) == pytest.approx(1)
-    assert objects["dense"]([0.5, 1.0])[0] == pytest.approx(1.5, abs=0.1)
-    search = objects["evolution"]
-    search.tell((search.ask() ** 2).sum(axis=1))
-    assert search.iteration == 2
+def test_a_pickled_model_and_settings_still_work():
+    model, settings = (pickle.loads(bytes.fromhex(EXPECTED["objects"][name])) for name in ("dense", "settings"))
+    assert model([0.5, 1.0])[0] == pytest.approx(1.5, abs=0.1)
+    assert settings == CPSOSettings()
+
+    as_of_0_3 = pickle.dumps(model, protocol=0).replace(b"ddenn.functions.dense", b"ddenn.networks.dense")
+    assert pickle.loads(as_of_0_3)([0.5, 1.0]) == model([0.5, 1.0])

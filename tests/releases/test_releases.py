@@ -1,5 +1,6 @@
 """What every release stored must serve in every later one. The samples are never made again."""
 
+import io
 import json
 import pickle
 import shutil
@@ -9,7 +10,7 @@ import pytest
 from launching import ROOT, tables
 from sklearn.base import clone
 
-from ddenn import load
+from ddenn import CPSOClassifier, load
 
 SAMPLES = ROOT / "tests/samples"
 EXPECTED = {path.parent.name: json.loads(path.read_text()) for path in sorted(SAMPLES.glob("release-*/expected.json"))}
@@ -47,3 +48,36 @@ def test_a_pickled_estimator_predicts_and_can_be_fitted_again(release, name):
     assert estimator.predict(x).tolist() == stored["predictions"]
     assert name in repr(estimator)
     assert clone(estimator).fit(x, y).score(x, y) > 0.6
+
+
+def unpickled_as_plain_data(estimator):
+    """Pickles an estimator, and loads it with no class of ddenn's but the estimator's own."""
+
+    class Strict(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("ddenn") or name == type(estimator).__name__
+            return super().find_class(module, name)
+
+    return Strict(io.BytesIO(pickle.dumps(estimator))).load()
+
+
+@pytest.mark.parametrize(("release", "name"), each("estimators"))
+def test_an_estimator_pickles_again_as_plain_data(release, name):
+    estimator = pickle.loads(bytes.fromhex(EXPECTED[release]["estimators"][name]["pickle"]))
+    copy, x = unpickled_as_plain_data(estimator), EXPECTED[release]["x"]
+
+    assert np.array_equal(copy.predict_proba(x), estimator.predict_proba(x))
+    assert (copy.network_, copy.encoder_, copy.settings_) == (
+        estimator.network_,
+        estimator.encoder_,
+        estimator.settings_,
+    )
+    fronts = [[(model.network, model.run) for model in getattr(one, "front_", ())] for one in (copy, estimator)]
+    assert fronts[0] == fronts[1]
+
+
+def test_a_start_pickles_as_plain_data():
+    x, y = [[0], [1]] * 9, ["a", "b"] * 9
+    first = CPSOClassifier(hidden=4, iterations=2, random_state=0).fit(x, y)
+    second = clone(first).set_params(start=first.weights_).fit(x, y)
+    assert np.array_equal(unpickled_as_plain_data(second).settings_.start.points, [first.weights_])
