@@ -10,6 +10,7 @@ from ddenn.data.options import LEVELS
 
 # A number far outside the training range stops here, so that float32 sums stay finite.
 FARTHEST = 1000.0
+TABLE_RULES = "0.4"  # the last release that changed what a table's cells mean
 _IMAGES_AT_ONCE = 1024
 _MOST_DECIMALS = 15
 _UNUSED = (("knots", ()), ("decimals", None), ("raw", False), ("dialect", None))
@@ -169,6 +170,7 @@ class Dialect:
     unnamed_columns: int = 0  # how many columns it had, if it had no header
     spellings: tuple[str, ...] = ()  # of each input column's name, which is otherwise matched in lower case
     target: str = ""  # the spelling of the target's name; version 0.2 stored none
+    rules: str = "0.3"  # the TABLE_RULES by which it was read; versions 0.2 and 0.3 stored none
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "spellings", tuple(self.spellings))  # JSON gives a list
@@ -190,7 +192,7 @@ class Encoder:
     target_range: tuple[float, ...] = ()  # for regression, the training targets' least and greatest
     missing: tuple[str, ...] = ()  # the cells of --missing, which mark a gap in later tables too
     raw: bool = False
-    dialect: Dialect | None = None  # version 0.1 stored none, and its models keep its rules for matching categories
+    dialect: Dialect | None = None  # version 0.1 stored none
     left_out: tuple[str, ...] = field(default=(), compare=False)  # columns that were empty in training; not stored
 
     @property
@@ -209,6 +211,11 @@ class Encoder:
     @property
     def target_name(self) -> str:
         return (self.dialect and self.dialect.target) or self.target
+
+    @property
+    def table_rules(self) -> str:
+        """The release by whose rules this model reads a table."""
+        return self.dialect.rules if self.dialect else "0.1"
 
     def input_limits(self) -> np.ndarray:
         """The largest magnitude of each integer input."""

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high, median_low
 
-from ddenn.data.cells import BLANKS, MISSING_WORDS, is_number
+from ddenn.data.cells import BLANKS, MISSING_WORDS
+from ddenn.data.numerals import is_number
 from ddenn.data.tables import MAX_COLUMNS, Row, column_key, filled_width
 
 _COMMENT_MARKS = ("#", "%", "|", ";", "@", "//")

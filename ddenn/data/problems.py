@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from ddenn.data.dataset import Dataset
-from ddenn.data.encoder import InputForm
+from ddenn.data.encoder import TABLE_RULES, InputForm
 from ddenn.data.idx import files_in, load_folder
 from ddenn.data.mnist import load_mnist, mnist_folder
 from ddenn.data.monks import load_monk
@@ -57,7 +57,7 @@ def load_problem(
         _allow_only(_IMAGE_OPTIONS, options, "a folder of images")
         return load_folder(path, options, form, seed)
     _allow_only([entry.name for entry in fields(options) if entry.name != "image_size"], options, "a table")
-    return load_table(path, options, form, seed, as_version_0_1)
+    return load_table(path, options, form, seed, "0.1" if as_version_0_1 else TABLE_RULES)
 
 
 def files_read(problem: str, options: DataOptions) -> tuple[Path, ...]:

@@ -15,9 +15,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from ddenn.data.cells import is_number
 from ddenn.data.encoder import Dialect
 from ddenn.data.header import Header, find_first_row, find_header, is_comment
+from ddenn.data.numerals import is_number
 from ddenn.data.options import NO_HEADER, DataOptions
 from ddenn.data.tables import (
     MAX_BYTES,
@@ -239,7 +239,10 @@ def _read_arff(path: Path, file: TextIO, breaks: int) -> TextTable:
     opening = re.search(r"""(?m)(?:^(?!%)|,)[ \t]*(['"])""", rest[0])
     rows = _split(path, lines, ",", first_line, quotechar=opening[1] if opening else "'", escapechar="\\")
     table = collect(path, ",", [name.strip("'") for name in meta.names()], rows)
-    return replace(table, separator=None, categorical={i for i, kind in enumerate(meta.types()) if kind == "nominal"})
+
+    attributes = enumerate(meta[name] for name in meta.names())
+    nominal = {place: values for place, (kind, values) in attributes if kind == "nominal"}
+    return replace(table, separator=None, categorical=nominal)
 
 
 def _read_workbook(path: Path, options: DataOptions, keys: set[str]) -> TextTable:

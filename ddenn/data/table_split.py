@@ -73,7 +73,12 @@ def mention_shared_groups(reader: CellReader, test_reader: CellReader) -> None:
     name = reader.options.groups
     if name is None or name not in test_reader.table:
         return
-    known, tested = (own.distinct(own.labels(own.table.place(name, "--groups"))) for own in (reader, test_reader))
+
+    known = reader.distinct(reader.labels(reader.table.place(name, "--groups")))
+    test_place = test_reader.table.place(name, "--groups")
+    test_reader.correct_to(test_place, known)
+    tested = test_reader.distinct(test_reader.labels(test_place))
+
     if shared := [group for group, place in zip(tested, reader.places(known, tested), strict=True) if place >= 0]:
         reader.notices.append(
             f"{test_reader.table.path} shares groups with the training rows, so its figures may be too good for new "

@@ -42,7 +42,7 @@ class TextTable:
     blocks: list[np.ndarray]  # of rows; numpy's strings take a quarter of the memory of Python's
     notices: list[str]
     blank_lines: list[int]  # rows of empty cells, which are left out
-    categorical: Collection[int] = ()  # the places of columns that the file itself declares so
+    categorical: dict[int, tuple[str, ...]] = field(default_factory=dict)  # by place, what the file itself declares
     places: dict[str, list[int]] = field(init=False)  # by column key
 
     def __post_init__(self) -> None:

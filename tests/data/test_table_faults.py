@@ -110,6 +110,70 @@ def test_a_model_of_version_0_1_matches_categories_as_it_did():
     assert later(old, "code\n2.5\n+1\n1.0\nNA\n").x[:, 0].tolist() == [2, 0, 1, -1]
 
 
+def shifts(first_shift="day", first_state="fine", first_crew="crew-a"):
+    """A table in which only the first row may be typed otherwise."""
+    rows = [
+        [("day", "part-time", "unknown")[row % 3], f"crew-{'abcdefgh'[row % 8]}", ("fine", "worn")[row % 2]]
+        for row in range(48)
+    ]
+    rows[0] = [first_shift, first_crew, first_state]
+    return "shift,crew,state\n" + "".join(",".join(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("holdout", [0, 0.5])
+@pytest.mark.parametrize(
+    ("clean", "typed", "given"),
+    [
+        ({}, {"first_shift": "Day"}, {}),
+        ({}, {"first_shift": "DAY."}, {"categorical": "shift"}),
+        ({"first_shift": "part-time"}, {"first_shift": "Part time"}, {}),
+        ({"first_shift": "unknown"}, {"first_shift": "Unknown"}, {"missing": "unknown"}),
+        ({}, {"first_state": "Fine"}, {}),
+        ({}, {"first_crew": "Crew-A"}, {"groups": "crew"}),
+    ],
+)
+def test_a_rare_spelling_gives_the_clean_tables_data(clean, typed, given, holdout):
+    data = train(shifts(**typed), holdout=holdout, **given)
+    assert data.digest() == train(shifts(**clean), holdout=holdout, **given).digest()
+    assert f"{next(iter(typed.values()))!r} as " in " ".join(data.notices)
+
+
+def test_spellings_that_are_both_common_stay_apart_but_groups_never_do():
+    text = "unit,crew,state\n" + "mW,ann,a\nmW,bo,a\nMW,Ann,b\nmW,cy,b\n" * 9
+    data = train(text, groups="crew")
+    assert data.encoder.columns[0].categories == ("MW", "mW") and len(set(data.train_groups)) == 3
+    assert "each counts as its own: 'MW', 'mW'" in data.notices[-1]
+    assert later(data, "unit\nmW\nMW\nmw\n").x[:, 0].tolist() == [1, 0, -1]
+
+
+def test_rare_values_that_differ_in_more_than_spelling_stay_apart():
+    grades = ["A"] * 20 + ["A+", "A-", "a-b", "a b"] + ["3.1"] * 20 + ["3.10"]
+    data = train("grade,state\n" + "".join(f"{grade},{row % 2}\n" for row, grade in enumerate(grades)))
+    assert set(data.encoder.columns[0].categories) == set(grades)
+
+    declared = "@relation r\n@attribute unit {m,M}\n@attribute state {a,b}\n@data\nM,a\n" + "m,a\nm,b\n" * 9
+    assert train(declared, "t.arff").encoder.columns[0].categories == ("M", "m")
+
+
+def test_later_tables_are_read_in_the_spelling_of_training_unless_the_model_is_older():
+    typed = "shift,crew,state\nDAY,crew-b,Worn\n"
+    saved(typed, "test.csv")
+    data = train(shifts(), test="test.csv")
+    assert data.test_x.tolist() == later(data, typed).x.tolist() == [[0, 1]]
+    assert data.test_y.tolist() == later(data, typed).truth.tolist() == [1]
+    assert "shares groups" in train(shifts(), test=saved(typed.upper(), "test.csv").name, groups="crew").notices[0]
+
+    as_of_0_3 = data.encoder.describe()
+    del as_of_0_3["dialect"]["rules"]
+    old = read_examples(saved(typed, "later.csv"), Encoder.from_description(as_of_0_3), flags())
+    assert old.x.tolist() == [[-1, 1]] and old.truth.tolist() == [-1]
+
+
+def test_a_gap_among_numbers_may_be_typed_in_any_case():
+    data = train("v,state\n1,a\nNan,b\n2,a\nNone,b\nn/A,a\n", missing="none")
+    np.testing.assert_array_equal(data.train_x[:, 0], [1, np.nan, 2, np.nan, np.nan])
+
+
 def test_a_row_with_only_a_known_label_is_no_footnote():
     assert train("state,a,b\nfine,1,2\nworn,3,4\nworn,,\nSource: the lab\n").train_y.tolist() == [0, 1, 1]
 
