@@ -31,18 +31,27 @@ def run_numbers(table: Columns) -> np.ndarray:
 def merge(tables: Sequence[Columns]) -> Columns:
     """Rows of evaluations, in order of run and number. A later row replaces an earlier one of the same evaluation.
 
-    A column that only some tables have is NaN in the others, or -1 if it holds whole numbers.
+    A column that only some tables have is NaN in the others, or -1 if it holds whole numbers. Vectors of different
+    lengths are padded with NaN.
     """
     filled = [table for table in tables if table]
     if not filled:
         return {}
-    samples = {name: column for table in filled for name, column in table.items()}
+    samples: Columns = {}
+    for table in filled:
+        samples |= {name: own for name, own in table.items() if own.shape[1:] >= samples.get(name, own).shape[1:]}
 
     def column_of(table: Columns, name: str) -> np.ndarray:
-        if name in table:
-            return table[name]
-        sample = samples[name]
-        return np.full((len(table["run"]), *sample.shape[1:]), np.nan if sample.dtype.kind == "f" else -1, sample.dtype)
+        sample, own = samples[name], table.get(name)
+        if own is not None and own.shape[1:] == sample.shape[1:]:
+            return own
+
+        blank = np.nan if sample.dtype.kind == "f" else -1
+        column = np.full((len(table["run"]), *sample.shape[1:]), blank, sample.dtype)
+        if own is not None:
+            vectors = own if own.ndim > 1 else own[:, None]
+            column[:, : vectors.shape[1]] = vectors
+        return column
 
     joined = {name: np.concatenate([column_of(table, name) for table in filled]) for name in samples}
     runs, numbers = np.diff(joined["run"]), np.diff(joined["evaluation"])

@@ -1,20 +1,25 @@
 """What a problem asks of its outputs: the objectives to minimise, and the constraints to meet."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ddenn.errors import InputError
+from ddenn.functions.constraints import ELEMENTS, SCALE_SAMPLES, Constraint, KnownConstraints, constraints_on, scale_of
 from ddenn.functions.variables import Variables
+from ddenn.optimisers.comparison import Scores
+from ddenn.optimisers.protocol import Space
 from ddenn.options import checked_argument, number, suggestion
-from ddenn.user_code import failure_of
 
 MOST_OBJECTIVES = 3
-EQUALITY_TOLERANCE = 1e-4
+_USUAL_TOLERANCE = 1e-4  # of an equality, unless its target or its scale is small
+_SMALL_TARGET, _SMALL_SCALE = 0.1, 0.01
+_FINEST_TOLERANCE = 1e-12  # as a share of the target or the scale; a finer one would be lost in rounding
+_ROUNDED_ZERO = 1e-15  # a target under this share of the scale stands for zero, as cos(pi / 2) does
 _CONSTRAINTS_WANTED = (
     "constraints must be {output: (low, high)}, a LinearConstraint, a NonlinearConstraint or a list of them"
 )
@@ -25,66 +30,141 @@ class Objective(NamedTuple):
     sign: int  # -1 if it is maximised
 
 
-class Constraint(NamedTuple):
-    """One end of a range: `sign` times the excess of the quantity `name` over `bound` must be at most zero."""
-
-    name: str
-    sign: int  # 1 for an upper end or an equality, and -1 for a lower end
-    bound: float
-    equality: bool
-
-    def __str__(self) -> str:
-        return f"{self.name} {'=' if self.equality else '<=' if self.sign > 0 else '>='} {self.bound:.12g}"
-
-
 @dataclass(frozen=True)
 class Goals:
-    objectives: tuple[Objective, ...] = ()  # with none, the function's one value is minimised
+    """The objectives and the constraints of a problem.
+
+    With no objectives, the function gives one number, or one vector of residuals. With `residuals` and an objective,
+    that output is the vector whose sum of squares is minimised.
+    """
+
+    objectives: tuple[Objective, ...] = ()
     on_outputs: tuple[Constraint, ...] = ()
     known: tuple[Constraint, ...] = ()  # on functions of the point, which are checked before it is scored
-    tolerance: float = EQUALITY_TOLERANCE
+    equality_tolerance: float | None = _USUAL_TOLERANCE  # None lets each equality's tolerance follow its scale
     residuals: bool = False
+    scales: tuple[float, ...] = ()  # how much each constraint's quantity varies; 0 where that is not known
 
     @classmethod
     def from_description(cls, model: Mapping[str, Any]) -> "Goals":
-        if not (own := model.get("goals")):
+        """Reads the goals from a result file's /model."""
+        stored = model.get("goals")
+        if not stored:
             return cls()
-        on_outputs, known = (tuple(map(Constraint._make, own[name])) for name in ("on_outputs", "known"))
+
         return cls(
-            tuple(map(Objective._make, own["objectives"])), on_outputs, known, own["tolerance"], own["residuals"]
+            tuple(map(Objective._make, stored["objectives"])),
+            tuple(map(Constraint._make, stored["on_outputs"])),
+            tuple(map(Constraint._make, stored["known"])),
+            stored["tolerance"],
+            stored["residuals"],
+            tuple(model.get("scales", ())),
         )
 
     def describe(self) -> dict[str, Any]:
-        """What a result file stores in /model."""
-        return {} if self == Goals() else {"goals": asdict(self)}
+        """Gives what the user has asked for, as a result file stores it in /model."""
+        if self == Goals():
+            return {}
+
+        goals = {
+            "objectives": self.objectives,
+            "on_outputs": self.on_outputs,
+            "known": self.known,
+            "tolerance": self.equality_tolerance,
+            "residuals": self.residuals,
+        }
+        return {"goals": goals}
 
     @property
     def constraints(self) -> tuple[Constraint, ...]:
         return self.on_outputs + self.known
 
+    @property
+    def count(self) -> int:
+        """The number of objectives."""
+        return max(len(self.objectives), 1)
+
     @cached_property
     def needed(self) -> tuple[str, ...]:
         """The outputs that every evaluation must give."""
-        return tuple(
-            dict.fromkeys([*(goal.name for goal in self.objectives), *(goal.name for goal in self.on_outputs)])
-        )
+        return tuple(dict.fromkeys(goal.name for goal in (*self.objectives, *self.on_outputs)))
+
+    def scale(self, place: int) -> float:
+        """Gives the scale of this one of `constraints`, or 0 if that is not known."""
+        return self.scales[place] if self.scales else 0.0
+
+    @cached_property
+    def tolerance(self) -> np.ndarray:
+        """For each of `constraints`, the distance within which it holds if it is an equality."""
+        if self.equality_tolerance is not None:
+            return np.full(len(self.constraints), self.equality_tolerance)
+        tolerances = [_default_tolerance(own.bound, self.scale(place)) for place, own in enumerate(self.constraints)]
+        return np.array(tolerances)
 
     @property
-    def count(self) -> int:
-        return max(len(self.objectives), 1)
+    def awaits_scales(self) -> bool:
+        """Whether a tolerance depends on the scale of an output, which only evaluations can tell."""
+        return self.equality_tolerance is None and any(constraint.equality for constraint in self.on_outputs)
+
+    def scaled_to(self, scores: np.ndarray, points: np.ndarray, space: Space) -> "Goals":
+        """Gives the goals with the outputs' scales, from the first `SCALE_SAMPLES` rows of scores that are finite."""
+        first = np.flatnonzero(scores[:, 0] < np.inf)[:SCALE_SAMPLES]
+        excesses = scores[first, self.count : self.count + len(self.on_outputs)]
+
+        on_outputs = [scale_of(column, points[first], space) for column in excesses.T]
+        known = map(self.scale, range(len(on_outputs), len(self.constraints)))
+        return replace(self, scales=(*on_outputs, *known))
 
     def scores(self, outputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
-        """The objectives, then the constraints on outputs. A row with anything that is not finite is all infinite."""
+        """Gives the objectives and then the excesses of the constraints on outputs, from a column for each output.
+
+        A row that has anything but finite scores is a failure, and all infinite.
+        """
+        absent = np.full(rows, np.nan)
         scores = np.empty((rows, self.count + len(self.on_outputs)))
         for place, (name, sign) in enumerate(self.objectives):
-            scores[:, place] = sign * outputs.get(name, math.nan)
-        for place, (name, sign, bound, _) in enumerate(self.on_outputs, self.count):
-            scores[:, place] = sign * (outputs.get(name, math.nan) - bound)
+            column = outputs.get(name, absent)
+            scores[:, place] = sum_of_squares(column) if self.residuals else sign * column
+        for place, constraint in enumerate(self.on_outputs, self.count):
+            scores[:, place] = constraint.worst_excess(outputs.get(constraint.name, absent))
+
         scores[~np.isfinite(scores).all(axis=1)] = np.inf
         return scores
 
+    def vectors(self, outputs: Mapping[str, np.ndarray], residuals: np.ndarray | None) -> np.ndarray | None:
+        """Gives what a search is told beside the scores, as one row for each evaluation, or None if there is nothing.
+
+        A row has the residuals of a fit, and then the elements of the constraints on outputs. `residuals` is the
+        column of a function that gives no outputs by name.
+        """
+        if not (self.residuals or self.on_outputs):
+            return None
+
+        if self.residuals and self.objectives:
+            residuals = outputs.get(self.objectives[0].name)
+        if self.residuals and (residuals is None or np.isnan(residuals).all()):
+            return None
+
+        constrained = [outputs.get(constraint.name) for constraint in self.on_outputs]
+        whole = [column for column in constrained if column is not None]
+        if len(whole) < len(constrained) or not (self.residuals or any(column.ndim > 1 for column in whole)):
+            return None
+
+        parts = [] if residuals is None else [residuals.reshape(len(residuals), -1)]
+        parts += [constraint.elements(column) for constraint, column in zip(self.on_outputs, whole, strict=True)]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def with_vectors(self, scores: Scores, vectors: np.ndarray | None) -> Scores:
+        """Adds rows that `vectors` has given to the scores of the same evaluations."""
+        if vectors is None:
+            return scores
+
+        count = vectors.shape[1] - len(self.on_outputs) * ELEMENTS
+        elements = vectors[:, count:].reshape(len(vectors), len(self.on_outputs), ELEMENTS) if self.on_outputs else None
+        return scores._replace(residuals=vectors[:, :count] if self.residuals else None, elements=elements)
+
     def why_missing(self, given: Iterable[str]) -> str | None:
-        """A message, if an evaluation's outputs lack one that is needed."""
+        """Gives a message if an evaluation's outputs lack one that is needed."""
         names = list(given)
         for name in self.needed:
             if name not in names:
@@ -93,127 +173,90 @@ class Goals:
         return None
 
 
-class _Point(dict[Any, Any]):
-    """A point by name that also answers to places, since SciPy's constraints are often written for arrays."""
-
-    def __missing__(self, key: Any) -> Any:
-        if isinstance(key, str):
-            raise KeyError(key)
-        return np.array(list(self.values()))[key] if isinstance(key, slice) else list(self.values())[key]
-
-    def __getitem__(self, key: Any) -> Any:
-        return super().__getitem__(key) if isinstance(key, str) else self.__missing__(key)
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.array(list(self.values()), dtype)
+@np.errstate(over="ignore")
+def sum_of_squares(residuals: np.ndarray) -> np.ndarray:
+    """Gives the sum of squares of each row. A column of numbers counts as rows of one residual."""
+    return np.square(residuals).sum(axis=tuple(range(1, residuals.ndim)))
 
 
-class KnownConstraints:
-    """SciPy's constraint objects, as one function from rows of values to a column for each `Constraint`."""
+def _default_tolerance(target: float, scale: float) -> float:
+    """Gives an equality's tolerance, which is smaller in proportion if its target or its scale is small."""
+    sizes = [1.0]
+    if _ROUNDED_ZERO * scale < abs(target) < _SMALL_TARGET:
+        sizes.append(10.0 ** math.floor(math.log10(abs(target))))
+    if 0 < scale < _SMALL_SCALE:
+        sizes.append(scale)
 
-    def __init__(self, given: Sequence[Any], variables: Variables) -> None:
-        self._variables = variables
-        self._functions = [self._rows_function(constraint) for constraint in given]
-        self.constraints: list[Constraint] = []
-        self._columns: list[int] = []
-        centre, first = variables.values(variables.space.nearest((variables.space.low + variables.space.high) / 2)), 0
-        for which, (constraint, function) in enumerate(zip(given, self._functions, strict=True)):
-            count = function(centre[None]).shape[1]
-            try:
-                ends = np.column_stack([np.broadcast_to(end, count) for end in (constraint.lb, constraint.ub)])
-            except ValueError:
-                raise InputError(
-                    f"constraint {which} gives {count} number(s), but its bounds have another length"
-                ) from None
-            for row, (low, high) in enumerate(ends.tolist()):
-                own = _constraints_on(f"constraint {which}" + f"[{row}]" * (count > 1), (low, high))
-                self.constraints += own
-                self._columns += [first + row] * len(own)
-            first += count
-        self._signs, self._bounds = (np.array([own[field] for own in self.constraints]) for field in (1, 2))
-
-    def _rows_function(self, constraint: Any) -> Callable[[np.ndarray], np.ndarray]:
-        if not hasattr(constraint, "A"):
-            return partial(self._row_by_row, constraint.fun)
-        matrix = np.atleast_2d(constraint.A.toarray() if hasattr(constraint.A, "toarray") else constraint.A)
-        if matrix.shape[1] != self._variables.size:
-            raise InputError(
-                f"a LinearConstraint has {matrix.shape[1]} columns, but there are {self._variables.size} variables"
-            )
-        # Not by BLAS, whose rounding of a row depends on the rows beside it.
-        return partial(np.einsum, "ck,rk->rc", matrix.astype(np.float64))
-
-    def _row_by_row(self, function: Callable[[Any], Any], values: np.ndarray) -> np.ndarray:
-        rows = []
-        for row in values:
-            try:
-                point = _Point(self._variables.named(row)) if self._variables.names else row.copy()
-                rows.append(np.ravel(np.asarray(function(point), np.float64)))
-            except Exception as error:
-                raise failure_of(error, "a constraint", f"at {self._variables.spell(row)}") from error
-        return np.array(rows)
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        """A constraint that is not a number counts as missed by far."""
-        if not len(values):
-            return np.empty((0, len(self.constraints)))
-        quantities = np.hstack([function(values) for function in self._functions])[:, self._columns]
-        return np.nan_to_num(self._signs * (quantities - self._bounds), nan=1e100, posinf=1e100, neginf=-1e100)
+    rounding = _FINEST_TOLERANCE * (abs(target) or scale)
+    return max(_USUAL_TOLERANCE * min(sizes), rounding)
 
 
 def parse_goals(
-    variables: Variables, objective: Any, constraints: Any, residuals: bool, tolerance: Any
+    variables: Variables, objective: Any, constraints: Any, residuals: Any, tolerance: Any
 ) -> tuple[Goals, KnownConstraints | None]:
-    """From what `Problem` takes."""
-    listed = [] if constraints is None else constraints if isinstance(constraints, list | tuple) else [constraints]
+    """Makes the goals from the arguments of `Problem`, and checks them."""
+    on_outputs, scipys = _sort_constraints(constraints)
+    objectives = _fitted(residuals, objective, on_outputs) if residuals else _objectives(objective)
+    if on_outputs and not objectives:
+        raise InputError("constraints on outputs need an objective, which names the output to minimise")
+
+    known = KnownConstraints(scipys, variables) if scipys else None
+    if known and not known.constraints:
+        known = None
+    scales = (0.0,) * len(on_outputs) + known.scales() if known else ()
+    in_advance = tuple(known.constraints) if known else ()
+
+    if tolerance is not None:
+        tolerance = checked_argument("equality_tolerance", tolerance, number(0, 1e100))
+    goals = Goals(objectives, on_outputs, in_advance, tolerance, bool(residuals), scales)
+
+    equalities = np.array([constraint.equality for constraint in goals.constraints], bool)
+    if not goals.awaits_scales and tolerance is None and (goals.tolerance[equalities] == _USUAL_TOLERANCE).all():
+        goals = replace(goals, equality_tolerance=_USUAL_TOLERANCE)
+    return goals, known
+
+
+def _sort_constraints(given: Any) -> tuple[tuple[Constraint, ...], list[Any]]:
+    """Gives the constraints on outputs, and SciPy's constraint objects."""
+    entries = [] if given is None else given if isinstance(given, list | tuple) else [given]
+
     on_outputs, scipys = [], []
-    for entry in listed:
+    for entry in entries:
         if isinstance(entry, Mapping) and not callable(entry.get("fun")):
-            on_outputs += [own for name, ends in entry.items() for own in _constraints_on(name, ends)]
+            on_outputs += [constraint for name, ends in entry.items() for constraint in constraints_on(name, ends)]
         elif hasattr(entry, "lb") and (hasattr(entry, "A") or hasattr(entry, "fun")):
             scipys.append(entry)
         else:
             raise InputError(f"{_CONSTRAINTS_WANTED}, not {entry!r}")
-    objectives = _objectives(objective)
-    if residuals and (objectives or on_outputs):
+    return tuple(on_outputs), scipys
+
+
+def _fitted(residuals: Any, objective: Any, on_outputs: tuple[Constraint, ...]) -> tuple[Objective, ...]:
+    """Gives the objectives of a fit: the output that `residuals` names, or none."""
+    if not isinstance(residuals, str | int | np.bool_):
+        raise InputError(f"residuals must be True or the name of one output, not {residuals!r}")
+    if objective is not None:
+        raise InputError("a fit minimises the sum of its squared residuals, so it takes no objective")
+    if isinstance(residuals, str):
+        return (Objective(residuals, 1),)
+
+    if on_outputs:
         raise InputError(
-            "with residuals the function gives one vector, so it has no outputs for objective or constraints to name"
+            "with residuals=True the function gives one vector, so it has no outputs for constraints to name; "
+            "give a dict, and let residuals name the vector in it"
         )
-    if on_outputs and not objectives:
-        raise InputError("constraints on outputs need an objective, which names the output to minimise")
-    known = KnownConstraints(scipys, variables) if scipys else None
-    tolerance = checked_argument("equality_tolerance", tolerance, number(0, 1e100))
-    goals = Goals(objectives, tuple(on_outputs), tuple(known.constraints if known else ()), tolerance, bool(residuals))
-    return goals, known if goals.known else None
+    return ()
 
 
 def _objectives(given: Any) -> tuple[Objective, ...]:
-    names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
-    if given is not None and not (
-        0 < len(names) <= MOST_OBJECTIVES and all(isinstance(name, str) and name.strip("- ") for name in names)
-    ):
+    if given is None:
+        return ()
+
+    names = list(given) if isinstance(given, list | tuple) else [given]
+    if not (0 < len(names) <= MOST_OBJECTIVES and all(isinstance(name, str) and name.strip("- ") for name in names)):
         raise InputError(f"objective must name an output, or list up to {MOST_OBJECTIVES} of them, not {given!r}")
+
     objectives = tuple(Objective(name.removeprefix("-"), -1 if name.startswith("-") else 1) for name in names)
-    if len({own.name for own in objectives}) < len(objectives):
+    if len({objective.name for objective in objectives}) < len(objectives):
         raise InputError(f"objective names one output twice: {given!r}")
     return objectives
-
-
-def _constraints_on(name: Any, ends: Any) -> list[Constraint]:
-    try:
-        given_low, given_high = (math.nan, math.nan) if isinstance(ends, str | Mapping) else ends
-        low, high = (
-            -math.inf if given_low is None else float(given_low),
-            math.inf if given_high is None else float(given_high),
-        )
-        if not isinstance(name, str) or not (low < math.inf and high > -math.inf):
-            raise ValueError(ends)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"the constraint on {name!r} must be (low, high), with numbers or None for its ends, not {ends!r}"
-        ) from None
-    if low > high:
-        raise InputError(f"the ends of the constraint on {name!r}, ({low:.16g}, {high:.16g}), are reversed")
-    if low == high:
-        return [Constraint(name, 1, high, True)]
-    return [Constraint(name, sign, end, False) for sign, end in ((-1, low), (1, high)) if math.isfinite(end)]

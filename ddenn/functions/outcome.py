@@ -78,7 +78,7 @@ def outcome_of(results: "Results", variables: Variables) -> dict[str, Any]:
         "failures": int(row.get("failures", 0)),
     }
     if goals.objectives:
-        outcome["outputs"] = answer.outputs
+        outcome["outputs"] = answer.outputs | answer.vectors
     if goals.constraints:
         outcome["active"] = list(map(str, answer.active))
     if goals.count > 1:
@@ -87,6 +87,7 @@ def outcome_of(results: "Results", variables: Variables) -> dict[str, Any]:
         names = variables.names
         outcome["stderr"] = dict(zip(names, answer.stderr.tolist(), strict=True)) if names else answer.stderr
         outcome["correlation"] = answer.correlation
+        outcome["residuals"] = answer.residuals
     if "error_stderr" in row:
         outcome["fun_stderr"] = float(row["error_stderr"])
     if folder := folder_of_best(results, 0, answer):

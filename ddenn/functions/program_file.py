@@ -1,19 +1,20 @@
 """A problem with a program as its objective, from a TOML file. docs/simulator.md describes the format."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ddenn.errors import InputError, blame
 from ddenn.files import by_name, read_toml
+from ddenn.functions.kinds import KINDS, Choice
 from ddenn.functions.problem import Problem
 from ddenn.functions.program import Program
-from ddenn.functions.variables import Choice, Integer, Log
 from ddenn.options import checked_argument, suggestion, switch
 
 _PROGRAM_KEYS = ("command", "templates", "files", "stdin", "placeholder", "exit_codes", "outputs", "fit")
 # The keys that describe the problem. All others are settings.
 PROBLEM_KEYS = (*_PROGRAM_KEYS, "variables", "name", "objective", "constraints", "equality_tolerance", "noisy")
-_RANGES: dict[str, Any] = {"real": lambda low, high: (low, high), "log": Log, "integer": Integer}
+_RANGES: dict[str, Any] = {"real": lambda low, high: (low, high)} | {kind.label: kind for kind in KINDS}
 _VARIABLE_WANTED = "[low, high], or a table with one of log, integer and choice, such as { log = [1, 100] }"
 
 
@@ -76,8 +77,9 @@ def _variable(name: str, entry: Any) -> Any:
     if isinstance(values, list):
         if kind.lower() == "choice" and not any(isinstance(option, list | dict) for option in values):
             return Choice(values)
-        if kind.lower() in _RANGES and len(values) == 2 and all(map(_is_number, values)):
-            return _RANGES[kind.lower()](*values)
+        if kind.lower() in _RANGES and kind.lower() != "choice" and all(map(_is_number, values)):
+            with suppress(TypeError):  # the wrong number of values
+                return _RANGES[kind.lower()](*values)
 
     raise InputError(
         f"the variable {name!r} must be {_VARIABLE_WANTED}, not {entry!r}; a setting belongs above [variables]"

@@ -25,19 +25,14 @@ class Batch(NamedTuple):
 
     def rows(self, rows: Any) -> "Batch":
         """Those that a slice, a mask or an array of places names."""
-        objectives, constraints, residuals = self.scores
-        scores = Scores(objectives[rows], constraints[rows], None if residuals is None else residuals[rows])
-        return Batch(self.points[rows], self.errors[rows], scores)
+        return Batch(self.points[rows], self.errors[rows], self.scores.rows(rows))
 
     @staticmethod
     def joined(batches: Sequence["Batch"]) -> "Batch":
         if len(batches) == 1:
             return batches[0]
         points, errors, scores = zip(*batches, strict=True)
-        objectives, constraints, residuals = zip(*scores, strict=True)
-        kept = None if any(rows is None for rows in residuals) else np.concatenate(residuals)
-        whole = Scores(np.concatenate(objectives), np.concatenate(constraints), kept)
-        return Batch(np.concatenate(points), np.concatenate(errors), whole)
+        return Batch(np.concatenate(points), np.concatenate(errors), Scores.joined(scores))
 
 
 class Run:

@@ -8,7 +8,8 @@ from ddenn.optimisers.auto.goals.breeding import scaled
 from ddenn.optimisers.auto.goals.differences import Noise
 from ddenn.optimisers.auto.goals.front import Archive
 from ddenn.optimisers.auto.goals.models import QuasiNewton
-from ddenn.optimisers.auto.goals.trust_region import Asking, Goal, TrustRegion
+from ddenn.optimisers.auto.goals.outputs import Goal
+from ddenn.optimisers.auto.goals.trust_region import Asking, TrustRegion
 from ddenn.optimisers.auto.part import Batch, GeneratorPart, Part, Run, Steps
 
 _PRIORITY, _PRIORITY_UNDER_EQUALITIES = 0.2, 3.0
@@ -96,6 +97,6 @@ class FrontDescents(GeneratorPart):
             yield from descent.differentiate()
             if not (yield from descent.iterate()):
                 return
-            slow = slow + 1 if descent.hope < _PRECISION else 0
+            slow = slow + 1 if descent.predicted_reduction < _PRECISION else 0
             if slow >= 2 and descent.point.error < comparison.INFEASIBLE:
                 return

@@ -3,23 +3,17 @@
 import numpy as np
 
 from ddenn.optimisers.auto.box import Box
+from ddenn.optimisers.auto.goals.outputs import as_inequalities
 from ddenn.optimisers.auto.goals.quadratic import least_distance, least_violation, with_bounds
 from ddenn.optimisers.comparison import Formulation, violations
 
-_STEP = 1e-7  # of a real variable's range, for the constraints' derivatives
+_STEP = 1e-7  # of a real variable's range, for the finite differences of the constraints
 _INSIDE = 1e-9  # how far within an inequality a repair aims, in ranges
 _MOST_STEPS = 30  # of one repair
 _NEWTON_STEPS = 6  # after every so many, a point that is still outside jumps
 _MOST_LISTED = 100_000  # points of a space that are walked through, and values of feasible points that are remembered
 _ANCHORS = 64  # feasible points that are remembered
 _PATIENCE = 128  # proposals that give no new feasible point, after which ever fewer are repaired
-
-
-def as_inequalities(constraints: np.ndarray, equalities: np.ndarray, tolerance: float) -> np.ndarray:
-    """Columns that all hold at 0 or below. An equality's upper end keeps its place, and its lower end comes last."""
-    if not equalities.any():
-        return constraints
-    return np.concatenate([constraints - tolerance * equalities, -constraints[..., equalities] - tolerance], axis=-1)
 
 
 class FeasibleBox(Box):
@@ -32,10 +26,14 @@ class FeasibleBox(Box):
     def __init__(self, formulation: Formulation, rng: np.random.Generator) -> None:
         super().__init__(formulation)
         assert formulation.known_values is not None
-        self._known_values, self._rng = formulation.known_values, rng
-        self._equalities, self._tolerance = formulation.equalities[-formulation.known :], formulation.tolerance
-        self._anchors, self._in_vain = np.zeros((0, self.size)), 0
+        self._known_values = formulation.known_values
+        self._rng = rng
+        self.equalities = formulation.equalities[-formulation.known :]
+        self._tolerances = formulation.tolerances[-formulation.known :]
+
+        self._anchors = np.zeros((0, self.size))  # the latest feasible points
         self._found: set[bytes] = set()
+        self._fruitless = 0  # proposals since the last one that gave a new feasible point
 
     def to_space(self, points: np.ndarray) -> np.ndarray:
         allowed = super().to_space(points)
@@ -45,95 +43,109 @@ class FeasibleBox(Box):
         return allowed
 
     def count(self) -> float:
-        """A long list of all points is of no use, since few of them may be feasible."""
-        return count if (count := super().count()) <= _MOST_LISTED else np.inf
+        """Gives the number of points, or infinity if a list of them would be long and mostly infeasible."""
+        count = super().count()
+        return count if count <= _MOST_LISTED else np.inf
 
     def linearised_at(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The known constraints' values and Jacobian."""
+        """Gives the known constraints' values and Jacobian at a point."""
         values = self._known_values(super().to_space(point[None]))
         return values[0], self._jacobians(point[None], values)[0]
 
     def inward(self, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """A point nearby, from which each real variable can take its step either way and miss no inequality."""
+        """Gives a point nearby, from which each real variable can take its step either way and miss no inequality."""
         values, jacobian = self.linearised_at(point)
-        room = 2 * np.abs(jacobian[:, ~self.integer] * steps).max(axis=1) * ~self._equalities
+        room = 2 * np.abs(jacobian[:, ~self.integer] * steps).max(axis=1) * ~self.equalities
         step = self._newton_step(point, values + room, jacobian, ~self.integer)
         return point if step is None else point + step
 
     def _repair(self, allowed: np.ndarray) -> None:
-        """Changes these points of the problem's own space in place."""
-        rows, moved = np.arange(len(allowed)), allowed
+        """Moves these points of the problem's own space inside the constraints, in place."""
+        rows = np.arange(len(allowed))
+        moved = allowed
         for attempt in range(_MOST_STEPS + 1):
-            values, points = self._known_values(moved), self.from_space(moved)
-            holds = (violations(values, self._equalities, self._tolerance) == 0).all(axis=1)
+            values = self._known_values(moved)
+            points = self.from_space(moved)
+            holds = (violations(values, self.equalities, self._tolerances) == 0).all(axis=1)
+
             allowed[rows[holds]] = moved[holds]
             self._anchors = np.vstack([points[holds], self._anchors])[:_ANCHORS]
-            self._note(moved[holds])
+            self._note_feasible(moved[holds])
+
             left = ~holds
             if not attempt:
-                left &= self._rng.random(len(rows)) * self._in_vain < _PATIENCE
-                self._in_vain += len(rows)
+                left &= self._rng.random(len(rows)) * self._fruitless < _PATIENCE
+                self._fruitless += len(rows)
+
             rows, points, values = rows[left], points[left], values[left]
             if not len(rows) or attempt == _MOST_STEPS:
                 return
+
             jumps = attempt % _NEWTON_STEPS == _NEWTON_STEPS - 1
             moved = super().to_space(self._jumped(points) if jumps else self._stepped(points, values))
 
-    def _note(self, feasible: np.ndarray) -> None:
-        """Repairs are in vain where there are no feasible points, or so few that all have been found."""
+    def _note_feasible(self, points: np.ndarray) -> None:
+        """Notes whether repairs still find new points. There may be none, or so few that all have been found."""
         if len(self._found) * self.size > _MOST_LISTED:
             self._found.clear()
+
         before = len(self._found)
-        self._found.update(map(np.ndarray.tobytes, feasible))
+        self._found.update(map(np.ndarray.tobytes, points))
         if len(self._found) > before:
-            self._in_vain = 0
+            self._fruitless = 0
 
     def _stepped(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-        moved, everything = self._jumped(points), np.ones(self.size, bool)
+        """Takes a Newton step from each point, with the real variables alone if they suffice."""
+        moved = self._jumped(points)
         for row, jacobian in enumerate(self._jacobians(points, values)):
             point, value = points[row], values[row]
             step = self._newton_step(point, value, jacobian, ~self.integer)
             if step is None and self.any_integer:
-                step = self._newton_step(point, value, jacobian, everything)
+                step = self._newton_step(point, value, jacobian, np.ones(self.size, bool))
             if step is None:
-                step = self._nearest_miss(point, value, jacobian)
+                step = self._least_violating_step(point, value, jacobian)
             if step is not None:
                 moved[row] = point + step
+
         # Rounding at random lets many small steps of integers add up.
         return moved + 0.999 * (self._rng.random(moved.shape) - 0.5) * self.spacing
 
     def _jacobians(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The known constraints' derivatives by point, constraint and variable. `values` are theirs at the points."""
+        """Gives the derivatives by point, constraint and variable. `values` are the constraints at the points."""
         steps = np.where(self.integer, self.spacing, _STEP)
         steps = np.where(points + steps > self.high + self.spacing / 2, -steps, steps)
+
         moved = points[:, None] + steps[:, None] * np.eye(self.size)
         beside = self._known_values(super().to_space(moved.reshape(-1, self.size))).reshape(*points.shape, -1)
-        slopes = (beside - values[:, None]) / steps[..., None]
-        return np.where(np.isfinite(slopes), slopes, 0).swapaxes(1, 2)
+
+        derivatives = (beside - values[:, None]) / steps[..., None]
+        return np.where(np.isfinite(derivatives), derivatives, 0).swapaxes(1, 2)
 
     def _linearised(self, values: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of normals and their limits, which aim at the middle of an equality and just within an inequality."""
-        inside = _INSIDE * np.abs(jacobian[:, ~self.integer]).sum(axis=1) * ~self._equalities
-        limits = -as_inequalities(values + inside, self._equalities, 1e-6 * self._tolerance)
-        return as_inequalities(jacobian.T, self._equalities, 0).T, limits
+        """Gives normals and their limits, which aim at the middle of an equality and just within an inequality."""
+        inside = _INSIDE * np.abs(jacobian[:, ~self.integer]).sum(axis=1) * ~self.equalities
+        limits = -as_inequalities(values + inside, self.equalities, 1e-6 * self._tolerances)
+        return as_inequalities(jacobian.T, self.equalities, 0).T, limits
 
     def _newton_step(
         self, point: np.ndarray, values: np.ndarray, jacobian: np.ndarray, free: np.ndarray
     ) -> np.ndarray | None:
+        """Gives the shortest step of the `free` variables that meets the linearised constraints."""
         normals, limits = self._linearised(values, jacobian)
         solution = least_distance(*with_bounds(normals * free, limits, self.low - point, self.high - point))
         return None if solution is None else solution.step
 
-    def _nearest_miss(self, point: np.ndarray, values: np.ndarray, jacobian: np.ndarray) -> np.ndarray | None:
+    def _least_violating_step(self, point: np.ndarray, values: np.ndarray, jacobian: np.ndarray) -> np.ndarray | None:
         normals, limits = self._linearised(values, jacobian)
         lengths = np.maximum(np.linalg.norm(normals, axis=1), 1e-150)
         step = least_violation(normals / lengths[:, None], limits / lengths, self.low - point, self.high - point)
         return step if step is not None and np.abs(step).max() > _STEP else None
 
     def _jumped(self, points: np.ndarray) -> np.ndarray:
-        """Most of the way to feasible points, or anywhere while none is known."""
+        """Moves points most of the way to feasible ones, or anywhere while none is known."""
         if not len(self._anchors):
             return self.low + self._rng.random(points.shape)
+
         anchors = self._anchors[self._rng.integers(len(self._anchors), size=len(points))]
         share = self._rng.uniform(0.5, 1, (len(points), 1))
         copied = np.where(self._rng.random(points.shape) < share, anchors, points)

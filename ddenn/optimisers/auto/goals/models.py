@@ -1,41 +1,46 @@
-"""Quadratic models of what a descent minimises. Each is made from the `terms`: one objective, or all residuals."""
+"""Quadratic models of what a local search minimises. Each is made from the `terms`: one objective, or all residuals.
+
+Equation numbers are those of Nocedal and Wright, Numerical Optimization (second edition, 2006).
+"""
 
 from typing import Protocol
 
 import numpy as np
 
-_LONGEST_FREE_STEP = 1e5  # in radii of the trust region; more curvature is assumed where the step would be longer
+_LONGEST_NEWTON_STEP = 1e5  # in radii of the trust region; more curvature is assumed where the step would be longer
+_LEAST_CURVATURE_KEPT = 0.2  # Powell's damping: the share of the model's curvature along a step that an update keeps
+_DAMPINGS = np.logspace(-24, 0, 97)[:, None]  # as shares of a damping that surely keeps the step within the radius
 
 
 class Model(Protocol):
     def value(self, terms: np.ndarray) -> float:
-        """What is minimised."""
+        """Gives the value that is minimised."""
 
     def noise(self, terms: np.ndarray, levels: np.ndarray) -> float:
-        """The noise in the value, from that in the terms."""
+        """Gives the standard deviation of the value, from those of the terms."""
 
-    def move(self, terms: np.ndarray, jacobian: np.ndarray) -> None:
-        """Takes a new point as its centre."""
+    def recentre(self, terms: np.ndarray, jacobian: np.ndarray) -> None:
+        """Takes a new point as the model's centre."""
 
-    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
-        """Takes the change in the Lagrangian's gradient over a step."""
+    def update(self, s: np.ndarray, y: np.ndarray) -> None:
+        """Learns from a step `s`, over which the Lagrangian's gradient has changed by `y`."""
 
-    def root(self, radius: float) -> np.ndarray:
-        """A matrix whose product with its transpose is the inverse of the Hessian, damped to suit the radius."""
+    def inverse_root(self, radius: float) -> np.ndarray:
+        """Gives a matrix whose product with its transpose is the inverse of the Hessian, damped to suit the radius."""
 
     def gradient(self, terms: np.ndarray) -> np.ndarray:
-        """At the centre, if the terms had these values there."""
+        """Gives the gradient at the centre, if the terms had these values there."""
 
     def change(self, step: np.ndarray) -> float:
-        """The predicted change of the value."""
+        """Predicts the change of the value over a step."""
 
 
 class QuasiNewton:
-    """BFGS for the Lagrangian, with Powell's damping, as in sequential quadratic programming."""
+    """The damped BFGS approximation of the Lagrangian's Hessian, as in sequential quadratic programming."""
 
     def __init__(self) -> None:
-        self._hessian: np.ndarray | None = None
-        self._learnt = False
+        self._hessian = np.zeros((0, 0))
+        self._updated = False
 
     def value(self, terms: np.ndarray) -> float:
         return float(terms[0])
@@ -43,32 +48,37 @@ class QuasiNewton:
     def noise(self, terms: np.ndarray, levels: np.ndarray) -> float:
         return float(levels[0])
 
-    def move(self, terms: np.ndarray, jacobian: np.ndarray) -> None:
+    def recentre(self, terms: np.ndarray, jacobian: np.ndarray) -> None:
         self._gradient = jacobian[0]
-        if not self._learnt:
+        if not self._updated:
             self._hessian = np.eye(len(self._gradient)) * max(float(np.linalg.norm(self._gradient)), 1e-100)
 
-    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
-        assert self._hessian is not None
-        expected = self._hessian @ step
-        assumed, found = step @ expected, step @ change
-        if not assumed > 0:
+    def update(self, s: np.ndarray, y: np.ndarray) -> None:
+        b_s = self._hessian @ s
+        s_b_s = s @ b_s
+        s_y = s @ y
+        if not s_b_s > 0:
             return
-        # Curvature that was learnt far from the optimum is often far too high, and BFGS is slow to unlearn it.
-        scale = np.clip(found / assumed, *((0.5, 1) if self._learnt else (0.1, 1e3)))
-        expected, assumed = scale * expected, scale * assumed
-        if found < 0.2 * assumed:
-            share = 0.8 * assumed / (assumed - found)
-            change, found = share * change + (1 - share) * expected, 0.2 * assumed
-        hessian = scale * self._hessian + np.outer(change, change / found) - np.outer(expected, expected / assumed)
-        if np.isfinite(hessian).all():
-            self._hessian, self._learnt = hessian, True
 
-    def root(self, radius: float) -> np.ndarray:
-        assert self._hessian is not None
-        curvatures, axes = np.linalg.eigh(self._hessian)
-        least = max(np.linalg.norm(self._gradient) / (_LONGEST_FREE_STEP * radius), 1e-14 * curvatures[-1])
-        return axes / np.sqrt(np.maximum(curvatures, least))
+        # Self-scaling: curvature that was learnt far from the optimum is often far too high, and BFGS unlearns slowly.
+        scale = np.clip(s_y / s_b_s, *((0.5, 1) if self._updated else (0.1, 1e3)))
+        b_s = scale * b_s
+        s_b_s = scale * s_b_s
+
+        if s_y < _LEAST_CURVATURE_KEPT * s_b_s:
+            theta = (1 - _LEAST_CURVATURE_KEPT) * s_b_s / (s_b_s - s_y)  # (18.15)
+            y = theta * y + (1 - theta) * b_s
+            s_y = _LEAST_CURVATURE_KEPT * s_b_s
+
+        hessian = scale * self._hessian + np.outer(y, y / s_y) - np.outer(b_s, b_s / s_b_s)  # (18.16)
+        if np.isfinite(hessian).all():
+            self._hessian = hessian
+            self._updated = True
+
+    def inverse_root(self, radius: float) -> np.ndarray:
+        eigenvalues, eigenvectors = np.linalg.eigh(self._hessian)
+        least = max(np.linalg.norm(self._gradient) / (_LONGEST_NEWTON_STEP * radius), 1e-14 * eigenvalues[-1])
+        return eigenvectors / np.sqrt(np.maximum(eigenvalues, least))
 
     def gradient(self, terms: np.ndarray) -> np.ndarray:
         return self._gradient
@@ -78,9 +88,7 @@ class QuasiNewton:
 
 
 class GaussNewton:
-    """The residuals are taken to be linear, and steps are damped as by Levenberg and Marquardt."""
-
-    _DAMPINGS = np.logspace(-24, 0, 97)[:, None]  # as shares of a damping that surely keeps the step within the radius
+    """The sum of squares of linearised residuals, with Levenberg and Marquardt's damping (10.34)."""
 
     def value(self, terms: np.ndarray) -> float:
         return float(terms @ terms)
@@ -88,23 +96,28 @@ class GaussNewton:
     def noise(self, terms: np.ndarray, levels: np.ndarray) -> float:
         return 2 * float(np.linalg.norm(terms * levels))
 
-    def move(self, terms: np.ndarray, jacobian: np.ndarray) -> None:
-        self._jacobian, self._gradient = jacobian, 2 * terms @ jacobian
-        _, singular, axes = np.linalg.svd(jacobian, full_matrices=len(terms) < jacobian.shape[1])
-        self._curvatures, self._axes = np.zeros(len(axes)), axes.T
-        self._curvatures[: len(singular)] = 2 * singular**2
+    def recentre(self, terms: np.ndarray, jacobian: np.ndarray) -> None:
+        self._jacobian = jacobian
+        self._gradient = 2 * terms @ jacobian
 
-    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
+        # The Hessian is 2 J'J, whose eigenvalues are more exact from the singular values of J.
+        _, singular_values, right_vectors = np.linalg.svd(jacobian, full_matrices=len(terms) < jacobian.shape[1])
+        self._eigenvectors = right_vectors.T
+        self._eigenvalues = np.zeros(len(right_vectors))
+        self._eigenvalues[: len(singular_values)] = 2 * singular_values**2
+
+    def update(self, s: np.ndarray, y: np.ndarray) -> None:
         pass
 
-    def root(self, radius: float) -> np.ndarray:
-        along = self._gradient @ self._axes
-        dampings = self._DAMPINGS * max(np.linalg.norm(along) / radius, 1e-100) + 1e-18 * self._curvatures[0]
-        too_long = np.linalg.norm(along / (self._curvatures + dampings[:-1]), axis=1) > radius
-        return self._axes / np.sqrt(self._curvatures + dampings[np.count_nonzero(too_long)])
+    def inverse_root(self, radius: float) -> np.ndarray:
+        """Takes the least damping of a grid at which the step lies within the radius."""
+        gradient = self._gradient @ self._eigenvectors
+        dampings = _DAMPINGS * max(np.linalg.norm(gradient) / radius, 1e-100) + 1e-18 * self._eigenvalues[0]
+        too_long = np.linalg.norm(gradient / (self._eigenvalues + dampings[:-1]), axis=1) > radius
+        return self._eigenvectors / np.sqrt(self._eigenvalues + dampings[np.count_nonzero(too_long)])
 
     def gradient(self, terms: np.ndarray) -> np.ndarray:
         return 2 * terms @ self._jacobian
 
     def change(self, step: np.ndarray) -> float:
-        return float(self._gradient @ step + self._curvatures @ (step @ self._axes) ** 2 / 2)
+        return float(self._gradient @ step + self._eigenvalues @ (step @ self._eigenvectors) ** 2 / 2)

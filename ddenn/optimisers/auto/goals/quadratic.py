@@ -6,15 +6,19 @@ import numpy as np
 from scipy.optimize import nnls
 
 _FARTHEST = 1e7  # times the largest violation; a solution that is farther away counts as none
+_VIOLATION_WEIGHT = 1e3  # of a unit of violation, against a unit of the step's length
 
 
 class Solution(NamedTuple):
     step: np.ndarray
-    multipliers: np.ndarray  # one for each row of the constraints
+    multipliers: np.ndarray  # the Lagrange multiplier of each row of the constraints
 
 
 def least_distance(normals: np.ndarray, limits: np.ndarray) -> Solution | None:
-    """The shortest step with `normals @ step <= limits`, if there is one (Lawson and Hanson 1974)."""
+    """Finds the shortest step with `normals @ step <= limits`, if there is one.
+
+    This is least distance programming, which Lawson and Hanson (1974, chapter 23) solve by non-negative least squares.
+    """
     lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", normals, normals)), 1e-150)
     violations = -limits / lengths
     unit = violations.max(initial=0)
@@ -22,6 +26,7 @@ def least_distance(normals: np.ndarray, limits: np.ndarray) -> Solution | None:
         return None
     if unit == 0:
         return Solution(np.zeros(normals.shape[1]), np.zeros(len(limits)))
+
     matrix = np.vstack([normals.T / -lengths, np.maximum(violations / unit, -_FARTHEST)])
     target = np.zeros(len(matrix))
     target[-1] = 1
@@ -31,6 +36,7 @@ def least_distance(normals: np.ndarray, limits: np.ndarray) -> Solution | None:
         return None
     if distance < 1 / _FARTHEST:
         return None
+
     weights *= unit / distance**2
     return Solution(matrix[:-1] @ weights, weights / lengths)
 
@@ -44,18 +50,20 @@ def with_bounds(
 
 
 def least_quadratic(
-    free_step: np.ndarray, root: np.ndarray, normals: np.ndarray, limits: np.ndarray
+    newton_step: np.ndarray, root: np.ndarray, normals: np.ndarray, limits: np.ndarray
 ) -> Solution | None:
     """Minimises a quadratic under `normals @ step <= limits`.
 
-    Without constraints, its minimum is at `free_step`. The inverse of its Hessian is `root @ root.T`.
+    Without constraints, its minimum is at `newton_step`. The inverse of its Hessian is `root @ root.T`.
     """
-    solution = least_distance(normals @ root, limits - normals @ free_step)
+    solution = least_distance(normals @ root, limits - normals @ newton_step)
     if solution is None:
         return None
-    step, active = free_step + root @ solution.step, solution.multipliers > 0
+
+    step = newton_step + root @ solution.step
+    active = solution.multipliers > 0
     if active.any():
-        # A long free step leaves few digits for the sum, so meet the active constraints once more.
+        # A long Newton step leaves few digits for the sum, so meet the active constraints once more.
         lengths = np.linalg.norm(normals[active], axis=1)
         excess = (normals[active] @ step - limits[active]) / lengths
         step -= np.linalg.lstsq(normals[active] / lengths[:, None], excess)[0]
@@ -63,8 +71,7 @@ def least_quadratic(
 
 
 def least_violation(normals: np.ndarray, limits: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray | None:
-    """The step within bounds that comes nearest to meeting the rows that are missed now, and misses no other."""
-    worth = 1e3  # of a unit of violation, against a unit of the step's length
-    slacks = np.eye(len(limits))[:, limits < 0] / -worth
+    """Finds the step within bounds that comes nearest to meeting the rows that are missed now, and misses no other."""
+    slacks = np.eye(len(limits))[:, limits < 0] / -_VIOLATION_WEIGHT
     solution = least_distance(*with_bounds(np.hstack([normals, slacks]), limits, low, high))
     return None if solution is None else solution.step[: len(low)]

@@ -7,6 +7,7 @@ import numpy as np
 from ddenn.optimisers import comparison
 from ddenn.optimisers.auto.goals.differences import Noise, true_zero
 from ddenn.optimisers.auto.goals.models import GaussNewton, QuasiNewton
+from ddenn.optimisers.auto.goals.outputs import Residuals, objective
 from ddenn.optimisers.auto.goals.trust_region import Asking, TrustRegion
 from ddenn.optimisers.auto.goals.uncertainty import Uncertainty
 from ddenn.optimisers.auto.part import URGENT, Batch, GeneratorPart, Part, Run, Steps
@@ -59,9 +60,9 @@ class Descents(GeneratorPart):
         while True:
             start, before = (yield from self._next_start()), self.run.error
             if start.scores.residuals is None:
-                descent = TrustRegion(self.run, start, _objective, QuasiNewton())
+                descent = TrustRegion(self.run, start, objective, QuasiNewton())
             else:
-                descent = TrustRegion(self.run, start, _Residuals(start.scores.residuals.shape[1]), GaussNewton())
+                descent = TrustRegion(self.run, start, Residuals(start.scores.residuals.shape[1]), GaussNewton())
             if np.isfinite(descent.point.outputs).all():
                 yield from self._follow(descent)
             useful = descent.point.error <= self.run.error and _clearly_below(self.run.error, before)
@@ -127,14 +128,16 @@ class Descents(GeneratorPart):
             yield from descent.differentiate()
             if shared.uncertainty and isinstance(descent.model, GaussNewton):
                 shared.uncertainty.take(descent)
-            if not (yield from descent.iterate(hurry=leading and self.box.size < self.run.parallel)):
+            if not (yield from descent.iterate(prefetch=leading and self.box.size < self.run.parallel)):
                 break
             shared.followed = min(shared.followed, descent.point.error)
             lag = descent.value - self.run.error
             # An infeasible descent leads if it expects to end below the best. None hurries over its last digits.
-            leading = descent.point.error <= self.run.error or (lag <= 0 and (leading or descent.hope < -lag))
-            leading &= _clearly_below(descent.value - 10 * descent.hope, descent.value)
-            slow = slow + 1 if descent.hope < _HOPELESS * lag else 0
+            leading = descent.point.error <= self.run.error or (
+                lag <= 0 and (leading or descent.predicted_reduction < -lag)
+            )
+            leading &= _clearly_below(descent.value - 10 * descent.predicted_reduction, descent.value)
+            slow = slow + 1 if descent.predicted_reduction < _HOPELESS * lag else 0
             known = lag > 0 and np.abs(descent.point.x - shared.refined).max() < _NEARBY
             if not descent.central and (slow >= 2 or known):
                 return False
@@ -143,20 +146,3 @@ class Descents(GeneratorPart):
 
 def _clearly_below(error: float, other: float) -> bool:
     return error < other - _ALL_BUT_EQUAL * min(abs(error), abs(other))
-
-
-def _objective(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    return batch.scores.objectives, np.zeros((len(batch.errors), 0))
-
-
-class _Residuals:
-    """A `Goal`. Once the record has no more room for residuals, points count as failed, which ends the descent."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-
-    def __call__(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        rows, residuals = len(batch.errors), batch.scores.residuals
-        if residuals is None or residuals.shape[1] != self._count:
-            residuals = np.full((rows, self._count), np.nan)
-        return residuals, np.zeros((rows, 0))

@@ -36,7 +36,7 @@ class Uncertainty:
                 return
         elif kept and error >= kept.error:
             return
-        equalities = descent.jacobian[len(outputs) - np.count_nonzero(self.run.formulation.equalities) :]
+        equalities = descent.jacobian[len(outputs) - np.count_nonzero(descent.outputs.equalities) :]
         noise = np.linalg.norm(descent.noise.levels[:count]) / descent.steps
         factor = np.asarray(np.linalg.qr(descent.jacobian[:count], mode="r"))
         self._kept = _Linearisation(x, error, factor, noise, equalities, count, descent.central)

@@ -1,0 +1,185 @@
+"""What a run's row of /runs and its record say about its best point."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ddenn.columns import Columns, take
+from ddenn.engine.plain import Stop
+from ddenn.functions.constraints import SCALE_SAMPLES, Constraint
+from ddenn.functions.goals import Goals
+from ddenn.functions.record import outputs_in, scores_of
+from ddenn.functions.variables import Variables
+from ddenn.optimisers.auto.goals.obstacles import Obstacle
+from ddenn.optimisers.comparison import FAR, negligible_gain, violations
+
+_ACTIVE = 1e-3  # a constraint is active within this share of its bound and of its usual distance from the bound
+_UNRESOLVED = 3  # printed digits, or standard deviations of the noise, by which a search may stay short of a bound
+
+
+class Answer(NamedTuple):
+    """The best point of one run. Under noise, its outputs and residuals are the means of its evaluations."""
+
+    values: np.ndarray
+    fun: float  # the value that was minimised, so the negative of an output that was maximised
+    outputs: dict[str, float]  # those that are numbers
+    vectors: dict[str, np.ndarray]  # the other outputs
+    evaluation: int | None  # its number in the record, if that has it
+    missed: dict[Constraint, float]  # by how much
+    active: list[Constraint]
+    on_bounds: dict[str, str]  # "lower" or "upper", by the variable's name
+    converged: bool
+    local_searches: int | None  # that have ended at this point; None if the method has none
+    last_gain: int | None  # the number of evaluations up to the last gain that was not negligible
+
+    # The rest is for a fit.
+    residuals: np.ndarray | None = None
+    stderr: np.ndarray | None = None
+    correlation: np.ndarray | None = None
+    undetermined: list[str] = []  # noqa: RUF012  (the variables that the data do not determine)
+    obstacles: Mapping[Obstacle, list[str]] = {}  # the variables that have no standard error, by the reason
+    autocorrelation: tuple[float, int] | None = None  # of the residuals, and its lag, if `stderr` allows for it
+    independent_stderr: np.ndarray | None = None  # what `stderr` would be for independent residuals
+
+
+def answer_of(variables: Variables, goals: Goals, ended: Mapping[str, Any], rows: Columns) -> Answer:
+    """Describes the point of one row of /runs. `rows` are that run's evaluations which did not fail."""
+    values = ended["x"].copy()
+    here = take(rows, (rows["x"] == values).all(axis=1))
+    found = len(here["run"]) > 0
+
+    means = {name: _mean(column) for name, column in outputs_in(here).items()} if found else {}
+    outputs = {name: float(mean[0]) for name, mean in means.items() if len(mean) == 1}
+    vectors = {name: mean for name, mean in means.items() if len(mean) > 1}
+
+    scores = scores_of(here, goals) if found else None
+    fun = float(ended["error"] if ended["error"] < np.inf or scores is None else scores[:, 0].mean())
+    missed, active = _constraints_at(variables, goals, ended, scores, rows)
+
+    local_searches = int(ended["local_searches"]) if ended.get("local_searches", -1) >= 0 else None
+    converged = bool(local_searches or ended.get("stop") == Stop.EXHAUSTED) and bool(ended["error"] < np.inf)
+
+    answer = Answer(
+        values=values,
+        fun=fun,
+        outputs=outputs,
+        vectors=vectors,
+        evaluation=int(here["evaluation"][-1]) if found else None,
+        missed=missed,
+        active=active,
+        on_bounds=variables.on_bounds(values, _precision(variables, ended, rows)),
+        converged=converged,
+        local_searches=local_searches,
+        last_gain=_last_gain(rows, float(ended["error"])),
+    )
+    if not goals.residuals:
+        return answer
+
+    if goals.objectives:
+        residuals = means.get(goals.objectives[0].name)
+    else:
+        residuals = here["residuals"].mean(axis=0) if found and "residuals" in here else None
+    return _with_uncertainty(answer._replace(residuals=residuals), variables, ended)
+
+
+def _mean(column: np.ndarray) -> np.ndarray:
+    """Gives the mean of an output as a vector, without the NaN that pad it."""
+    with np.errstate(invalid="ignore"):
+        mean = np.atleast_1d(column.mean(axis=0))
+    return mean[: np.flatnonzero(~np.isnan(mean)).max(initial=-1) + 1]
+
+
+def _with_uncertainty(answer: Answer, variables: Variables, ended: Mapping[str, Any]) -> Answer:
+    """Adds a fit's standard errors, which the search has found in its own coordinates."""
+    if "stderr" not in ended:
+        return answer._replace(stderr=np.full(variables.size, np.nan))
+
+    def names_where(mask: Any) -> list[str]:
+        return [variables.name(place) for place in np.flatnonzero(mask).tolist()]
+
+    derivatives = variables.derivatives(answer.values)
+    codes = ended.get("stderr_obstacle", np.empty(0))
+    correlated = ended.get("autocorrelation", 0) > 0
+    return answer._replace(
+        stderr=ended["stderr"] * derivatives,
+        correlation=ended["correlation"],
+        undetermined=names_where(ended["undetermined"] == 1),
+        obstacles={reason: names_where(codes == reason) for reason in Obstacle if reason and (codes == reason).any()},
+        autocorrelation=(float(ended["autocorrelation"]), int(ended["autocorrelation_lag"])) if correlated else None,
+        independent_stderr=ended["independent_stderr" if correlated else "stderr"] * derivatives,
+    )
+
+
+def _last_gain(rows: Columns, error: float) -> int | None:
+    """Counts the evaluations up to the first that came within a negligible gain of the result."""
+    errors = rows["error"][rows["error"] < np.inf]
+    if not len(errors) or error == np.inf:
+        return None
+
+    settled = rows["error"] <= error + negligible_gain(max(float(errors[0]), error), error)
+    return max(int(rows["evaluation"][settled.argmax()]) + 1, 0) if settled.any() else None
+
+
+def _precision(variables: Variables, ended: Mapping[str, Any], rows: Columns) -> np.ndarray:
+    """Gives 0 for each variable that is known to be better where it is than on its bound, and infinity otherwise.
+
+    That is known if points were tried nearer to the bound, and all were clearly worse.
+    """
+    x, error = ended["x"], ended["error"]
+    bounds = np.where(x - variables.low < variables.high - x, variables.low, variables.high)
+    nearer = np.abs(rows["x"] - bounds) < np.abs(x - bounds) / 2
+
+    as_good = rows["error"] <= error + 1e-6 * abs(error)
+    return np.where(nearer.any(axis=0) & ~nearer[as_good].any(axis=0), 0, np.inf)
+
+
+def _constraints_at(
+    variables: Variables, goals: Goals, ended: Mapping[str, Any], here: np.ndarray | None, rows: Columns
+) -> tuple[dict[Constraint, float], list[Constraint]]:
+    """Gives the constraints that the point misses, and those that are active. `here` has its rows of scores."""
+    everywhere = scores_of(rows, goals)
+    if goals.awaits_scales:
+        goals = goals.scaled_to(everywhere, variables.points(rows["x"]), variables.space)
+
+    first_known = len(goals.on_outputs)
+    excesses = {} if here is None else dict(enumerate(here[:, goals.count :].mean(axis=0).tolist()))
+    excesses |= enumerate(ended.get("known_constraints", np.empty(0)).tolist(), first_known)
+
+    missed, active = {}, []
+    for place, excess in excesses.items():
+        constraint = goals.constraints[place]
+        if violations(np.array(excess), np.array(constraint.equality), goals.tolerance[place]):
+            missed[constraint] = abs(excess)
+            continue
+
+        if here is None or place >= first_known:
+            reach = _reach(constraint.bound, goals.scale(place))
+        else:
+            reach = _reach_of_output(constraint.bound, goals.count + place, here, everywhere)
+        if constraint.equality or abs(excess) <= reach:
+            active.append(constraint)
+    return missed, active
+
+
+def _reach(bound: float, scale: float) -> float:
+    """Gives the distance from its bound within which a constraint is active."""
+    return _ACTIVE * min((size for size in (abs(bound), scale) if size), default=1)
+
+
+def _reach_of_output(bound: float, column: int, here: np.ndarray, everywhere: np.ndarray) -> float:
+    """Allows also for printed digits and noise, if the constraint has ruled out a better point."""
+    excesses = everywhere[:, column]
+    finite = excesses[excesses > -FAR]
+    reach = _reach(bound, float(np.median(np.abs(finite[:SCALE_SAMPLES]))) if len(finite) else 0)
+
+    ruled_out = (excesses > 0) & (everywhere[:, 0] < here[:, 0].mean())
+    if not ruled_out.any():
+        return reach
+
+    # The last printed digit is the least gap between the values that were seen near the bound.
+    distinct = np.unique(finite)
+    first_outside = int(np.searchsorted(distinct, 0, "right"))
+    gaps = np.diff(distinct[max(first_outside - 10, 0) : first_outside + 10])
+    digit = gaps.min() if len(gaps) > 1 else 0
+    return max(reach, _ACTIVE * abs(bound), _UNRESOLVED * digit, _UNRESOLVED * here[:, column].std())
