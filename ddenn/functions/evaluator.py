@@ -1,19 +1,18 @@
 """One rank's side of a user's problem: it makes evaluations, tries them again, and says why one failed."""
 
-import os
 import shutil
 import signal
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddenn.engine.cluster.resources import cores_for_programs, users_threads
+from ddenn.engine.cluster.resources import bind_to, cores_for_programs, cores_for_threads, users_threads
 from ddenn.engine.cluster.signals import PAUSING, Signals
 from ddenn.engine.cluster.teams import Team
 from ddenn.engine.handling import Handling
@@ -87,6 +86,7 @@ class Evaluator:
         self._folder = folder
 
         self._resources = ExitStack()
+        self._resources.enter_context(cores_for_threads())
         self._resources.enter_context(users_threads())
 
         is_program = isinstance(problem.f, Program)
@@ -179,9 +179,7 @@ class Evaluator:
         self._child = None
 
     def _call_in_child(self, call: _Call) -> _Outcome:
-        if self._cores:
-            with suppress(OSError):
-                os.sched_setaffinity(0, self._cores)
+        bind_to(self._cores)
         return self._call(call)
 
     def _call(self, call: _Call) -> _Outcome:

@@ -1,4 +1,7 @@
-"""A real SLURM of one node, on loopback, run by an unprivileged user."""
+"""A real SLURM of one node, on loopback, run by an unprivileged user.
+
+It counts memory and binds tasks, as real sites do. It claims 16 cores, which SLURM maps onto those that there are.
+"""
 
 import os
 import pwd
@@ -33,13 +36,14 @@ SlurmdPidFile={state}/slurmd.pid
 MailProg=/bin/true
 KillOnBadExit=1
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=task/affinity
 JobAcctGatherType=jobacct_gather/none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=1000
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Sockets=1 CoresPerSocket=16 RealMemory=64000
 PartitionName=test Nodes=n1 State=UP
 """
 
@@ -137,6 +141,11 @@ class Cluster:
         """The processes of the job's first step."""
         rows = map(str.split, self.run("scontrol", "listpids", self.show(job)["JobId"]).splitlines()[1:])
         return [psutil.Process(int(pid)) for pid, _, step, local, _ in rows if step == "0" and local != "-"]
+
+    def processes(self):
+        """Those that work in the cluster's folder, or below it."""
+        living = psutil.process_iter(["cwd"])
+        return [process for process in living if Path(process.info["cwd"] or "/").is_relative_to(self.folder)]
 
     def restart_at_once(self, job):
         """SLURM would hold a requeued job back for two minutes."""

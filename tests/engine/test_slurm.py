@@ -3,6 +3,7 @@
 import csv
 import re
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -132,9 +133,11 @@ def test_the_amplifier_is_sized_through_crashes_hangs_and_a_requeue(cluster, dde
     problem, path = cluster.folder / "fragile.toml", cluster.folder / "fragile.h5"
     problem.write_text((cluster.folder / "amp.toml").read_text().replace('"ngspice"', '"./fragile-ngspice"'))
     arguments = [problem, "--evaluations", "400", "--timeout", "5", "--on-error", "skip", "--out", "fragile.h5"]
-    job = cluster.run("sbatch", "--parsable", "--ntasks=3", "slurm/minimize.sbatch", *arguments)
+    job = cluster.run("sbatch", "--parsable", "--ntasks=3", "--time=10", "slurm/minimize.sbatch", *arguments)
     wait_for(lambda: path.exists() and len(evaluations(path)))
-    cluster.run("scancel", "--signal=USR1", job)
+    (timer,) = [process for process in cluster.processes() if process.name() == "timeout"]
+    assert 7.5 * 60 < int(timer.cmdline()[4]) <= 8 * 60
+    timer.send_signal(signal.SIGALRM)  # its time is up
     cluster.restart_at_once(job)
     assert len(evaluations(path)) < 400
     ddenn(["minimize", *arguments], 3).succeeded()  # the time-out is long, so that only a real hang meets it
@@ -144,19 +147,38 @@ def test_the_amplifier_is_sized_through_crashes_hangs_and_a_requeue(cluster, dde
     assert set(table.status) == {"ok", "failed", "timeout"} and table.feasible.any()
 
 
-def test_a_program_is_started_with_srun_and_ended_at_its_time_out(cluster):
-    solver = cluster.folder / "solver"
-    solver.write_text(
-        "#!/usr/bin/env python\nimport sys, time\nfrom mpi4py.MPI import COMM_WORLD as world\n"
-        "total = world.allreduce(int(sys.argv[1]))\ntime.sleep(600 * (total > 4))\nworld.rank or print('cost =', total)"
-    )
-    solver.chmod(0o755)
-    command = re.search("command = .*srun.*", (ROOT / "docs/simulator.md").read_text())[0].replace("-n 4", "-n 2")
-    (cluster.folder / "mpi.toml").write_text(
-        f'{command}\nfiles = ["solver"]\nobjective = "cost"\n[variables]\nangle = {{ integer = [1, 3] }}'
-    )
-    arguments = ["mpi.toml", "--timeout", "15", "--on-error", "skip", "--out", "mpi.h5"]
-    job = cluster.run("sbatch", "--parsable", "--ntasks=3", "slurm/minimize.sbatch", *arguments)
-    cluster.finish(job)
-    table = evaluations(cluster.folder / "mpi.h5").sort_values("angle")
-    assert table.status.tolist() == ["ok", "ok", "timeout"] and table.cost.tolist()[:2] == [2, 4]
+SOLVER = """#!/usr/bin/env python
+import os, sys, time
+from mpi4py.MPI import COMM_WORLD as world
+
+total = world.allreduce(int(sys.argv[1]))
+cores = set().union(*world.allgather(os.sched_getaffinity(0)))
+time.sleep(600 * (total > 4))
+world.rank or print("cost =", total, "cores =", len(cores))
+"""
+
+
+def test_both_recipes_for_an_mpi_program_run_on_the_jobs_cores_and_end_at_the_time_out(cluster):
+    """Each task is bound to one core, so only a simulation that has the job's cores sees two."""
+    (cluster.folder / "solver").write_text(SOLVER)
+    (cluster.folder / "solver").chmod(0o755)
+    recipes = re.findall("command = .*(?:mpirun|srun).*", (ROOT / "docs/simulator.md").read_text())
+    assert len(recipes) == 2
+
+    jobs = []
+    for place, recipe in enumerate(recipes):
+        problem = 'files = ["solver"]\nobjective = "cost"\n[variables]\nangle = { integer = [2, 3] }'
+        (cluster.folder / f"mpi{place}.toml").write_text(f"{recipe.replace('4', '2')}\n{problem}")
+        arguments = [f"mpi{place}.toml", "--timeout", "15", "--on-error", "skip", "--out", f"mpi{place}.h5"]
+        submit = ["env", "SLURM_CPU_BIND=cores", "sbatch", "--parsable", "--ntasks=2", "slurm/minimize.sbatch"]
+        jobs.append(cluster.run(*submit, *arguments))
+
+    wait_for((cluster.folder / "mpi0.h5").exists)
+    assert [len(rank.cpu_affinity()) for rank in cluster.ranks(jobs[0])] == [1, 1]
+
+    for place, job in enumerate(jobs):
+        cluster.finish(job)
+        table = evaluations(cluster.folder / f"mpi{place}.h5").sort_values("angle")
+        assert table.status.tolist() == ["ok", "timeout"], cluster.logs()
+        assert table[["cost", "cores"]].iloc[0].tolist() == [4, 2]
+    assert not [process for process in cluster.processes() if "./solver" in process.cmdline()]

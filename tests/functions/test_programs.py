@@ -340,6 +340,27 @@ def test_a_program_gets_the_users_threads_and_the_jobs_cores(ddenn, given, threa
     assert table[["omp", "blas", "cores"]].to_numpy().tolist() == [[*threads, len(os.sched_getaffinity(0))]] * 4
 
 
+THREADED = """
+import os, threadpoolctl
+import ddenn
+
+def f(p):
+    threads = max(library["num_threads"] for library in threadpoolctl.threadpool_info())
+    return {"threads": threads, "cores": len(os.sched_getaffinity(0))}
+
+problem = ddenn.Problem(f, {"n": ddenn.Integer(0, 3)}, objective="cores")
+"""
+
+
+@pytest.mark.mpi
+def test_a_function_gets_the_users_threads_and_cores_for_them(ddenn):
+    Path("task.py").write_text(THREADED)
+    bound = [MPIRUN, "-n", "2", "--bind-to", "core:overload-allowed" if is_open_mpi() else "core"]
+    threads = {"OMP_NUM_THREADS": 4, "OPENBLAS_NUM_THREADS": None}
+    ddenn("minimize task.py:problem --out a.h5", env=threads, before=bound).succeeded()
+    assert evaluations("a.h5")[["threads", "cores"]].to_numpy().tolist() == [[4, len(os.sched_getaffinity(0))]] * 4
+
+
 UNEVEN = """
 import os, time
 import ddenn

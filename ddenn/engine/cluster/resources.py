@@ -48,6 +48,27 @@ def users_threads() -> Iterator[None]:
         threadpool_limits(1)
 
 
+@contextmanager
+def cores_for_threads() -> Iterator[None]:
+    """Inside the block, a rank that is bound to fewer cores than the user's OMP_NUM_THREADS has the job's cores."""
+    threads = (os.environ | _users_thread_settings).get("OMP_NUM_THREADS", "")
+    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+    cores = cores_for_programs() if threads.isdecimal() and int(threads) > len(own) else None
+
+    bind_to(cores)
+    try:
+        yield
+    finally:
+        bind_to(cores and own)
+
+
+def bind_to(cores: set[int] | None) -> None:
+    """Sets the cores of this thread, and of the threads and processes that it will start."""
+    if cores:
+        with suppress(OSError):
+            os.sched_setaffinity(0, cores)
+
+
 def cores_for_programs() -> set[int] | None:
     """Gives the job's cores on this node, or None where a program keeps those of its rank.
 
@@ -59,15 +80,30 @@ def cores_for_programs() -> set[int] | None:
 
     import psutil
 
+    own = os.sched_getaffinity(0)
     with suppress(psutil.Error):
         launcher = psutil.Process(pid)
         if launcher.name() != "slurmstepd":
-            return os.sched_getaffinity(0).union(launcher.cpu_affinity())
+            return own.union(launcher.cpu_affinity())
 
-        # SLURM's daemon may run on any core of the node, so only its tasks show which are the job's.
-        if os.environ.get("SLURM_CPUS_PER_TASK", "1") == "1":
-            return os.sched_getaffinity(0).union(*(task.cpu_affinity() for task in launcher.children()))
-    return None
+    # A task that has the several cores that were asked for keeps them, so that simulations do not meet.
+    asked = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    if asked.isdecimal() and 1 < int(asked) <= len(own):
+        return None
+    return own | _cores_of_slurm_job()
+
+
+def _cores_of_slurm_job() -> set[int]:
+    """SLURM's daemon may run on any core of the node, so only the job's own processes show which are the job's."""
+    import psutil
+
+    job = os.environ.get("SLURM_JOB_ID", "")
+    cores: set[int] = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("SLURM_JOB_ID") == job:
+                cores.update(process.cpu_affinity())
+    return cores
 
 
 def environment_for_programs() -> dict[str, str]:
