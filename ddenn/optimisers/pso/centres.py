@@ -31,6 +31,28 @@ def probe_diversity(offsets: np.ndarray, places: np.ndarray, ranges: Ranges) -> 
     return float(np.sqrt(np.einsum("sw,pw->sp", np.append(ranges.radius, 0)[places] ** 2, offsets**2)).mean())
 
 
+def move_centres(
+    centres: np.ndarray,
+    velocities: np.ndarray,
+    pulls: np.ndarray,
+    inertia: float,
+    social: float,
+    max_velocity: float | None = None,
+) -> None:
+    """Moves `centres` and updates their `velocities`, both in place. This rule serves every kind of network.
+
+    A centre's pull is `gains @ offsets / norm(gains)`, over its mirrored pairs of probes. A pair's gain is how much
+    better it scores ahead of the centre than behind. So the pull estimates the direction of the slope from scores,
+    and its length does not depend on their scale.
+    """
+    velocities *= inertia
+    velocities += social * pulls  # eq. 2
+    if max_velocity:
+        velocities.clip(-max_velocity, max_velocity, out=velocities)
+
+    centres += velocities  # eq. 1
+
+
 class CentredPSO(AskTell):
     """One run on the weights of a network. The arguments are those of `CooperativePSO`; the result is `context`."""
 
@@ -73,6 +95,7 @@ class CentredPSO(AskTell):
             # Each pair pulls towards its better particle, by how much better that is.
             gains = np.subtract(behind, ahead, out=np.zeros(len(ahead)), where=ahead + behind < np.inf)
             pull = gains @ offsets / (np.linalg.norm(gains) or 1)
-            most = settings.max_velocity or np.inf
-            self.velocity[group] = (inertia * self.velocity[group] + c2 * pull).clip(-most, most)  # eq. 2
-            self.context[group] = (self.context[group] + self.velocity[group]).clip(-bound, bound)  # eq. 1
+
+            centre, velocity = self.context[group], self.velocity[group]
+            move_centres(centre, velocity, pull, inertia, c2, settings.max_velocity)
+            self.context[group], self.velocity[group] = centre.clip(-bound, bound), velocity

@@ -26,7 +26,7 @@ from ddenn.networks.mlp.kernels.probes import (
     record_blocks,
 )
 from ddenn.networks.mlp.kernels.training import RowsWorker, Training
-from ddenn.optimisers.pso.centres import pair_offsets, probe_diversity
+from ddenn.optimisers.pso.centres import move_centres, pair_offsets, probe_diversity
 from ddenn.optimisers.pso.grouping import collect, places_of
 from ddenn.optimisers.pso.ranges import first_particles, radius_at, weight_ranges
 from ddenn.optimisers.pso.settings import CPSOSettings
@@ -80,16 +80,15 @@ class CentreWorker(RowsWorker):
         own_news, weights = self._news[self.group.rank], self.context[: len(self._weights_in_news)]
         centres = own_news.reshape(-1)[: self._own.size].reshape(self._own.shape)
         for iteration in iterations:
+            self.context.take(self._own, out=centres, mode="clip")  # the default mode makes a copy
             if iteration:
                 self._find_pulls(run, iteration)
-                self._velocity = inertia * self._velocity + c2 * self._pulls
-                self._velocity = self._velocity.clip(-most, most) if most else self._velocity
-            np.add(self.context.take(self._own), self._velocity, out=centres)
+                move_centres(centres, self._velocity, self._pulls, inertia, c2, most)
             if self._pooled:  # the next batch is drawn by the misses before the context moves, which saves a message
                 losses = self.losses(None, run, iteration + 1)
                 own_news[self._first_loss :][: len(losses)] = losses
             self.group.share_rows(self._news)
-            self._news.take(self._weights_in_news, out=weights, mode="clip")  # the default mode makes a copy
+            self._news.take(self._weights_in_news, out=weights, mode="clip")
             losses = self._news.reshape(-1, LANES).take(self._losses_in_news, axis=0)
             self.batch = self.sampling.draw(run, iteration + 1, losses)
 
