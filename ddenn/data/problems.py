@@ -36,9 +36,11 @@ def load_problem(
     rules, so that a result file which it began can be continued.
     """
     if (integer or raw) and options.regression:
-        raise InputError("--regression needs `ddenn cpso`: an integer network or a circuit only names a class")
+        raise InputError(
+            "--regression needs `ddenn cpso` without --bits: an integer network or a circuit only names a class"
+        )
     if (raw or not integer) and options.levels != DataOptions.levels:
-        raise InputError("--levels is for the integer networks of `ddenn dde`")
+        raise InputError("--levels is for integer networks: those of `ddenn dde`, and of `ddenn cpso` with --bits")
     form = InputForm(options.levels if integer and not raw else None, raw, uneven and not (raw or as_version_0_1))
     name, path = problem.lower(), Path(problem)
     if name == "mnist":

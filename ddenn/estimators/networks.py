@@ -17,7 +17,7 @@ from ddenn.model import best_among
 from ddenn.networks.description import describe_network, network_from
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.pso.settings import CPSOSettings
-from ddenn.optimisers.settings import Start
+from ddenn.optimisers.settings import BITS, Start
 from ddenn.options import checked, parse_options
 
 _NETWORK_FORMS = {"encoder_": ENCODER_FORM, "network_": PlainForm(describe_network, network_from)}
@@ -29,7 +29,12 @@ class _NetworkClassifier(Classifier):
     def _input_form(self, given: dict[str, Any]) -> InputForm:
         levels = parse_options({"levels": given.get("levels", LEVELS)}, DataOptions)["levels"]
         tuned = checked("preset", given.get("preset"), PRESET) == "tuned"
-        return InputForm(levels if self._method == "dde" else None, uneven=tuned)
+        if self._method == "dde" or checked("bits", given.get("bits"), BITS):
+            return InputForm(levels, uneven=tuned)
+
+        if levels != LEVELS:
+            raise InputError("--levels is for integer networks, and so needs --bits")
+        return InputForm(None, uneven=tuned)
 
     def _train(self, train: Rows, given: dict[str, Any]) -> None:
         preset, runs = checked("preset", given.pop("preset"), PRESET), checked("runs", given.pop("runs", 1), RUNS)
@@ -93,17 +98,19 @@ class PiSigmaClassifier(_NetworkClassifier):
     _plain_forms = _NETWORK_FORMS | {"settings_": settings_form(DDESettings)}
 
 
-@with_parameters(CPSOSettings, preset="tuned", runs=1)
+@with_parameters(CPSOSettings, preset="tuned", levels=LEVELS, runs=1)
 class CPSOClassifier(_NetworkClassifier):
     """A multilayer perceptron, trained by cooperative particle swarms.
 
     The parameters are the flags of `ddenn cpso`. One that is left at None takes the value of the preset, and the text
-    "none" switches a setting such as `bound` off.
+    "none" switches a setting such as `bound` off. With `bits`, the weights are integers.
 
     Parameters
     ----------
     preset : {"tuned", "paper"}, default "tuned"
         The settings to start from.
+    levels : int, default 15
+        With `bits`, each feature is rounded to this many integers over its training range.
     runs : int, default 1
         Of this many runs, the one with the lowest training error is kept, as in `load_model`.
     {settings}

@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ddenn.options import SCORES, number, option, optional, several, switch, whole
+from ddenn.options import SCORES, number, option, optional, several, switch, whole, word_or
 
 MOST_ITERATIONS = 10**8
 SEED = whole(0, 2**64 - 1)
 ITERATIONS = whole(1, MOST_ITERATIONS)
 EVALUATIONS = optional(whole(1, 10**15))
+BITS = word_or({"ternary": "ternary", "none": None}, whole(2, 12))
 ANY_NUMBER = number(-1e300, 1e300)
 START_HELP = "begin from a point, written as numbers with commas, or from the best run in a result file"
 _SPELT_OUT = 8
@@ -83,6 +84,14 @@ def record_limit_option() -> Any:
     return option(
         None, optional(whole(0, 10**9)), "evaluations of a run that are recorded whole; by default 100,000", SCORES
     )
+
+
+def range_of_bits(bits: int | str) -> tuple[int, int]:
+    """The least and the greatest weight that `--bits` allows."""
+    if isinstance(bits, str):
+        return -1, 1
+
+    return -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
 
 
 def layer_sizes(most: int) -> Any:

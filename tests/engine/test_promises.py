@@ -46,6 +46,13 @@ CPSO = {
 }
 ROWS = {"problem": ["monk1", "monk2", "monk3"], "preset": ["paper"], "iterations": [40, 55]}
 PERCEPTRON = ROWS | CPSO | {"activation": ["sigmoid", "relu"], "batch_size": [None, 50], "radius": [None, 0.2]}
+INTEGER_NETWORK = {
+    "hidden": [70, (130, 33), (5, 40, 65)],
+    "activation": ["threshold", "relu"],
+    "bits": ["ternary", 5],
+    "focus_rows": [3, 40],
+    "iterations": [55, 70],
+}
 
 
 def noisy(x, rng):
@@ -85,6 +92,7 @@ KINDS = {
     "dde-function": OWN | DDE_VARIANTS | {"rotation": [0, 0.5]},
     "cpso-fused": PERCEPTRON | {"hidden": [3, 5]},
     "cpso-plain": PERCEPTRON | {"hidden": [(3, 2)], "iterations": [12, 15]},
+    "cpso-bits": ROWS | INTEGER_NETWORK,
     "cpso-function": OWN | CPSO | {"renew_after": [None, 2]},
     "circuit": CIRCUIT,
 }

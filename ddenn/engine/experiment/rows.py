@@ -31,7 +31,7 @@ def data_facts(data: Dataset) -> dict[str, Any]:
 
 
 def _load_rows(request: Request, load: Callable[..., Dataset], as_released: bool = False) -> tuple[Dataset, Rows, Rows]:
-    inputs = METHODS[request.method].inputs
+    inputs = "integer" if request.given.get("bits") else METHODS[request.method].inputs
     data = load(
         request.problem,
         request.options,

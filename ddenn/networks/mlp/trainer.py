@@ -11,11 +11,12 @@ from ddenn.columns import Columns
 from ddenn.data.rows import Rows
 from ddenn.engine.loop import Search
 from ddenn.engine.plain_trainer import PlainTrainer, candidates_at_once
-from ddenn.engine.trainer import Spread, group_size_for
+from ddenn.engine.trainer import Spread, Trainer, group_size_for
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
 from ddenn.kernels.philox import KernelDraws
 from ddenn.networks.description import describe_network
+from ddenn.networks.integer import tuning as integer_tuning
 from ddenn.networks.mlp import measures as mlp_measures
 from ddenn.networks.mlp import tuning as mlp_tuning
 from ddenn.networks.mlp.blocks import similar_together, source_for
@@ -209,6 +210,9 @@ def _within_budget(settings: CPSOSettings, given: dict[str, Any]) -> int:
 
 def settings_for(preset: str, train: Rows, classes: int, given: dict[str, Any]) -> CPSOSettings:
     values = partial(mlp_tuning.tuned, train, classes) if preset == "tuned" else paper_settings
+    if given.get("bits"):
+        values = partial(integer_tuning.tuned, train, classes)
+
     settings: Any = settle(CPSOSettings, values(given), given)
     if settings.evaluations:  # the tuned radius depends on the iterations
         given = given | {"iterations": _within_budget(settings, given)}
@@ -218,12 +222,17 @@ def settings_for(preset: str, train: Rows, classes: int, given: dict[str, Any]) 
 
 def earlier_settings(preset: str, train: Rows, classes: int, given: dict[str, Any]) -> CPSOSettings:
     """The presets as version 0.1 had them, for the files that it began. It had one hidden layer."""
-    if not isinstance(given.get("hidden", 1), int):
+    if not isinstance(given.get("hidden", 1), int) or given.get("bits"):
         return settings_for(preset, train, classes, given)
     return settle(CPSOSettings, mlp_tuning.for_particles(train, classes, given) if preset == "tuned" else {}, given)
 
 
-def trainer_for(settings: CPSOSettings, train: Rows, test: Rows, encoder: "Encoder") -> CPSOTrainer:
+def trainer_for(settings: CPSOSettings, train: Rows, test: Rows, encoder: "Encoder") -> Trainer:
+    if settings.bits:
+        from ddenn.networks.integer.trainer import IntegerTrainer  # only such a network needs its kernels
+
+        return IntegerTrainer(settings, train, test, encoder)
+
     return CPSOTrainer(settings, train, test, len(encoder.classes))
 
 
@@ -234,6 +243,9 @@ def objective_for(
 
     Other optimisers need finite bounds, so weights with no `bound` get one of 2, the widest in the paper.
     """
+    if settings.bits:
+        raise InputError('--bits does not apply here; for integer weights take "dde", with --network feedforward')
+
     settings = replace(settings, move="particles", batch_size=None, focus_rows=None, bound=settings.bound or 2.0)
     trainer = CPSOTrainer(settings, train, train.take(slice(1)), classes)
     return trainer.network, weight_space(settings, trainer.network.size), partial(_errors, settings, trainer.train)

@@ -10,12 +10,14 @@ from ddenn.optimisers.de.migration import TOPOLOGIES
 from ddenn.optimisers.de.mutations import MUTATIONS
 from ddenn.optimisers.settings import (
     ANY_NUMBER,
+    BITS,
     EVALUATIONS,
     ITERATIONS,
     SEED,
     call_size_option,
     count_repeats_option,
     layer_sizes,
+    range_of_bits,
     record_limit_option,
     start_option,
 )
@@ -80,7 +82,7 @@ class DDESettings:
     )
     bits: int | str | None = option(
         None,
-        word_or({"ternary": "ternary", "none": None}, whole(2, 12)),
+        BITS,
         "bits of a two's-complement weight, or ternary; none is the paper's -32 to 32",
         ROWS,
     )
@@ -148,8 +150,4 @@ class DDESettings:
 
     @property
     def weight_range(self) -> tuple[int, int]:
-        if self.bits is None:
-            return -32, 32
-        if isinstance(self.bits, str):
-            return -1, 1
-        return -(2 ** (self.bits - 1)), 2 ** (self.bits - 1) - 1
+        return (-32, 32) if self.bits is None else range_of_bits(self.bits)

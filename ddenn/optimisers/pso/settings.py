@@ -7,6 +7,7 @@ from typing import Any
 
 from ddenn.errors import InputError
 from ddenn.optimisers.settings import (
+    BITS,
     EVALUATIONS,
     ITERATIONS,
     SEED,
@@ -21,6 +22,7 @@ from ddenn.options import (
     ROWS,
     SCORES,
     choice,
+    flag,
     in_keywords,
     number,
     option,
@@ -31,7 +33,7 @@ from ddenn.options import (
     word_or,
 )
 
-ACTIVATIONS = ("sigmoid", "tanh", "elliott", "relu")
+ACTIVATIONS = ("sigmoid", "tanh", "elliott", "relu", "threshold")
 BOUND_RULES = ("redraw", "redraw-at-rest", "clip", "reflect")
 _POSITIVE = number(1e-9, 1e6)
 
@@ -157,6 +159,21 @@ class CPSOSettings:
     )
     final_radius: float = option(0.0, number(0, 1e6), "the radius shrinks to this over the run")
     output_radius: float = option(0.15, number(0, 1e3), "radius of output weights, as a share of the radius", ROWS)
+    bits: int | str | None = option(
+        None, BITS, "integer weights of this many bits, or ternary, for threshold or relu units; none is real", ROWS
+    )
+    probe_width: float = option(
+        0.8, number(0.01, 10), "with --bits, how far a probe moves a unit's sum, as a share of a typical sum", ROWS
+    )
+    output_margin: float = option(
+        3.0, number(0.01, 10), "with --bits, the lead that a row's own output needs, in typical output sums", ROWS
+    )
+    image_shift: int | str = option(
+        0,
+        word_or({"auto": "auto"}, whole(0, 8)),
+        "with --bits, move each training image by up to this many pixels each way; auto goes by the images' size",
+        ROWS,
+    )
     count_repeats: bool = count_repeats_option()
     record_limit: int | None = record_limit_option()
 
@@ -172,6 +189,13 @@ class CPSOSettings:
             )
         if self.move == "centre" and (self.radius is None or self.steps > 1 or self.particles % 2):
             raise InputError("--move centre needs a --radius, --steps 1 and an even number of --particles")
+
+        if self.bits is None:
+            if self.activation == "threshold":
+                raise InputError("--activation threshold needs --bits, such as --bits ternary")
+            for name in ("probe_width", "output_margin", "image_shift"):
+                if getattr(self, name) != getattr(CPSOSettings, name):
+                    raise InputError(f"{flag(name)} is for integer networks, and so needs --bits")
 
     @property
     def parts(self) -> int:

@@ -1,0 +1,1 @@
+"""Feedforward networks with integer weights, trained by `ddenn cpso --bits`."""

@@ -1,0 +1,138 @@
+"""One rank's share in the training of an integer network, with the steps of `plain.py`.
+
+Every rank has the whole context, and owns the subswarms of some tiles of each hidden layer. In an iteration, each
+scores and probes its share of the rows, gets the gains of its own units from all, and moves their centres. The output
+layer is small, so every rank moves all of it. All sums over rows are whole numbers, so their order does not matter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddenn.columns import Columns
+from ddenn.data.rows import Rows
+from ddenn.engine.workers import RankGroup
+from ddenn.kernels.vectors import aligned, padded
+from ddenn.networks.integer.batches import Batches, Position, largest_batch
+from ddenn.networks.integer.kernels.context import Context
+from ddenn.networks.integer.kernels.moves import TiledSubswarms
+from ddenn.networks.integer.kernels.products import SQUARE, TILE, Room, multiply
+from ddenn.networks.integer.kernels.records import Records
+from ddenn.networks.integer.kernels.rows import gather_inputs
+from ddenn.networks.integer.scales import Scales
+from ddenn.networks.integer.subswarms import Subswarms, first_centres
+from ddenn.optimisers.pso.settings import CPSOSettings
+from ddenn.portions import portion
+
+
+class Job(NamedTuple):
+    """What the runs of an experiment have in common."""
+
+    settings: CPSOSettings
+    scales: Scales
+    train: Rows
+    test: Rows
+    rolls: np.ndarray  # as `rolls_for` gives them
+    blank: int  # the commonest input, which the kernels skip
+
+
+class IntegerWorker:
+    def __init__(self, job: Job, group: RankGroup) -> None:
+        self.job, self.group = job, group
+        self.context = context = Context(job.scales, job.blank)
+        network = job.scales.network
+
+        self._own_tiles = [self._share(len(tiles)) for tiles in context.tiles]
+        self._hidden = [
+            TiledSubswarms(job.settings, job.scales, depth, 0 if depth else job.blank, context.tiles[depth][own])
+            for depth, own in enumerate(self._own_tiles)
+        ]
+
+        most_rows = largest_batch(job.settings, len(job.train.y))
+        self._records = Records(context.layers["tiles"].tolist(), most_rows, group)
+        self._inputs = aligned((padded(most_rows, SQUARE), padded(network.inputs, TILE)), np.int16)
+
+        self._output_products = aligned(context.spare_lines[self._own_tiles[-1]].shape, np.int32)
+        self._output_room = Room.for_columns(network.classes)
+
+    def _share(self, count: int) -> slice:
+        return portion(count, self.group.rank, self.group.size)
+
+    def begin(self, run: int, saved: Columns) -> None:
+        """Starts a run, or takes it up from its row of a checkpoint."""
+        job, network = self.job, self.job.scales.network
+        self._batches = Batches(job.settings, len(job.train.y), job.rolls, run)
+        self.position = Position(*saved["position"][0].tolist()) if saved else self._batches.first
+
+        def state_of(depth: int, units: range) -> list[np.ndarray]:
+            if saved:
+                return [network.layers(saved[name][0])[depth][units] for name in ("context", "velocity")]
+            return [first_centres(job.settings, job.scales, run, depth, units)]
+
+        for depth, own in enumerate(self._own_tiles):
+            units = range(network.shapes[depth][0])[own.start * TILE : own.stop * TILE]
+            self._hidden[depth].begin(*state_of(depth, units))
+            self.group.share_rows(self.context.tiles[depth])
+
+        depth = len(self._hidden)
+        self._outputs = Subswarms(job.settings, job.scales, depth, *state_of(depth, range(network.classes)))
+        self.context.set_output_layer(*self._outputs.rounded())
+
+    def iterate(self, iterations: range) -> None:
+        for iteration in iterations:
+            places = self._probe_batch(iteration)
+            self._move_hidden_units(iteration, places)
+            self._find_output_products(len(places))
+
+            for tiles in self.context.tiles:
+                self.group.share_rows(tiles)
+
+            self._move_output_units(iteration, len(places))
+            self.position = self._batches.after(self.position, len(places))
+
+    def _probe_batch(self, iteration: int) -> np.ndarray:
+        """Fills the records, and gives the places of the hard rows in the batch."""
+        own = self._share(self.position.batch)
+        rows, rolls = self._batches.rows(self.position, iteration, np.arange(own.start, own.stop))
+        written = self.context.probe(self.job.train, rows, rolls, own.start, self._records.written)
+        return self._records.trade(written)
+
+    def _move_hidden_units(self, iteration: int, places: np.ndarray) -> None:
+        records = self._records
+        rows, rolls = self._batches.rows(self.position, iteration, places)
+        gather_inputs(self.job.train.x, rows, rolls, self.job.blank, self._inputs)
+
+        for depth, layer in enumerate(self._hidden):
+            inputs = (records.received, records.outputs_at[depth - 1]) if depth else (self._inputs, 0)
+            layer.move(*inputs, records.received, records.gains_at[depth], len(places), iteration)
+
+    def _find_output_products(self, rows: int) -> None:
+        """Multiplies the outputs' gains by this rank's part of their inputs. The products travel with its weights."""
+        records, last = self._records, len(self._hidden) - 1
+        gains, inputs = (records.received, records.gains_at[last + 1]), (records.received, records.outputs_at[last])
+        multiply(*gains, *inputs, rows, self._output_products, self._output_room)
+        self.context.spare_lines[self._own_tiles[last]] = self._output_products
+
+    def _move_output_units(self, iteration: int, rows: int) -> None:
+        classes, size = self.job.scales.network.shapes[-1]
+        products = self.context.spare_lines.swapaxes(0, 1).reshape(classes, -1)[:, : size - 1]
+        gains = self._records.received[:rows, self._records.gains_at[len(self._hidden)] :][:, :classes]
+
+        self._outputs.move(np.ascontiguousarray(gains.T), products, iteration)
+        self.context.set_output_layer(*self._outputs.rounded())
+
+    def confusions(self, every: int) -> np.ndarray:
+        """Counts this rank's share of `every`-th training row, and of all test rows, by true and by named class."""
+        classes, counts = self.job.scales.network.classes, []
+        for data, step in ((self.job.train, every), (self.job.test, 1)):
+            rows = np.arange(0, len(data.y), step)
+            rows = rows[self._share(len(rows))]
+            cells = data.y[rows] * classes + self.context.predict(data.x, rows)
+            counts.append(np.bincount(cells, minlength=classes**2))
+        return np.reshape(counts, (2, classes, classes))
+
+    def state(self) -> list[list[np.ndarray]]:
+        """Gives the centres and velocities of this rank's units in each layer. The leader gives the output layer's."""
+        units = slice(None if self.group.rank == 0 else 0)
+        outputs = [self._outputs.centres[units], self._outputs.velocities[units]]
+        return [*(layer.state() for layer in self._hidden), outputs]
