@@ -1,77 +1,107 @@
-"""The quadratic model of a quasi-Newton descent. Its points have only the real variables."""
+"""The quadratic model of the quasi-Newton local search. Its points have only the real variables.
+
+Equation numbers are those of Nocedal and Wright (2006), "Numerical Optimization", second edition.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-_FLATTEST = 1e-6  # the least first curvature, as a share of the greatest
-_BOLDNESS = 2.0  # first curvatures are divided by this, since BFGS mends too low a curvature sooner than too high a one
-_MOST_FLATTENING = 0.15  # the least factor by which one update scales the model
-_LONGEST_DIFFERENCE = 0.01
+from ddenn.optimisers.auto.tuning import QuasiNewton
 
 
-class Slope(NamedTuple):
+class Iterate(NamedTuple):
+    """A point with its error and its gradient."""
+
     point: np.ndarray
     error: float
     gradient: np.ndarray
 
 
-class Quadratic:
+class BFGS:
+    """An approximation of the Hessian, which gives the next step and the directions of the finite differences."""
+
     def __init__(self, curvatures: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-        self.hessian = np.diag(np.maximum(curvatures, _FLATTEST * curvatures.max())) / _BOLDNESS
-        self.low, self.high = low, high
+        floor = QuasiNewton.MIN_CURVATURE * curvatures.max()
+        self.hessian = np.diag(np.maximum(curvatures, floor)) / QuasiNewton.BOLDNESS
+        self.low = low
+        self.high = high
 
     def clip(self, points: np.ndarray) -> np.ndarray:
+        """Projects points onto the bounds."""
         return np.minimum(np.maximum(points, self.low), self.high)
 
-    def step(self, here: Slope) -> np.ndarray:
-        """To the model's minimum, with those variables held that press against a bound."""
-        at_low, at_high = here.point <= self.low, here.point >= self.high
-        held = (at_low & (here.gradient > 0)) | (at_high & (here.gradient < 0))
+    def newton_step(self, here: Iterate) -> np.ndarray:
+        """Gives the step to the model's minimum. The variables that press against a bound are held there."""
+        at_low = here.point <= self.low
+        at_high = here.point >= self.high
+        active = (at_low & (here.gradient > 0)) | (at_high & (here.gradient < 0))
+
         while True:
-            step, free = np.zeros(len(held)), ~held
+            free = ~active
+            step = np.zeros(len(active))
             step[free] = _solve(self.hessian[free][:, free], -here.gradient[free])
+
             blocked = (at_low & (step < 0)) | (at_high & (step > 0))
             if not blocked.any():
                 return step
-            held |= blocked
+            active |= blocked
 
-    def neighbours(self, point: np.ndarray, rise: float) -> np.ndarray:
-        """A point along each axis of the model, at the distance where its curvature alone adds `rise`.
+    def stencil(self, point: np.ndarray, rise: float) -> np.ndarray:
+        """Gives the points for forward differences: one along each eigenvector of the scaled Hessian.
 
-        So differences are long where the function is flat, and all stand equally far above its rounding.
+        Each lies where the curvature alone adds `rise` to the error. So the step is long where the function is flat
+        and short where it is steep, and all differences stand equally far above the function's rounding.
         """
-        on_bound, hessian = (point <= self.low) | (point >= self.high), self.hessian
+        # A variable on a bound moves by itself, so that its step can point inwards.
+        hessian = self.hessian
+        on_bound = (point <= self.low) | (point >= self.high)
         if on_bound.any():
             hessian = np.where(on_bound | on_bound[:, None], np.diag(hessian.diagonal()), hessian)
+
         scales = np.sqrt(hessian.diagonal())
-        curvatures, axes = np.linalg.eigh(hessian / scales / scales[:, None])
-        offsets = (axes * np.sqrt(2 * rise / np.maximum(curvatures, 1e-15))).T / scales
+        curvatures, directions = np.linalg.eigh(hessian / scales / scales[:, None])
+        offsets = (directions * np.sqrt(2 * rise / np.maximum(curvatures, 1e-15))).T / scales
+
         lengths = np.abs(offsets).max(axis=1, keepdims=True)
-        offsets *= lengths.clip(1e-13 * np.abs(point).max(), _LONGEST_DIFFERENCE) / lengths
+        offsets *= lengths.clip(1e-13 * np.abs(point).max(), QuasiNewton.MAX_DIFFERENCE) / lengths
+
         outside = (self.clip(point + offsets) != point + offsets).any(axis=1, keepdims=True)
         return self.clip(point + np.where(outside, -offsets, offsets))
 
-    def slope(self, point: np.ndarray, error: float, neighbours: np.ndarray, errors: np.ndarray) -> Slope | None:
-        """The gradient from forward differences, less what the model's curvature adds to them."""
-        offsets = neighbours - point
-        gradient = _solve(offsets, errors - error - np.einsum("ij,ij->i", offsets @ self.hessian, offsets) / 2)
-        return Slope(point, error, gradient) if np.isfinite(gradient).all() else None
+    def differentiate(self, point: np.ndarray, error: float, stencil: np.ndarray, errors: np.ndarray) -> Iterate | None:
+        """Finds the gradient from forward differences (eq. 8.1), less what the model's curvature adds to them.
 
-    def learn(self, here: Slope, there: Slope) -> None:
-        """BFGS, which first flattens the whole model if the step found less curvature (Oren and Luenberger 1974)."""
-        step, change = there.point - here.point, there.gradient - here.gradient
-        expected = self.hessian @ step
-        modelled, measured = step @ expected, step @ change
-        if measured <= 0:  # Powell's damping keeps the model convex
-            change, measured = 0.2 * expected, 0.2 * modelled
-        rest = self.hessian - expected[:, None] * (expected / modelled)
-        hessian = rest * min(1, max(measured / modelled, _MOST_FLATTENING)) + change[:, None] * (change / measured)
+        It gives None if a point of the stencil could not be scored.
+        """
+        offsets = stencil - point
+        second_order = np.einsum("ij,ij->i", offsets @ self.hessian, offsets) / 2
+        gradient = _solve(offsets, errors - error - second_order)
+        return Iterate(point, error, gradient) if np.isfinite(gradient).all() else None
+
+    def update(self, here: Iterate, there: Iterate) -> None:
+        """Applies the BFGS formula (eq. 6.19) for a step from `here` to `there`."""
+        s = there.point - here.point
+        y = there.gradient - here.gradient
+        expected_y = self.hessian @ s
+        expected_curvature = s @ expected_y
+        curvature = s @ y
+
+        if curvature <= 0:  # damping keeps the Hessian positive definite, as in Powell's rule (eq. 18.15)
+            y = 0.2 * expected_y
+            curvature = 0.2 * expected_curvature
+
+        # If the step found less curvature than expected, the whole model is flattened (Oren and Luenberger 1974).
+        self_scaling = min(1, max(curvature / expected_curvature, QuasiNewton.MIN_SELF_SCALING))
+        kept = self.hessian - expected_y[:, None] * (expected_y / expected_curvature)
+        hessian = kept * self_scaling + y[:, None] * (y / curvature)
+
         if np.isfinite(hessian).all() and (hessian.diagonal() > 0).all():
             self.hessian = hessian
 
 
 def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solves a linear system, and gives NaN if it is singular."""
     try:
         return np.linalg.solve(matrix, right)
     except np.linalg.LinAlgError:

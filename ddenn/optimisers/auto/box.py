@@ -8,7 +8,7 @@ from ddenn.optimisers.comparison import Formulation
 
 
 class Box:
-    """A point of the box has an entry for each variable that is not fixed.
+    """The map between the problem's own space and the search's coordinates, which leave out fixed variables.
 
     The origin is the allowed value nearest to zero, not the lower bound. So small values keep all their digits, even
     within a range of 1e100.
@@ -18,24 +18,35 @@ class Box:
         space = formulation.space
         self.free = np.flatnonzero(space.high > space.low)
         self.size = len(self.free)
-        self._low, self._high = space.low[self.free] + 0.0, space.high[self.free] + 0.0  # never -0.0
+
         self.integer = space.integer[self.free]
-        self.unordered = formulation.unordered[self.free] if len(formulation.unordered) else np.zeros(self.size, bool)
-        self.widths = self._high - self._low  # in the units of the space
-        self._origin, self._constants = np.clip(0.0, self._low, self._high), space.low + 0.0
-        self.low, self.high = (self._low - self._origin) / self.widths, (self._high - self._origin) / self.widths
-        self.spacing = self.integer / np.maximum(self.widths, 1)  # between allowed values; 0 for a real variable
         self.any_integer = bool(self.integer.any())
+        self.unordered = formulation.unordered[self.free] if len(formulation.unordered) else np.zeros(self.size, bool)
+
+        # These are in the units of the space. Adding 0.0 turns -0.0 into 0.0.
+        self._constants = space.low + 0.0
+        self._low = space.low[self.free] + 0.0
+        self._high = space.high[self.free] + 0.0
+        self._origin = np.clip(0.0, self._low, self._high)
+        self.widths = self._high - self._low
+
+        # These are in the coordinates of the box.
+        self.low = (self._low - self._origin) / self.widths
+        self.high = (self._high - self._origin) / self.widths
+        self.middle = self.low + 0.5
+        self.spacing = self.integer / np.maximum(self.widths, 1)  # between allowed values; 0 for a real variable
 
     def from_space(self, points: np.ndarray) -> np.ndarray:
+        """Converts points of the problem's own space to the coordinates of the box."""
         return (points[..., self.free] - self._origin) / self.widths
 
     def to_space(self, points: np.ndarray) -> np.ndarray:
-        """The nearest allowed points of the problem's own space."""
+        """Converts points of the box to the nearest allowed points of the problem's own space."""
         values = points * self.widths + self._origin
         if self.any_integer:
             values = np.where(self.integer, np.rint(values) + 0.0, values)
-        values = np.fmin(np.fmax(values, self._low), self._high)  # even of NaN
+        values = np.fmin(np.fmax(values, self._low), self._high)  # unlike `clip`, this also replaces NaN
+
         if self.size == len(self._constants):
             return values
         whole = np.tile(self._constants, (*points.shape[:-1], 1))
@@ -43,23 +54,24 @@ class Box:
         return whole
 
     def clip(self, points: np.ndarray) -> np.ndarray:
+        """Projects points onto the bounds, without rounding their integers."""
         return np.minimum(np.maximum(points, self.low), self.high)
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
-        """The points as they would be scored."""
+        """Gives the points as they would be scored."""
         return self.from_space(self.to_space(points))
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Points drawn evenly, so that an integer's two ends are as likely as its other values."""
+        """Draws points uniformly. The two ends of an integer's range are as likely as its other values."""
         return self.nearest(self.low + rng.random((count, self.size)) * (1 + self.spacing) - self.spacing / 2)
 
     def count(self) -> float:
-        """How many points there are. It is infinite if a variable is real, or if they could never all be scored."""
+        """Counts the allowed points. It gives infinity if a variable is real, or if they could never all be scored."""
         if not self.integer.all() or np.log2(self.widths + 1).sum() > 62:
             return math.inf
         return math.prod(int(width) + 1 for width in self.widths)
 
     def numbered(self, numbers: np.ndarray) -> np.ndarray:
-        """The points with these places in a list of all, where `count` is finite."""
+        """Gives the points with these indices in a list of all allowed points, whose `count` must be finite."""
         digits = np.unravel_index(numbers, [int(width) + 1 for width in self.widths])
         return self.low + np.stack(digits, axis=-1) * self.spacing

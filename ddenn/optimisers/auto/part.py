@@ -1,4 +1,7 @@
-"""What a part of the default search is, and what it may know. All points here are points of the `Box`."""
+"""The base classes of the default search's parts, and the state that they share.
+
+All points here are in the coordinates of the `Box`.
+"""
 
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
@@ -6,14 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddenn.optimisers.auto.box import Box
-from ddenn.optimisers.comparison import Formulation, Scores
+from ddenn.optimisers.auto.tuning import URGENT, Convergence, Priority, Retries, Rounds
+from ddenn.optimisers.comparison import INFEASIBLE, Formulation, Scores
 from ddenn.streams import START, Draws
 
-_MOST_POINTS, _MOST_VALUES = 1024, 2**22  # in one round, unless `parallel` points are more
-_HALVED_AFTER = 15  # restarts
-_NUDGES = 1e-12, 2e-12  # of a variable's range, for each further try of a point that fails
-_MOST_VAIN_RETRIES = 8  # beyond those that have helped
-URGENT = 30.0  # the priority of a part that expects to improve the best point within a few rounds
+__all__ = ["URGENT", "Batch", "GeneratorPart", "Part", "Run", "Steps", "faded", "local_scale"]
 
 
 class Batch(NamedTuple):
@@ -24,45 +24,68 @@ class Batch(NamedTuple):
     scores: Scores
 
     def rows(self, rows: Any) -> "Batch":
-        """Those that a slice, a mask or an array of places names."""
+        """Gives the points that a slice, a mask or an array of indices selects."""
         return Batch(self.points[rows], self.errors[rows], self.scores.rows(rows))
 
     @staticmethod
     def joined(batches: Sequence["Batch"]) -> "Batch":
+        """Gives one batch with the points of all, in their order."""
         if len(batches) == 1:
             return batches[0]
+
         points, errors, scores = zip(*batches, strict=True)
         return Batch(np.concatenate(points), np.concatenate(errors), Scores.joined(scores))
 
 
 class Run:
-    """What all parts of one run share. Only the portfolio changes its best point and its counts of evaluations."""
+    """The state that all parts of one run share. Only the portfolio changes the best point and `evaluations`."""
 
     def __init__(self, formulation: Formulation, draws: Draws, parallel: int, asynchronous: bool) -> None:
-        self.formulation, self.box = formulation, Box(formulation)
-        self.parallel, self.asynchronous = parallel, asynchronous
+        self.formulation = formulation
+        self.box = Box(formulation)
         self.rng = draws.generator(0, START)
-        self.most_points = self.whole_rounds(min(_MOST_POINTS, _MOST_VALUES / formulation.space.size))  # in a round
-        self.reserved = 0  # places in each round that go to scoring the leaders again
+
+        self.parallel = parallel
+        self.asynchronous = asynchronous
+        self.max_round = self.whole_rounds(min(Rounds.MAX_POINTS, Rounds.MAX_VALUES / formulation.space.size))
+        self.reserved = 0  # the places in each round that the race takes, under noise
+
         self.evaluations = 0  # told so far, with those of a warm start
-        self.vain_retries = 0  # further tries of failed points that failed too, less those that did not
-        self.best: Batch | None = None  # one row, once an error below infinity has been told
+        self.failed_retries = 0  # further tries of failed points that failed too, less those that succeeded
+        self.best: Batch | None = None  # one row, once a finite error has been told
         self.error = np.inf  # of `best`
 
     def whole_rounds(self, count: float) -> int:
-        """The least multiple of `parallel` that holds this many points."""
+        """Rounds a number of points up to a multiple of `parallel`."""
         return self.parallel * int(-(-count // self.parallel))
+
+    def has_converged(self, lowest: float, highest: float, hopeless: float) -> bool:
+        """Says whether a population whose errors span this range has nothing more to find.
+
+        That is so if they are all but equal, or differ by less than the share `hopeless` of their gap to the best.
+        """
+        # An infeasible error cannot be set against a feasible one, so its gap is its violation.
+        comparable = lowest < INFEASIBLE or self.error >= INFEASIBLE
+        gap = lowest - self.error if comparable else lowest
+
+        tolerance = max(Convergence.RELATIVE_TOLERANCE * abs(lowest), hopeless * gap if lowest < np.inf else 0)
+        return highest <= lowest + tolerance
 
 
 def faded(priority: float, restarts: int) -> float:
-    """The priority of a local search, which falls as ever more of them have been tried."""
-    return priority / (1 + restarts / _HALVED_AFTER)
+    """Lowers the priority of a local search by the number of times that it has restarted."""
+    return priority / (1 + restarts / Priority.HALVED_AFTER)
 
 
-def scale_at(point: np.ndarray, restarts: int) -> float:
-    """The unit of a local search's first steps. Half go by the point's own size, in case the box is far too wide."""
-    size = float(np.abs(point).max())
-    return min(1.0, 10 * size) if size > 1e-140 and restarts % 4 > 1 else 1.0
+def local_scale(point: np.ndarray, restarts: int) -> float:
+    """Gives the unit of length for the first steps of a local search from `point`.
+
+    It is the width of the box. In case the box is far too wide, half of the restarts go by the point's own magnitude.
+    """
+    magnitude = float(np.abs(point).max())
+    if magnitude > 1e-140 and restarts % 4 > 1:
+        return min(1.0, 10 * magnitude)
+    return 1.0
 
 
 class Part:
@@ -77,35 +100,37 @@ class Part:
     restarts = 0
 
     def __init__(self, run: Run) -> None:
-        self.run, self.box, self.rng = run, run.box, run.rng
+        self.run = run
+        self.box = run.box
+        self.rng = run.rng
 
     def ask(self, limit: int) -> np.ndarray | None:
-        """Between 1 and `most` points, or None while it waits. Earlier points may still be under way."""
+        """Gives between 1 and `limit` points, or None while the part waits. Earlier points may still be under way."""
         raise NotImplementedError
 
     def tell(self, first: int, batch: Batch) -> None:
-        """Takes the points of one `ask`, or the first of them at the end of the budget.
+        """Takes the scored points of one `ask`. At the end of the budget, the last of them may be missing.
 
-        `first` is the number of points that it gave before them. Batches may come in any order.
-        `run.best` already takes them into account.
+        `first` is the number of points that the part gave before them. Batches may come in any order.
+        `run.best` already takes the batch into account.
         """
 
     def warm_start(self, batch: Batch) -> None:
         """Takes evaluations that were made before the run."""
 
     def observe(self, batch: Batch) -> None:
-        """Is shown every evaluation, whichever part asked for it, and those of a warm start."""
+        """Sees every evaluation, whichever part asked for it, and those of a warm start."""
 
     def nominee(self) -> np.ndarray | None:
-        """Under noise, the point that it takes to be its best on average."""
+        """Gives the point that the part takes to be its best on average, for the race under noise."""
         return None
 
     def diversity(self) -> float | None:
-        """In the units of the space, if this part has a population. The trace takes the first part's that has one."""
+        """Gives the mean distance of the part's population, if any, from its centre, in the units of the space."""
         return None
 
     def estimates(self) -> dict[str, Any]:
-        """Its share of `AnytimeSearch.estimates`."""
+        """Gives the part's share of `Portfolio.estimates`."""
         return {}
 
 
@@ -122,52 +147,25 @@ class GeneratorPart(Part):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._steps = self._with_retries(self.steps())
+        self._given = 0  # points, over the whole run
+
+        # The points that the generator waits for.
         self._points: np.ndarray | None = None
-        self._given = self._start = self._missing = 0  # `_start` points were given before those of this step
+        self._given_before = 0
+        self._missing = 0
         self._told: dict[int, Batch] = {}
 
     def steps(self) -> Steps:
+        """Runs the part's algorithm."""
         raise NotImplementedError
-
-    def _with_retries(self, steps: Steps) -> Steps:
-        """A fragile simulator fails at scattered points, and one missing difference would spoil a whole slope.
-
-        So a point that fails is tried again right beside its place. That stops if it seldom helps, as in a region that
-        cannot be scored at all.
-        """
-        batch: Any = None
-        may_move = not self.box.integer.all() and not self.run.formulation.noisy  # a race scores exact points
-        while True:
-            try:
-                points = steps.send(batch)
-            except StopIteration:
-                return
-            batch = yield points
-            for nudge in _NUDGES if points is not None and may_move else ():
-                failed = np.flatnonzero(batch.errors == np.inf)
-                if not len(failed) or self.run.vain_retries > _MOST_VAIN_RETRIES:
-                    break
-                inwards = np.where(self.box.integer, 0, np.sign(self.box.low + 0.5 - batch.points[failed]))
-                again = yield batch.points[failed] + nudge * inwards
-                self.run.vain_retries += int(np.where(again.errors == np.inf, 1, -1).sum())
-                rows = np.arange(len(batch.errors))
-                rows[failed] = len(rows) + np.arange(len(failed))
-                batch = Batch.joined([batch, again]).rows(rows)
-
-    def _advance(self, batch: Any) -> None:
-        try:
-            self._points = self._steps.send(batch)
-        except StopIteration:
-            self._points, self.priority = None, 0.0
-        self._start, self._told = self._given, {}
-        self._missing = 0 if self._points is None else len(self._points)
 
     def ask(self, limit: int) -> np.ndarray | None:
         if self._points is None:
             self._advance(None)
         if self._points is None:
             return None
-        points = self._points[self._given - self._start :][:limit]
+
+        points = self._points[self._given - self._given_before :][:limit]
         self._given += len(points)
         return points if len(points) else None
 
@@ -176,3 +174,50 @@ class GeneratorPart(Part):
         self._missing -= len(batch.errors)
         if not self._missing:
             self._advance(Batch.joined([self._told[place] for place in sorted(self._told)]))
+
+    def _advance(self, batch: Any) -> None:
+        """Runs the generator up to its next `yield`."""
+        try:
+            self._points = self._steps.send(batch)
+        except StopIteration:
+            self._points = None
+            self.priority = 0.0
+
+        self._given_before = self._given
+        self._missing = 0 if self._points is None else len(self._points)
+        self._told = {}
+
+    def _with_retries(self, steps: Steps) -> Steps:
+        """Passes on the points of `steps`, and tries those that fail again before it answers."""
+        # The race under noise must score its points exactly as they are.
+        may_nudge = not self.box.integer.all() and not self.run.formulation.noisy
+        batch: Any = None
+        while True:
+            try:
+                points = steps.send(batch)
+            except StopIteration:
+                return
+
+            batch = yield points
+            if points is not None and may_nudge:
+                batch = yield from self._retry_failures(batch)
+
+    def _retry_failures(self, batch: Batch) -> Generator[np.ndarray, Batch, Batch]:
+        """Replaces the points that failed by points right beside them.
+
+        A fragile simulator fails at scattered points, and one missing finite difference would spoil a whole gradient.
+        Retries stop if they seldom help, as in a region that cannot be scored at all.
+        """
+        for nudge in Retries.NUDGES:
+            failed = np.flatnonzero(batch.errors == np.inf)
+            if not len(failed) or self.run.failed_retries > Retries.MAX_FAILED_RETRIES:
+                break
+
+            inwards = np.where(self.box.integer, 0, np.sign(self.box.middle - batch.points[failed]))
+            retried = yield batch.points[failed] + nudge * inwards
+            self.run.failed_retries += int(np.where(retried.errors == np.inf, 1, -1).sum())
+
+            rows = np.arange(len(batch.errors))
+            rows[failed] = len(rows) + np.arange(len(failed))
+            batch = Batch.joined([batch, retried]).rows(rows)
+        return batch

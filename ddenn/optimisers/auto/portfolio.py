@@ -1,4 +1,4 @@
-"""Shares a run's evaluations among its parts."""
+"""The scheduler that shares a run's evaluations among its parts."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,141 +6,137 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.auto.box import Box
-from ddenn.optimisers.auto.part import URGENT, Batch, Part, Run
+from ddenn.optimisers.auto.part import Batch, Part, Run
+from ddenn.optimisers.auto.stragglers import Stragglers
+from ddenn.optimisers.auto.tuning import URGENT, Priority
 from ddenn.optimisers.auto.visited import Visited
 from ddenn.optimisers.comparison import Scores
 
-_REWARD = 3.0  # multiplies the priority of the part that last improved the best point
-_REWARD_LASTS = 1.25  # until the run has grown by this factor
-_ALL_BUT_EQUAL = 1e-11  # of an error's size; a smaller improvement earns no reward
-_MOST_COPIES = 4
-_FREE_TRIES = 32  # copies that may be tried before any has paid
-_TRIES_A_WIN = 12  # further tries earned by a copy that ends before its original
-_TRIES_A_POINT = 0.02  # further tries earned by each original, in case run times change their nature
-
 
 class Asked(NamedTuple):
+    """The points that a part gave in one `ask`."""
+
     part: int
-    first: int  # how many points the part gave before these
+    first: int  # the number of points that the part gave before these
     points: np.ndarray  # in the problem's own space
-    is_copy: bool = False
-
-
-class _Stragglers:
-    """Without rounds, a part that needs all of its points waits for the slowest. A second try often ends sooner.
-
-    This offers copies of awaited points, with a real variable moved in its last digits. Where run times
-    depend on the point and not on chance, copies never win, and so almost none are offered.
-    """
-
-    def __init__(self, box: Box) -> None:
-        self._box, self._real = box, np.flatnonzero(~box.integer)
-        self._awaited: dict[tuple[int, int], tuple[int, np.ndarray]] = {}  # by part and number: copies, and the point
-        self._tries = float(_FREE_TRIES)
-
-    def expect(self, part: int, number: int, point: np.ndarray) -> None:
-        self._awaited[part, number] = 0, point
-        self._tries = min(self._tries + _TRIES_A_POINT, 4 * _FREE_TRIES)
-
-    def copy_for(self, part: int) -> tuple[int, np.ndarray] | None:
-        """The number of the part's point that has the fewest copies, and one more copy of it."""
-        awaited = [(copies, number) for (owner, number), (copies, _) in self._awaited.items() if owner == part]
-        if not awaited or not len(self._real) or self._tries < 1 or min(awaited)[0] >= _MOST_COPIES:
-            return None
-        (copies, number), box, variable = min(awaited), self._box, self._real[0]
-        point, place = self._awaited[part, number][1].copy(), box.free[variable]
-        in_lower_half = box.from_space(point)[0, variable] < box.low[variable] + 0.5
-        point[0, place] = np.nextafter(point[0, place], np.inf if in_lower_half else -np.inf)
-        self._awaited[part, number], self._tries = (copies + 1, point), self._tries - 1
-        return number, point
-
-    def arrived(self, part: int, number: int, is_copy: bool) -> bool:
-        """Whether this is the first result for the point."""
-        first = self._awaited.pop((part, number), None) is not None
-        self._tries += _TRIES_A_WIN * (first and is_copy)
-        return first
+    is_copy: bool = False  # whether this is a second try of a late point
 
 
 class Portfolio:
-    """An `AnytimeSearch` made of parts. At least one of them must always have points to give.
+    """One run of the default search. At least one of its parts must always have points to give.
 
-    Parts meet infinite errors and overflows as a matter of course, so numpy's warnings are off while they work.
+    All that it does follows from the formulation, the seed and the scores that it is told, in their order. It never
+    looks at the budget, so a longer run begins as a shorter one does. It has no saved state: the engine continues a
+    run by telling a new portfolio the recorded scores.
+
+    A run uses either `ask` and `tell`, or `ask_one` and `tell_one`. Parts meet infinite errors and overflows as a
+    matter of course, so numpy's warnings are off while they work.
     """
 
     def __init__(self, run: Run, parts: Sequence[Part]) -> None:
-        self.run, self.parts = run, list(parts)
-        self.best, self.error = run.box.to_space(run.box.low + 0.5), np.inf
-        self.given = [0] * len(parts)  # points, by each part
-        self._ahead = [0.0] * len(parts)  # evaluations that each has had beyond its share
-        self._rewarded, self._rewarded_until = 0, 0.0
-        # Under noise a new best may be luck, and with several objectives it is only one end of the front.
-        self._reward = 1 if run.formulation.noisy or run.formulation.objectives > 1 else _REWARD
+        self.run = run
+        self.parts = list(parts)
+        self.best = run.box.to_space(run.box.middle)  # the run's result so far
+        self.error = np.inf  # of `best`
+
+        self.given = [0] * len(parts)  # the number of points from each part
+        self._ahead = [0.0] * len(parts)  # the evaluations that each part has had beyond its share
         self._visited = None if run.formulation.noisy else Visited(run.box, run.rng)
+
+        # Under noise a new best may be luck, and with several objectives it is only one end of the front.
+        self._reward = 1 if run.formulation.noisy or run.formulation.objectives > 1 else Priority.REWARD
+        self._rewarded_part = 0
+        self._rewarded_until = 0.0
+
         self._round: list[Asked] = []
-        self._under_way: dict[int, Asked] = {}
-        self._tickets, self._stragglers = 0, _Stragglers(run.box)
+        self._under_way: dict[int, Asked] = {}  # by ticket, in an asynchronous run
+        self._next_ticket = 0
+        self._stragglers = Stragglers(run.box)
 
     @property
     def restarts(self) -> int:
+        """The number of restarts of all parts together."""
         return sum(part.restarts for part in self.parts)
 
     @np.errstate(all="ignore")
     def warm_start(self, points: np.ndarray, scores: Scores) -> None:
+        """Takes evaluations that were made earlier. It is called before the first ask, or never."""
         if not len(points):
             return
         if self._visited:
             self._visited.add(points)
-        batch = self._scored(points, scores)
-        self._note(points, batch)
+
+        batch = self._count(points, scores)
+        self._update_best(points, batch)
         for part in self.parts:
             part.warm_start(batch)
             part.observe(batch)
 
     def ask(self) -> np.ndarray:
+        """Gives the next round, which has a multiple of `parallel` points. It stays the same until `tell`."""
         if not self._round:
             self._round = self._open_round()
             while room := -sum(len(asked.points) for asked in self._round) % self.run.parallel:
-                self._round.append(self._next(room))
+                self._round.append(self._schedule(room))
         return np.concatenate([asked.points for asked in self._round])
 
     def tell(self, scores: Scores) -> None:
+        """Takes the round's scores. At the end of the budget there are fewer rows, those of its first points."""
         points = self.ask()[: len(scores.objectives)]
-        asked, self._round = self._round, []
-        self._take(asked, points, scores)
+        all_asked = self._round
+        self._round = []
+        self._distribute(all_asked, points, scores)
 
     def ask_one(self) -> np.ndarray:
-        asked = self._under_way[self._tickets] = self._next(1)
-        self._tickets += 1
+        """Gives one more point, however many are under way. Its ticket is the number of points asked before it."""
+        asked = self._schedule(1)
+        self._under_way[self._next_ticket] = asked
+        self._next_ticket += 1
+
         if not asked.is_copy:
             self._stragglers.expect(asked.part, asked.first, asked.points)
         return asked.points[0].copy()
 
     def tell_one(self, ticket: int, scores: Scores) -> None:
+        """Takes one point's row of scores. Tickets come back in any order."""
         asked = self._under_way.pop(ticket)
-        awaited = self._stragglers.arrived(asked.part, asked.first, asked.is_copy)
-        self._take([asked] if awaited else [], asked.points, scores)
+        is_awaited = self._stragglers.arrived(asked.part, asked.first, asked.is_copy)
+        self._distribute([asked] if is_awaited else [], asked.points, scores)
 
     def diversity(self) -> float:
-        return next((spread for part in self.parts if (spread := part.diversity()) is not None), 0.0)
+        """Gives the diversity of the first part that has a population, for the trace."""
+        for part in self.parts:
+            if (diversity := part.diversity()) is not None:
+                return diversity
+        return 0.0
 
     def estimates(self) -> dict[str, Any]:
+        """Gives further columns of /runs, as numbers or arrays whose shapes follow from the formulation alone.
+
+        Under noise they are `error_stderr` and `samples`. With residuals they are `stderr`, `correlation` and
+        `undetermined`, in the units of the space. What is not known yet is NaN.
+        """
         return {name: value for part in self.parts for name, value in part.estimates().items()}
 
     def _open_round(self) -> list[Asked]:
-        return [self._next(self.run.most_points)]
+        """Gives the first points of a round, which set its length."""
+        return [self._schedule(self.run.max_round)]
 
-    def _next(self, limit: int) -> Asked:
-        """Points from the part that is least ahead of its share, among those that have any."""
+    def _schedule(self, limit: int) -> Asked:
+        """Takes up to `limit` points from the part whose turn comes first, by weighted fair queueing.
+
+        Each part's lead over its share shrinks at the rate of its priority, and its turn comes when no lead is left.
+        """
         priorities = [part.priority for part in self.parts]
         if self.run.evaluations < self._rewarded_until:
-            priorities[self._rewarded] *= self._reward
-        waits = sorted(
+            priorities[self._rewarded_part] *= self._reward
+
+        queue = sorted(
             (self._ahead[number] / priority, -priority, number)
             for number, priority in enumerate(priorities)
             if priority
         )
-        for wait, _, number in waits:
+        for wait, _, number in queue:
             if asked := self._ask_part(number, limit):
                 self._ahead = [
                     max(ahead - wait * priority, 0.0) for ahead, priority in zip(self._ahead, priorities, strict=True)
@@ -151,46 +147,61 @@ class Portfolio:
 
     @np.errstate(all="ignore")
     def _ask_part(self, number: int, limit: int) -> Asked | None:
+        """Takes a part's next points. For an urgent part that waits for results, it copies a late point instead."""
         part = self.parts[number]
-        if (proposed := part.ask(limit)) is None:
+        proposed = part.ask(limit)
+        if proposed is None:
             copy = self._stragglers.copy_for(number) if part.priority >= URGENT else None
             return Asked(number, *copy, is_copy=True) if copy else None
+
         points = self.run.box.to_space(proposed)
         if self._visited and part.movable:
             self._visited.renew(points)
         elif self._visited:
             self._visited.add(points)
-        self.given[number] += len(points)
-        return Asked(number, self.given[number] - len(points), points)
 
-    def _scored(self, points: np.ndarray, scores: Scores) -> Batch:
-        self.run.evaluations += len(points)
-        errors = comparison.as_errors(comparison.single_errors(scores, self.run.formulation))
-        return Batch(self.run.box.from_space(points), errors, scores)
+        first = self.given[number]
+        self.given[number] += len(points)
+        return Asked(number, first, points)
 
     @np.errstate(all="ignore")
-    def _take(self, all_asked: list[Asked], points: np.ndarray, scores: Scores) -> None:
+    def _distribute(self, all_asked: list[Asked], points: np.ndarray, scores: Scores) -> None:
+        """Shows scored points to all parts, tells each part of its own, and rewards the one that found a new best."""
         if not len(points):
             return
-        batch, start = self._scored(points, scores), 0
-        improver = self._note(points, batch)
+
+        batch = self._count(points, scores)
+        improving_row = self._update_best(points, batch)
         for part in self.parts:
             part.observe(batch)
+
+        start = 0
         for asked in all_asked:
             stop = min(start + len(asked.points), len(points))
-            if start <= improver < stop:
-                self._rewarded, self._rewarded_until = asked.part, _REWARD_LASTS * self.run.evaluations
+            if start <= improving_row < stop:
+                self._rewarded_part = asked.part
+                self._rewarded_until = Priority.REWARD_LASTS * self.run.evaluations
             if start < stop:
                 own = batch if len(all_asked) == 1 else batch.rows(slice(start, stop))
                 self.parts[asked.part].tell(asked.first, own)
             start = stop
 
-    def _note(self, points: np.ndarray, batch: Batch) -> int:
+    def _count(self, points: np.ndarray, scores: Scores) -> Batch:
+        """Counts the evaluations, and gives them as the parts see them."""
+        self.run.evaluations += len(points)
+        errors = comparison.as_errors(comparison.single_errors(scores, self.run.formulation))
+        return Batch(self.run.box.from_space(points), errors, scores)
+
+    def _update_best(self, points: np.ndarray, batch: Batch) -> int:
         """Keeps the best point. Gives its row if it is clearly better than the last, and otherwise -1."""
         row = int(comparison.best(batch.errors))
-        error, before = float(batch.errors[row]), self.run.error
-        if not comparison.beats(error, before):
+        error = float(batch.errors[row])
+        if not comparison.beats(error, self.run.error):
             return -1
-        self.best, self.run.best = points[row].copy(), batch.rows([row])
-        self.error = self.run.error = error
-        return row if before - error > _ALL_BUT_EQUAL * abs(error) else -1
+
+        gain = self.run.error - error
+        self.run.best = batch.rows([row])
+        self.run.error = error
+        self.best = points[row].copy()
+        self.error = error
+        return row if gain > Priority.MIN_REWARDED_GAIN * abs(error) else -1

@@ -1,4 +1,7 @@
-"""Local descents by a quasi-Newton method, with gradients from differences. Integers stay as they are."""
+"""Local searches by BFGS, with gradients from finite differences. Integers stay as they are.
+
+Equation numbers are those of Nocedal and Wright (2006), "Numerical Optimization", second edition.
+"""
 
 import math
 from collections.abc import Generator
@@ -7,182 +10,262 @@ from typing import TypeVar
 import numpy as np
 
 from ddenn.optimisers import comparison
-from ddenn.optimisers.auto.bfgs import Quadratic, Slope
-from ddenn.optimisers.auto.part import URGENT, Batch, GeneratorPart, Run, Steps, faded, scale_at
+from ddenn.optimisers.auto.bfgs import BFGS, Iterate
+from ddenn.optimisers.auto.part import Batch, GeneratorPart, Run, Steps, faded, local_scale
+from ddenn.optimisers.auto.tuning import Priority, QuasiNewton
 
-_FEWEST_STARTS = 4  # random points, of which a descent takes the best
-_FIRST_DIFFERENCE, _FIRST_RADIUS = 0.003, 0.1  # as shares of the ranges
-_RADIUS_GROWTH = 2.0  # how much longer than the last a step may be
-_RISE = 5e-5  # what curvature may add to a difference, as a share of the gain that is expected of the step
-_MOST_FAILURES, _LONGER = 2, 100.0  # each failed step multiplies that rise, in case rounding or noise hid the slope
-_LENGTHS = np.array([1, 0.4, 2.5, 0.1, 7, 20])  # of the step, in the order in which a round has room for them
-_SHORTER = 0.3 ** np.arange(1, 7)
-_ENOUGH = 0.3  # with this share of the best length's gain, the full step is taken, since its gradient is known
-_MOST_TRIES, _FURTHEST = 8, 10.0  # of a line search that takes one point at a time
-_STEPS_A_VARIABLE = 12  # a descent that needs more is on a function that does not suit it
-_ABANDON = 0.02  # a descent ends when three steps have closed less than this share of its gap to the best
-_SAME_VALLEY = 1e-4  # a descent from elsewhere ends when it comes this near to the best point
-_WASTE = 10  # a descent from a random point that ends at once counts as this many, since slopes say little here
-_LATER_PRIORITY, _LEADING_PRIORITY, _SLOW_PRIORITY = 1.0, 5.0, 0.7
+_LENGTHS = np.array(QuasiNewton.LENGTHS)
+_BACKTRACKING = QuasiNewton.BACKTRACKING ** np.arange(1, QuasiNewton.BACKTRACKING_POINTS + 1)
 
 Result = TypeVar("Result")
-Scoring = Generator[np.ndarray, Batch, Result]
+Scoring = Generator[np.ndarray, Batch, Result]  # a computation that has points scored on its way to a result
 
 
 class QuasiNewtonSearch(GeneratorPart):
-    """The first descent is urgent. Later ones start from random points, and from new bests that other parts find."""
+    """One local search after another.
 
-    priority = URGENT
+    The first is urgent, and starts from the best of the run's first points. Later ones start from random points, and
+    from the new best points that other parts find.
+    """
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._real = np.flatnonzero(~self.box.integer)
-        self._low, self._high = self.box.low[self._real], self.box.high[self._real]
-        self._lowest = np.inf  # of the current descent
+    priority = Priority.FIRST_QUASI_NEWTON
 
     def steps(self) -> Steps:
-        while self.run.best is None or self.run.evaluations <= _FEWEST_STARTS:
+        while self.run.best is None or self.run.evaluations <= QuasiNewton.MIN_CANDIDATES:
             yield None
-        from_best, reached, wasted = True, np.inf, 0
+
+        candidates = max(QuasiNewton.MIN_CANDIDATES, min(self.run.parallel, QuasiNewton.MAX_CANDIDATES))
+        from_best = True
+        reached = np.inf  # the lowest error of any local search
+        wasted = 0
         while True:
-            starts = self.run.best if from_best else (yield self.box.sample(self.rng, self._starts))
+            starts = self.run.best if from_best else (yield self.box.sample(self.rng, candidates))
             row = comparison.best(starts.errors)
             if starts.errors[row] < np.inf:
-                yield from self._descend(starts.points[row], starts.errors[row], from_best)
-                wasted += not from_best and self._steps_taken < 3
+                search = LocalSearch(self.run, starts.points[row], starts.errors[row])
+                yield from self._follow(search, from_best)
+                reached = min(reached, search.lowest)
+                if not from_best and search.iterations < 3:
+                    wasted += 1
+
             self.restarts += 1
-            self.priority = faded(_LATER_PRIORITY, self.restarts + _WASTE * wasted)
-            reached = min(reached, self._lowest)
+            self.priority = faded(Priority.LATER_QUASI_NEWTON, self.restarts + QuasiNewton.WASTED_RESTART * wasted)
             yield None
             from_best = not from_best and comparison.beats(self.run.error, reached)
 
+    def _follow(self, search: "LocalSearch", from_best: bool) -> Scoring[None]:
+        """Iterates a local search until it converges or is not worth its evaluations, and sets the priority."""
+        usual_priority = self.priority
+        if not (yield from search.begin(QuasiNewton.FIRST_DIFFERENCE * local_scale(search.point, self.restarts))):
+            return
+
+        while (yield from search.iterate()):
+            gap = search.lowest - self.run.error
+            if search.iterations >= 3 and search.errors[-4] - search.errors[-1] < QuasiNewton.ABANDON * gap:
+                return
+            if gap > 0 and not from_best and search.distance_to_best() < QuasiNewton.SAME_BASIN:
+                return
+
+            if search.iterations >= QuasiNewton.SLOW_AFTER * (len(search.point) + 2):
+                self.priority = Priority.SLOW_QUASI_NEWTON
+            elif gap <= 0:
+                self.priority = max(usual_priority, Priority.LEADING_QUASI_NEWTON)
+            else:
+                self.priority = usual_priority
+
+
+class LocalSearch:
+    """A projected quasi-Newton method with line searches, from one start. Its points have only the real variables."""
+
+    def __init__(self, run: Run, start: np.ndarray, error: float) -> None:
+        self._run = run
+        self._start = start
+        self._reals = np.flatnonzero(~run.box.integer)
+        self._low = run.box.low[self._reals]
+        self._high = run.box.high[self._reals]
+
+        self.point = start[self._reals]
+        self.errors = [error]  # at the start, and after each iteration
+        self.lowest = error  # of all the points that it has had scored
+
+        self._radius = QuasiNewton.INITIAL_RADIUS
+        self._gain = 0.0  # the expected gain of the next step, or the real gain of the last
+        self._min_rise = 0.0
+        self._failures = 0
+
     @property
-    def _starts(self) -> int:
-        return max(_FEWEST_STARTS, min(self.run.parallel, 4 * _FEWEST_STARTS))
+    def iterations(self) -> int:
+        """The number of steps that have been taken."""
+        return len(self.errors) - 1
 
-    def _score(self, points: np.ndarray) -> Scoring[tuple[np.ndarray, np.ndarray]]:
-        whole = np.repeat(self._origin[None], len(points), axis=0)
-        whole[:, self._real] = points
-        batch = yield whole
-        self._lowest = min(self._lowest, batch.errors.min())
-        return batch.points[:, self._real], batch.errors
+    def distance_to_best(self) -> float:
+        """Gives the distance from the run's best point, in the maximum norm."""
+        assert self._run.best is not None
+        return np.abs(self.point - self._run.best.points[0, self._reals]).max()
 
-    def _descend(self, start: np.ndarray, error: float, from_best: bool) -> Scoring[None]:
-        self._origin, self._lowest, size = start, error, len(self._real)
-        self._least_rise, errors, failures, radius, priority = 0.0, [error], 0, _FIRST_RADIUS, self.priority
-        self._steps_taken = 0
-        here = yield from self._first_slope(start[self._real], error)
-        while here is not None:
-            step = self._model.step(here)
-            step *= min(1, radius / np.abs(step).max())
-            self._gain = -(here.gradient @ step)
-            if not (self._gain > 1e-15 * abs(here.error) and (here.point + step != here.point).any()):
-                return
-            there = yield from (self._at_once if self.run.parallel > size / 2 + 1 else self._in_turn)(here, step)
-            if there is None:
-                failures += 1
-                if failures > _MOST_FAILURES or self._lowest > self.run.error:
-                    return
-                self._least_rise = _LONGER * self._rise(here.error)
-                here = yield from self._slope_at(here.point, here.error)
-                continue
-            radius = min(1, max(radius / 2, _RADIUS_GROWTH * np.abs(there.point - here.point).max()))
-            self._least_rise *= min(1, abs(there.error / here.error))
-            errors.append(there.error)
-            self._steps_taken += 1
-            here, behind = there, self._lowest - self.run.error
-            if self._steps_taken >= 3 and errors[-4] - here.error < _ABANDON * behind:
-                return
-            if behind > 0 and not from_best and self._distance_to_best(here.point) < _SAME_VALLEY:
-                return
-            self.priority = max(priority, _LEADING_PRIORITY) if behind <= 0 else priority
-            if self._steps_taken >= _STEPS_A_VARIABLE * (size + 2):
-                self.priority = _SLOW_PRIORITY
+    def begin(self, difference: float) -> Scoring[bool]:
+        """Finds the first gradient and a diagonal Hessian, from a parabola along each variable.
 
-    def _distance_to_best(self, point: np.ndarray) -> float:
-        assert self.run.best is not None
-        return np.abs(point - self.run.best.points[0, self._real]).max()
+        The differences are central (eq. 8.7), or one-sided beside a bound. It says whether there is a usable gradient.
+        """
+        point = self.point
+        error = self.errors[0]
+        first = np.where(point + 2 * difference > self._high, -difference, difference)
+        has_room = (point - first >= self._low) & (point - first <= self._high)
+        second = np.where(has_room, -first, 2 * first)
+        _, errors = yield from self._score(point + np.vstack([np.diag(first), np.diag(second)]))
 
-    def _first_slope(self, point: np.ndarray, error: float) -> Scoring[Slope | None]:
-        """Two differences along each variable give first curvatures too, and so the variables' scales."""
-        difference = _FIRST_DIFFERENCE * scale_at(point, self.restarts)
-        one = np.where(point + 2 * difference > self._high, -difference, difference)
-        other = np.where((point - one >= self._low) & (point - one <= self._high), -one, 2 * one)
-        _, errors = yield from self._score(point + np.vstack([np.diag(one), np.diag(other)]))
-        slopes = (errors.reshape(2, -1) - error) / [one, other]
-        curvatures = 2 * (slopes[0] - slopes[1]) / (one - other)
-        gradient = slopes[0] - curvatures * one / 2
+        slopes = (errors.reshape(2, -1) - error) / [first, second]
+        curvatures = 2 * (slopes[0] - slopes[1]) / (first - second)
+        gradient = slopes[0] - curvatures * first / 2
         if not np.isfinite(gradient).all() or not np.abs(gradient).max() > 1e-290:
+            return False
+
+        # Where the function is nearly linear, a curvature as large as the slope keeps the step near the box.
+        self._model = BFGS(np.maximum(np.abs(curvatures), np.abs(gradient)), self._low, self._high)
+        self._here = Iterate(point, error, gradient)
+        return True
+
+    def iterate(self) -> Scoring[bool]:
+        """Takes one step downhill, and finds the gradient there. It says whether that was possible."""
+        here: Iterate | None = self._here
+        while here is not None:
+            step = self._model.newton_step(here)
+            step *= min(1, self._radius / np.abs(step).max())
+            self._gain = -(here.gradient @ step)
+            if not self._gain > 1e-15 * abs(here.error) or (here.point + step == here.point).all():
+                return False
+
+            # A gradient at the full step is a gamble, which pays if it costs no more than two rounds.
+            if self._run.parallel > len(step) / 2 + 1:
+                there = yield from self._speculative_line_search(here, step)
+            else:
+                there = yield from self._sequential_line_search(here, step)
+
+            if there is not None:
+                self._accept(here, there)
+                return True
+            here = yield from self._differentiate_more_coarsely(here)
+        return False
+
+    def _accept(self, here: Iterate, there: Iterate) -> None:
+        distance = np.abs(there.point - here.point).max()
+        self._radius = min(1, max(self._radius / 2, QuasiNewton.RADIUS_GROWTH * distance))
+        self._min_rise *= min(1, abs(there.error / here.error))
+
+        self._here = there
+        self.point = there.point
+        self.errors.append(there.error)
+
+    def _differentiate_more_coarsely(self, here: Iterate) -> Scoring[Iterate | None]:
+        """Takes longer differences after a failed line search, if this search still has the best point."""
+        self._failures += 1
+        if self._failures > QuasiNewton.MAX_FAILURES or self.lowest > self._run.error:
             return None
-        self._model = Quadratic(np.maximum(np.abs(curvatures), np.abs(gradient)), self._low, self._high)
-        return Slope(point, error, gradient)
 
-    def _rise(self, error: float) -> float:
-        return max(_RISE * self._gain, self._least_rise, 2e-15 * abs(error))
+        self._min_rise = QuasiNewton.RISE_GROWTH * self._rise(here.error)
+        return (yield from self._differentiate(here.point, here.error))
 
-    def _slope_at(self, point: np.ndarray, error: float) -> Scoring[Slope | None]:
-        neighbours, errors = yield from self._score(self._model.neighbours(point, self._rise(error)))
-        return self._model.slope(point, error, neighbours, errors)
+    def _sequential_line_search(self, here: Iterate, step: np.ndarray) -> Scoring[Iterate | None]:
+        """Tries one step length at a time, and then finds the gradient at the best."""
+        tried = {0.0: here.error}
+        length = 1.0
+        for _ in range(QuasiNewton.MAX_LINE_POINTS):
+            _, errors = yield from self._score(self._along(here, step, length))
+            tried[length] = errors[0]
 
-    def _move(self, here: Slope, point: np.ndarray, error: float) -> Scoring[Slope | None]:
+            best_length = min(tried, key=tried.__getitem__)
+            length = _next_length(tried, -self._gain)
+            if abs(length - best_length) < QuasiNewton.LINE_TOLERANCE * best_length:
+                break
+
+        if not best_length:
+            return None
+        return (yield from self._move(here, self._along(here, step, best_length)[0], tried[best_length]))
+
+    def _speculative_line_search(self, here: Iterate, step: np.ndarray) -> Scoring[Iterate | None]:
+        """Scores several step lengths and the finite differences at the full step, all at once."""
+        size = len(step)
+        spare_places = 1 if self._run.asynchronous else max(3, -(size + 1) % self._run.parallel)
+        lengths = _LENGTHS[: 1 + spare_places]
+        line = self._along(here, step, lengths)
+        stencil = self._model.stencil(line[0], self._rise(here.error))
+
+        points, errors = yield from self._score(np.vstack([stencil, line]))
+        full_step = self._model.differentiate(points[size], errors[size], points[:size], errors[:size])
+        line, errors = points[size:], errors[size:]
+
+        if not errors.min() < here.error:
+            line, errors = yield from self._score(self._along(here, step, lengths.min() * _BACKTRACKING))
+            full_step = None
+
+        row = comparison.best(errors)
+        gain = here.error - errors[row]
+        if not gain > 0:
+            return None
+
+        if full_step is not None:
+            # Where the function is a parabola along the line, the gradient is linear along it.
+            gradient = here.gradient + lengths[row] * (full_step.gradient - here.gradient)
+            parabola_gain = -((here.gradient + gradient) @ (line[row] - here.point) / 2)
+            is_parabola = abs(gain - parabola_gain) < 0.1 * gain
+            if is_parabola or here.error - full_step.error >= QuasiNewton.FULL_STEP_GAIN * gain:
+                self._model.update(here, full_step)
+                return Iterate(line[row], errors[row], gradient) if is_parabola else full_step
+        return (yield from self._move(here, line[row], errors[row]))
+
+    def _move(self, here: Iterate, point: np.ndarray, error: float) -> Scoring[Iterate | None]:
+        """Finds the gradient at the end of a line search, and updates the Hessian."""
         self._gain = here.error - error
-        there = yield from self._slope_at(point, error)
+        there = yield from self._differentiate(point, error)
         if there is not None:
-            self._model.learn(here, there)
+            self._model.update(here, there)
         return there
 
-    def _along(self, here: Slope, step: np.ndarray, lengths: np.ndarray | float) -> np.ndarray:
+    def _differentiate(self, point: np.ndarray, error: float) -> Scoring[Iterate | None]:
+        stencil, errors = yield from self._score(self._model.stencil(point, self._rise(error)))
+        return self._model.differentiate(point, error, stencil, errors)
+
+    def _rise(self, error: float) -> float:
+        """Gives the change of the error that sets the length of the finite differences. See `BFGS.stencil`."""
+        return max(QuasiNewton.RISE * self._gain, self._min_rise, 2e-15 * abs(error))
+
+    def _along(self, here: Iterate, step: np.ndarray, lengths: np.ndarray | float) -> np.ndarray:
+        """Gives the points at these multiples of the step, projected onto the bounds."""
         return self._model.clip(here.point + np.reshape(lengths, (-1, 1)) * step)
 
-    def _in_turn(self, here: Slope, step: np.ndarray) -> Scoring[Slope | None]:
-        """Searches along the line one point at a time, and then takes differences."""
-        tried, length = {0.0: here.error}, 1.0
-        for _ in range(_MOST_TRIES):
-            _, (tried[length],) = yield from self._score(self._along(here, step, length))
-            length, lowest = _next_length(tried, -self._gain), min(tried, key=tried.__getitem__)
-            if abs(length - lowest) < 0.2 * lowest:
-                break
-        return (yield from self._move(here, self._along(here, step, lowest)[0], tried[lowest])) if lowest else None
+    def _score(self, points: np.ndarray) -> Scoring[tuple[np.ndarray, np.ndarray]]:
+        """Has points scored with the start's integers. Gives them as they were scored, and their errors."""
+        whole = np.repeat(self._start[None], len(points), axis=0)
+        whole[:, self._reals] = points
+        batch = yield whole
 
-    def _at_once(self, here: Slope, step: np.ndarray) -> Scoring[Slope | None]:
-        """Takes differences at the full step, and tries other lengths in the same round."""
-        size = len(step)
-        others = 1 if self.run.asynchronous else max(3, -(size + 1) % self.run.parallel)
-        lengths = _LENGTHS[: 1 + others]
-        line = self._along(here, step, lengths)
-        points, errors = yield from self._score(
-            np.vstack([self._model.neighbours(line[0], self._rise(here.error)), line])
-        )
-        full = self._model.slope(points[size], errors[size], points[:size], errors[:size])
-        line, errors = points[size:], errors[size:]
-        if not errors.min() < here.error:
-            line, errors = yield from self._score(self._along(here, step, lengths.min() * _SHORTER))
-            full = None
-        row = comparison.best(errors)
-        if not (gain := here.error - errors[row]) > 0:
-            return None
-        if full is not None:
-            # Where the line is a parabola, the gradient at its best point follows from those at its ends.
-            gradient = here.gradient + lengths[row] * (full.gradient - here.gradient)
-            parabolic = abs(gain + (here.gradient + gradient) @ (line[row] - here.point) / 2) < 0.1 * gain
-            if parabolic or here.error - full.error >= _ENOUGH * gain:
-                self._model.learn(here, full)
-                return Slope(line[row], errors[row], gradient) if parabolic else full
-        return (yield from self._move(here, line[row], errors[row]))
+        self.lowest = min(self.lowest, batch.errors.min())
+        return batch.points[:, self._reals], batch.errors
 
 
 def _next_length(tried: dict[float, float], slope: float) -> float:
-    """The minimum of a parabola through the best length so far, kept within a safe distance."""
+    """Gives the next length of a line search, by safeguarded quadratic interpolation.
+
+    `tried` has the error at each length so far, with that at 0, and `slope` is the derivative at 0.
+    """
     lengths = sorted(tried)
     errors = [tried[length] for length in lengths]
-    place = errors.index(min(errors))
-    if place == 0 or len(lengths) == 2:
-        length, curvature = lengths[1], errors[1] - errors[0] - slope * lengths[1]
-        share = -slope * length / (2 * curvature) if curvature > 0 else math.inf
-        return length * (min(share, _FURTHEST) if place else max(share, 1 / _FURTHEST))
-    middle = min(place, len(lengths) - 2)
+    best = errors.index(min(errors))
+    furthest = QuasiNewton.MAX_EXTRAPOLATION
+
+    # The parabola has the error and the slope at 0, and the error at the shortest length (eq. 3.58).
+    if best == 0 or len(lengths) == 2:
+        length = lengths[1]
+        second_order = errors[1] - errors[0] - slope * length
+        factor = -slope * length / (2 * second_order) if second_order > 0 else math.inf
+        return length * (min(factor, furthest) if best else max(factor, 1 / furthest))
+
+    # The parabola goes through the best length and its two nearest neighbours.
+    middle = min(best, len(lengths) - 2)
     a, b, c = lengths[middle - 1 : middle + 2]
-    left, right = (errors[middle] - errors[middle - 1]) / (b - a), (errors[middle + 1] - errors[middle]) / (c - b)
-    if not left < right < math.inf:
-        return _FURTHEST * c if place > middle else (b + c) / 2
-    return min((a + b) / 2 - left * (c - a) / (2 * (right - left)), _FURTHEST * c)
+    left_slope = (errors[middle] - errors[middle - 1]) / (b - a)
+    right_slope = (errors[middle + 1] - errors[middle]) / (c - b)
+    if not left_slope < right_slope < math.inf:
+        return furthest * c if best > middle else (b + c) / 2
+    return min((a + b) / 2 - left_slope * (c - a) / (2 * (right_slope - left_slope)), furthest * c)

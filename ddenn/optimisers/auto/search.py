@@ -68,7 +68,7 @@ def _front_searches(run: Run) -> list[Part]:
 
     model = surrogate.Surrogate(run)
     archive = front.Archive(run, model)
-    parts = [front.Population(run, model), archive]
+    parts: list[Part] = [front.Population(run, model), archive]
     if Traits.of(run).needs_trust_region:
         parts += front_descents.descent_parts(run, archive)
     return parts

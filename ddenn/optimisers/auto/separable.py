@@ -1,91 +1,145 @@
-"""For a function that is a sum with a term for each variable: a global search along every variable at once."""
+"""A global search along every variable at once, for a function that is a sum with a term for each variable.
+
+Each variable is searched by Brent-STEP (Baudiš and Pošík 2015), which mixes parabolic interpolation with STEP's
+bisection of the most promising interval.
+"""
 
 import numpy as np
 
-from ddenn.optimisers.auto.part import URGENT, GeneratorPart, Steps
-
-_MOST_SWEEPS = 300
-_PATIENCE = 30  # sweeps without a gain, after which the search is no longer urgent
-_HOPE = 1e-2  # how far below the best a gap is hoped to reach, as a share of the usual excess
-_WIDEST_STEP = 0.03  # equal errors this close together are taken for one flat step
-_ROUNDING = 2e-5  # of an error's size; this much may be lost where a program prints six digits
-_MISMATCH = 1e-3  # the share of a predicted change by which a sum may miss it
+from ddenn.optimisers.auto.box import Box
+from ddenn.optimisers.auto.part import GeneratorPart, Steps
+from ddenn.optimisers.auto.tuning import Priority, Separable
 
 
 class SeparableSearch(GeneratorPart):
-    """Four evaluations test for such a sum. Every sweep tests it again, and the part ends when a test fails.
+    """Tests with four evaluations whether the function is additively separable, and if so searches in sweeps.
 
-    A sweep tries one new value for each variable, and then combines the best values of all.
+    A sweep tries one new value for each variable, and then combines the best values of all. The error of the combined
+    point can be predicted, so every sweep tests the function again. The part ends when a test fails.
     """
 
-    priority = 3 * URGENT
+    priority = Priority.SEPARABLE
 
     def steps(self) -> Steps:
-        one, other = self.box.sample(self.rng, 2)
-        swapped = self.rng.permutation(self.box.size) % 2 == 0
-        batch = yield np.array([one, other, np.where(swapped, one, other), np.where(swapped, other, one)])
+        # If two points swap half of their variables, a sum keeps its total over the two.
+        a, b = self.box.sample(self.rng, 2)
+        half = self.rng.permutation(self.box.size) % 2 == 0
+        batch = yield np.array([a, b, np.where(half, a, b), np.where(half, b, a)])
+
         errors = batch.errors
-        if errors.max() > errors.min() and _agree(errors[0] - errors[2], errors[3] - errors[1], errors.max()):
+        if errors.max() > errors.min() and self._agrees(errors[0] - errors[2], errors[3] - errors[1], errors.max()):
             yield from self._sweeps()
 
     def _sweeps(self) -> Steps:
         assert self.run.best is not None
-        base, error, known = self.run.best.points[0], self.run.error, True
-        variables, gain, idle = np.arange(self.box.size), 0.0, 0
-        # A row for each variable: the values tried, in order, and how far the error at each is above the row's best.
-        values, excess = base[:, None], np.zeros((len(base), 1))
-        tried = np.column_stack([self.box.low, self.box.high])
-        for sweep in range(_MOST_SWEEPS):
-            rows, columns = np.nonzero(tried != base[:, None])
-            if not len(rows) and known:
+        profiles = Profiles(self.box, self.run.best.points[0])
+        error = self.run.error  # at the base point
+        is_predicted = False  # whether `error` is a prediction, so that the base point must be scored
+        gain = 0.0
+        idle_sweeps = 0
+
+        trials = np.column_stack([self.box.low, self.box.high])  # the values to try, in a row for each variable
+        for sweep in range(Separable.MAX_SWEEPS):
+            variables, columns = np.nonzero(trials != profiles.base[:, None])
+            if not len(variables) and not is_predicted:
                 return
-            points = np.tile(base, (len(rows) + (not known), 1))
-            points[np.arange(len(rows)), rows] = tried[rows, columns]
+
+            # Each point differs from the base in one variable. The base itself comes last.
+            points = np.tile(profiles.base, (len(variables) + is_predicted, 1))
+            points[np.arange(len(variables)), variables] = trials[variables, columns]
             errors = (yield points).errors
-            if not known and not _agree(error + gain - errors[-1], gain, error + gain):
-                return
-            error, changes = error if known else errors[-1], np.zeros(tried.shape)
-            changes[rows, columns] = errors[: len(rows)] - error
-            values, excess = np.hstack([values, tried]), np.hstack([excess, changes])
-            order = variables[:, None], values.argsort(axis=1, kind="stable")
-            gains = -changes.min(axis=1, initial=0)
-            values, excess = values[order], excess[order] + gains[:, None]
-            base = np.where(gains > 0, tried[variables, changes.argmin(axis=1)], base)
-            gain, known = gains.sum(), int(np.count_nonzero(gains)) < 2
+
+            if is_predicted:
+                before = error + gain
+                if not self._agrees(before - errors[-1], gain, before):
+                    return
+                error = errors[-1]
+
+            changes = np.zeros(trials.shape)
+            changes[variables, columns] = errors[: len(variables)] - error
+            gains = profiles.add(trials, changes)
+            gain = gains.sum()
             error -= gain
-            idle = 0 if gain > 1e-12 * abs(error) else idle + 1
-            if idle > 3 * _PATIENCE:
+            is_predicted = int(np.count_nonzero(gains)) > 1
+
+            idle_sweeps = 0 if gain > 1e-12 * abs(error) else idle_sweeps + 1
+            if idle_sweeps > Separable.MAX_IDLE_SWEEPS:
                 return
-            self.priority = type(self).priority if idle < _PATIENCE else 1.0
-            tried = self._next_values(values, excess, base, 1e-13 * abs(error), sweep)[:, None]
+            self.priority = Priority.SEPARABLE if idle_sweeps < Separable.PATIENCE else Priority.IDLE_SEPARABLE
+            trials = profiles.next_values(1e-13 * abs(error), sweep)[:, None]
 
-    def _next_values(
-        self, values: np.ndarray, excess: np.ndarray, base: np.ndarray, least: float, sweep: int
-    ) -> np.ndarray:
-        """Brent-STEP (Baudiš and Pošík 2015). A variable with no value left to try keeps that of `base`."""
-        variables, gaps, spacing = np.arange(len(base)), np.diff(values), self.box.spacing[:, None]
-        # STEP halves the gap in which the gentlest parabola would get below the best.
-        roots = np.sqrt(np.minimum(excess, 1e300) + least + _HOPE * np.sort(excess)[:, [excess.shape[1] // 2]] + 1e-300)
-        ease = np.where(gaps > 1.5 * spacing + 1e-13 * np.abs(values[:, 1:]), gaps / (roots[:, 1:] + roots[:, :-1]), 0)
-        ease[(np.diff(excess) == 0) & (gaps < _WIDEST_STEP) & (spacing == 0)] = 0
-        easiest = variables, ease.argmax(axis=1)
-        halfway = np.where(ease[easiest] > 0, self.box.nearest(values[easiest] + gaps[easiest] / 2), base)
-        # Brent's step goes to the lowest vertex of the parabolas through three neighbours.
-        slopes = np.diff(excess) / gaps
-        curvature = np.diff(slopes) / (gaps[:, 1:] + gaps[:, :-1])
-        shift = -(slopes[:, :-1] / curvature + gaps[:, :-1]) / 2
-        inside = (curvature > 0) & (curvature < np.inf) & (shift > -gaps[:, :-1]) & (shift < gaps[:, 1:])
-        bracket = (slopes[:, :-1] < 0) & (slopes[:, 1:] > 0)
-        depth = np.where(inside & (bracket | (sweep == 0)), curvature * shift**2 - excess[:, 1:-1], 0)
-        deepest = variables, depth.argmax(axis=1)
-        if sweep % 4 == 1 and sweep > 1:  # parabolas creep where one neighbour is far, so cut into the wider gap
-            shift = np.where(gaps[:, 1:] > gaps[:, :-1], gaps[:, 1:], -gaps[:, :-1]) * 0.3
-        vertex = self.box.nearest(values[:, 1:-1][deepest] + shift[deepest])
-        useful = (depth[deepest] > least) & (values != vertex[:, None]).all(axis=1) & ~self.box.unordered
-        return np.where(useful & (sweep % 4 < 3), vertex, halfway)
+    def _agrees(self, change: float, predicted: float, error: float) -> bool:
+        """Says whether a change of an error of this size is the one that a sum would have."""
+        # A large constant in the error must not make every function pass for a sum.
+        rounding = min(Separable.ROUNDING * abs(error), 0.2 * abs(predicted) + 1e-12 * abs(error))
+        tolerance = Separable.MISMATCH * abs(predicted) + rounding
+        return bool(abs(change - predicted) <= tolerance < np.inf)
 
 
-def _agree(change: float, predicted: float, error: float) -> bool:
-    # A large constant in the error must not make every function pass for a sum.
-    rounding = min(_ROUNDING * abs(error), 0.2 * abs(predicted) + 1e-12 * abs(error))
-    return bool(abs(change - predicted) <= _MISMATCH * abs(predicted) + rounding < np.inf)
+class Profiles:
+    """What is known of each variable's term of the sum. Each array has a row for each variable."""
+
+    def __init__(self, box: Box, base: np.ndarray) -> None:
+        self._box = box
+        self._rows = np.arange(box.size)
+        self.base = base  # the best value of each variable
+        self._values = base[:, None]  # those that have been tried, in ascending order
+        self._excess = np.zeros((box.size, 1))  # how far the error at each value is above that at the best
+
+    def add(self, trials: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """Takes new values, and the change of the error from the base at each. Gives each variable's gain."""
+        gains = -changes.min(axis=1, initial=0)
+        self.base = np.where(gains > 0, trials[self._rows, changes.argmin(axis=1)], self.base)
+
+        values = np.hstack([self._values, trials])
+        order = self._rows[:, None], values.argsort(axis=1, kind="stable")
+        self._values = values[order]
+        self._excess = np.hstack([self._excess, changes])[order] + gains[:, None]
+        return gains
+
+    def next_values(self, min_gain: float, sweep: int) -> np.ndarray:
+        """Chooses the next value to try for each variable. One with no value left to try keeps that of the base."""
+        midpoints = self._step_midpoints(min_gain)
+        vertices, is_promising = self._brent_vertices(min_gain, sweep)
+
+        # Every fourth sweep is STEP's alone, so that the search stays global.
+        return np.where(is_promising & (sweep % 4 < 3), vertices, midpoints)
+
+    def _step_midpoints(self, min_gain: float) -> np.ndarray:
+        """Halves the interval in which the gentlest parabola through its ends would get below the best error."""
+        values = self._values
+        excess = self._excess
+        widths = np.diff(values)
+        spacing = self._box.spacing[:, None]
+
+        median_excess = np.sort(excess)[:, [excess.shape[1] // 2]]
+        roots = np.sqrt(np.minimum(excess, 1e300) + min_gain + Separable.TARGET_DEPTH * median_excess + 1e-300)
+
+        can_be_halved = widths > 1.5 * spacing + 1e-13 * np.abs(values[:, 1:])
+        is_plateau = (np.diff(excess) == 0) & (widths < Separable.MAX_PLATEAU) & (spacing == 0)
+        ease = np.where(can_be_halved & ~is_plateau, widths / (roots[:, 1:] + roots[:, :-1]), 0)
+
+        easiest = self._rows, ease.argmax(axis=1)
+        return np.where(ease[easiest] > 0, self._box.nearest(values[easiest] + widths[easiest] / 2), self.base)
+
+    def _brent_vertices(self, min_gain: float, sweep: int) -> tuple[np.ndarray, np.ndarray]:
+        """Finds the lowest vertex of the parabolas through three neighbouring values, and says if it is worth a try."""
+        values = self._values
+        widths = np.diff(values)
+        slopes = np.diff(self._excess) / widths
+        left, right = widths[:, :-1], widths[:, 1:]
+
+        curvature = np.diff(slopes) / (right + left)
+        shift = -(slopes[:, :-1] / curvature + left) / 2  # of the vertex from the middle value
+        is_inside = (curvature > 0) & (curvature < np.inf) & (shift > -left) & (shift < right)
+        is_bracket = (slopes[:, :-1] < 0) & (slopes[:, 1:] > 0)
+
+        depth = np.where(is_inside & (is_bracket | (sweep == 0)), curvature * shift**2 - self._excess[:, 1:-1], 0)
+        deepest = self._rows, depth.argmax(axis=1)
+
+        if sweep % 4 == 1 and sweep > 1:  # parabolas creep where one neighbour is far, so cut into the wider interval
+            shift = np.where(right > left, right, -left) * 0.3
+        vertices = self._box.nearest(values[:, 1:-1][deepest] + shift[deepest])
+
+        is_new = (values != vertices[:, None]).all(axis=1)
+        return vertices, (depth[deepest] > min_gain) & is_new & ~self._box.unordered

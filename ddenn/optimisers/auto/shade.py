@@ -1,138 +1,168 @@
-"""The global search: SHADE (Tanabe and Fukunaga 2014) in a steady state, with a larger population at each restart."""
+"""SHADE: differential evolution that adapts F and CR to their history of success.
+
+Equation numbers are those of Tanabe and Fukunaga (2014), "Improving the search performance of SHADE using linear
+population size reduction". Here the population does not shrink, but doubles at each restart.
+"""
 
 import numpy as np
 
 from ddenn.optimisers import comparison
 from ddenn.optimisers.auto.part import Batch, Part, Run
-from ddenn.optimisers.de.adaptation import SHADE
-
-NARROW = 1e-8  # a search that has shrunk by this factor, and is still behind the best, begins anew
-_HOPELESS = 0.01
-_PATIENCE = 20  # generations without a gain
-_INTEGER_PRIORITY, _NOISY_PRIORITY = 3.0, 0.25
-_FEWEST, _MOST, _PER_REAL = 16, 512, 4  # members
-_MOST_VALUES = 2**23  # in all members together, unless the fewest hold more
-_MOST_ROTATED = 50  # variables; past this there are too few members to show their principal axes
-_ELITE = 0.11  # the share of members towards which trials move
-_ARCHIVE = 2  # beaten parents that are kept as donors, for each member
-_NEW_CHOICE = 0.3  # the chance that a choice on which two donors differ is drawn anew
+from ddenn.optimisers.auto.tuning import SHADE, Convergence, Priority
+from ddenn.optimisers.de import adaptation
 
 
 class SteadyStateSHADE(Part):
-    """Each trial vector replaces its parent as soon as it is scored and found no worse. Only ranks of errors count."""
+    """SHADE in which a trial vector replaces its parent as soon as it is scored. Only the ranks of errors count."""
 
-    priority, movable = 0.6, True
+    movable = True
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._given = 0
-        self._most = max(_FEWEST, min(_MOST, _MOST_VALUES // max(self.box.size, 1)))
-        # DE does well on integers, with a small population. Under noise it is held back by lucky parents.
+        self._max_population = max(SHADE.MIN_POPULATION, min(SHADE.MAX_POPULATION, SHADE.MAX_VALUES // self.box.size))
+
         integers = int(self.box.integer.sum())
-        self.priority = (
-            _NOISY_PRIORITY if run.formulation.noisy else self.priority + _INTEGER_PRIORITY * integers / self.box.size
-        )
-        self._begin(_FEWEST * -(-(_PER_REAL * (self.box.size - integers) + integers) // _FEWEST))
-        self.members[0] = self.box.nearest(self.box.low + 0.5)
+        if run.formulation.noisy:
+            self.priority = Priority.SHADE_UNDER_NOISE
+        else:
+            self.priority = Priority.SHADE + Priority.SHADE_FOR_INTEGERS * integers / self.box.size
+
+        wanted = SHADE.MEMBERS_PER_REAL * (self.box.size - integers) + integers
+        self._begin(SHADE.MIN_POPULATION * -(-wanted // SHADE.MIN_POPULATION))
+        self.members[0] = self.box.nearest(self.box.middle)
 
     def _begin(self, population: int) -> None:
-        self.population = population = min(max(population, _FEWEST), self._most)
-        self._donors = np.empty((population * (1 + _ARCHIVE), self.box.size))  # the members, then the archive
-        self.members, self.errors = self._donors[:population], np.full(population, np.inf)
-        self.members[:] = self.box.sample(self.rng, population)
-        self._archived = self._turn = self._stale = 0  # `_turn` counts this population's points
-        self._adaptation = SHADE(0.5, 0.5, (1, population))
-        self._under_way: dict[int, np.ndarray] = {}  # each trial's parent, F and CR
-        self._lessons: list[np.ndarray] = []  # F, CR and gain of the trials since the last adaptation
-        self._axes: np.ndarray | None = None
+        """Draws a new population, and forgets all that was learnt."""
+        self.population = min(population, self._max_population)
+        self._donors = np.empty((self.population * (1 + SHADE.ARCHIVE_RATE), self.box.size))  # members, then archive
+        self._archived = 0
+
+        self.members = self._donors[: self.population]
+        self.members[:] = self.box.sample(self.rng, self.population)
+        self.errors = np.full(self.population, np.inf)
+        self._principal_axes: np.ndarray | None = None
+
+        self._memory = adaptation.SHADE(0.5, 0.5, (1, self.population))
+        self._asked = 0  # points of this population; the members take turns as parents
+        self._under_way: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}  # the parents, F and CR of trials
+        self._outcomes: list[np.ndarray] = []  # F, CR and the gain of this generation's trials
+        self._idle_generations = 0
 
     def warm_start(self, batch: Batch) -> None:
         # The best of a long record are all but equal, so take members from all over its better half.
         order = comparison.ranking(batch.errors)
         order = order[: max(self.population, len(order) // 2)]
         taken = order[:: max(1, len(order) // self.population)][: self.population]
-        self._turn = len(taken)
-        self.members[: self._turn], self.errors[: self._turn] = batch.points[taken], batch.errors[taken]
+
+        self._asked = len(taken)
+        self.members[: len(taken)] = batch.points[taken]
+        self.errors[: len(taken)] = batch.errors[taken]
 
     def nominee(self) -> np.ndarray:
         return self.members[comparison.best(self.errors)]
-
-    def ask(self, limit: int) -> np.ndarray:
-        unscored = self.population - self._turn
-        count = min(limit, unscored if unscored > 0 else self.population)
-        if self.run.reserved:  # short rounds give the race more heats
-            count = min(count, self.run.whole_rounds(_FEWEST) - self.run.reserved)
-        elif unscored > 0 and not self.restarts:  # the other parts should not wait for all the first members
-            count = min(count, self.run.parallel)
-        parents = (self._turn + np.arange(count)) % self.population
-        f, cr = (drawn[0] for drawn in self._adaptation.draw(lambda arrays: 1 - self.rng.random((arrays, 1, count))))
-        trials = self.members[parents] if unscored > 0 else self._breed(parents, f[:, None], cr[:, None])
-        self._under_way[self._given] = np.array([parents, f, cr]).T
-        self._given, self._turn = self._given + count, self._turn + count
-        return trials
-
-    def _breed(self, parents: np.ndarray, f: np.ndarray, cr: np.ndarray) -> np.ndarray:
-        """Current-to-pbest mutation, and binomial crossover along the variables or the members' principal axes."""
-        box, population, own = self.box, self.population, self.members[parents]
-        elite, first, second, forced, rotated = self.rng.random((5, len(parents)))
-        few, donors = max(2, _ELITE * population), population + min(self._archived, _ARCHIVE * population)
-        leaders = self.members[comparison.ranking(self.errors)[(elite * few).astype(np.intp)]]
-        one = (parents + 1 + (first * (population - 1)).astype(np.intp)) % population
-        difference = self.members[one] - self._donors[(one + 1 + (second * (donors - 1)).astype(np.intp)) % donors]
-        steps = f * (leaders - own + difference)
-        taken = self.rng.random(own.shape) < cr
-        taken[np.arange(len(own)), (forced * box.size).astype(np.intp)] = True
-        trials = own + steps * taken
-        if self._axes is not None:
-            trials = np.where(rotated[:, None] < 0.5, own + (steps @ self._axes * taken) @ self._axes.T, trials)
-        inside = box.clip(trials)
-        # A value out of bounds goes halfway from its parent to the bound. An integer must be able to reach the bound.
-        trials = np.where((trials == inside) | box.integer, inside, (own + inside) / 2)
-        if box.unordered.any():
-            copied = np.where(self.rng.random(own.shape) < f, leaders, self.members[one])
-            anew = (difference != 0) & (self.rng.random(own.shape) < _NEW_CHOICE)
-            choices = np.where(anew, box.sample(self.rng, len(own)), copied)
-            trials = np.where(box.unordered, np.where(taken, choices, own), trials)
-        return trials
-
-    def tell(self, first: int, batch: Batch) -> None:
-        if first not in self._under_way:  # they were bred before a restart
-            return
-        notes = self._under_way.pop(first)[: len(batch.errors)]
-        parents = notes[:, 0].astype(np.intp)
-        before = self.errors[parents]
-        better = comparison.beats(batch.errors, before) & (before < np.inf)
-        ordered = np.sort(self.errors)
-        notes[:, 0] = better * (1 + ordered.searchsorted(before) - ordered.searchsorted(batch.errors))
-        self._lessons.append(notes)
-        places = (self._archived + np.arange(np.count_nonzero(better))) % (_ARCHIVE * self.population)
-        self._donors[self.population + places] = self.members[parents[better]]
-        self._archived += len(places)
-        wins = comparison.accepts(batch.errors, before)
-        self.members[parents[wins]], self.errors[parents[wins]] = batch.points[wins], batch.errors[wins]
-        if sum(map(len, self._lessons)) >= self.population:
-            self._after_generation()
-
-    def _after_generation(self) -> None:
-        gains, f, cr = np.concatenate(self._lessons).T[:, None]
-        self._adaptation.learn(f, cr, gains)
-        self._lessons = []
-        lowest, highest = float(self.errors.min()), float(self.errors.max())
-        self._stale = 0 if gains.any() else self._stale + 1
-        centred = self.members - self.members.sum(axis=0) / self.population
-        outdone = lowest > self.run.error and np.abs(centred).max() < NARROW
-        if outdone or converged(lowest, highest, self.run.error, _HOPELESS) or self._stale > _PATIENCE:
-            self.restarts += 1
-            self._begin(2 * self.population)
-        elif 1 < self.box.size <= _MOST_ROTATED:
-            self._axes = np.linalg.eigh(centred.T @ centred).eigenvectors
 
     def diversity(self) -> float:
         centred = (self.members - self.members.mean(axis=0)) * self.box.widths
         return float(np.sqrt(np.einsum("ij,ij->i", centred, centred)).mean())
 
+    def ask(self, limit: int) -> np.ndarray:
+        unscored = self.population - self._asked
+        count = min(limit, unscored if unscored > 0 else self.population)
+        if self.run.reserved:  # short rounds give the race more heats
+            count = min(count, self.run.whole_rounds(SHADE.MIN_POPULATION) - self.run.reserved)
+        elif unscored > 0 and not self.restarts:  # the other parts should not wait for all the first members
+            count = min(count, self.run.parallel)
 
-def converged(lowest: float, highest: float, best: float, hopeless: float) -> bool:
-    """Whether errors are all but equal, or differ by little beside their distance from the run's best."""
-    behind = lowest - best if lowest < comparison.INFEASIBLE or best >= comparison.INFEASIBLE else lowest
-    return highest <= lowest + max(1e-12 * abs(lowest), hopeless * behind if lowest < np.inf else 0)
+        parents = (self._asked + np.arange(count)) % self.population
+        (f,), (cr,) = self._memory.draw(lambda arrays: 1 - self.rng.random((arrays, 1, count)))
+        trials = self.members[parents] if unscored > 0 else self._breed(parents, f[:, None], cr[:, None])
+
+        self._under_way[self._given] = parents, f, cr
+        self._given += count
+        self._asked += count
+        return trials
+
+    def _breed(self, parents: np.ndarray, f: np.ndarray, cr: np.ndarray) -> np.ndarray:
+        """Makes a trial vector for each parent, by current-to-pbest/1 mutation and binomial crossover."""
+        box = self.box
+        population = self.population
+        x = self.members[parents]
+        for_pbest, for_r1, for_r2, for_forced, for_rotation = self.rng.random((5, len(parents)))
+
+        # Mutation (eq. 3). The second donor may come from the archive.
+        elite = max(2, SHADE.P_BEST * population)
+        donors = population + min(self._archived, SHADE.ARCHIVE_RATE * population)
+        pbest = self.members[comparison.ranking(self.errors)[(for_pbest * elite).astype(np.intp)]]
+        r1 = (parents + 1 + (for_r1 * (population - 1)).astype(np.intp)) % population
+        r2 = (r1 + 1 + (for_r2 * (donors - 1)).astype(np.intp)) % donors
+        difference = self.members[r1] - self._donors[r2]
+        steps = f * (pbest - x + difference)
+
+        # Crossover (eq. 5). Half of the trials cross over along the population's principal axes.
+        crossed = self.rng.random(x.shape) < cr
+        crossed[np.arange(len(x)), (for_forced * box.size).astype(np.intp)] = True
+        trials = x + steps * crossed
+        if (axes := self._principal_axes) is not None:
+            trials = np.where(for_rotation[:, None] < 0.5, x + (steps @ axes * crossed) @ axes.T, trials)
+
+        # A real out of bounds goes halfway from its parent to the bound (eq. 4). An integer must be able to reach it.
+        inside = box.clip(trials)
+        trials = np.where((trials == inside) | box.integer, inside, (x + inside) / 2)
+
+        # Differences of choices mean nothing, so a choice is copied from a donor or drawn anew.
+        if box.unordered.any():
+            copied = np.where(self.rng.random(x.shape) < f, pbest, self.members[r1])
+            redrawn = (difference != 0) & (self.rng.random(x.shape) < SHADE.NEW_CHOICE)
+            choices = np.where(redrawn, box.sample(self.rng, len(x)), copied)
+            trials = np.where(box.unordered, np.where(crossed, choices, x), trials)
+        return trials
+
+    def tell(self, first: int, batch: Batch) -> None:
+        if first not in self._under_way:  # they were bred before a restart
+            return
+        parents, f, cr = (array[: len(batch.errors)] for array in self._under_way.pop(first))
+
+        # The gain of a trial vector is the number of ranks by which it has overtaken its parent.
+        parent_errors = self.errors[parents]
+        improved = comparison.beats(batch.errors, parent_errors) & (parent_errors < np.inf)
+        ordered = np.sort(self.errors)
+        gains = improved * (1 + ordered.searchsorted(parent_errors) - ordered.searchsorted(batch.errors))
+        self._outcomes.append(np.array([f, cr, gains]).T)
+        self._archive(self.members[parents[improved]])
+
+        # Selection (eq. 6).
+        wins = comparison.accepts(batch.errors, parent_errors)
+        self.members[parents[wins]] = batch.points[wins]
+        self.errors[parents[wins]] = batch.errors[wins]
+
+        if sum(map(len, self._outcomes)) >= self.population:
+            self._end_generation()
+
+    def _archive(self, beaten: np.ndarray) -> None:
+        """Keeps beaten parents as donors, in the places of the oldest."""
+        rows = (self._archived + np.arange(len(beaten))) % (SHADE.ARCHIVE_RATE * self.population)
+        self._donors[self.population + rows] = beaten
+        self._archived += len(beaten)
+
+    def _end_generation(self) -> None:
+        """Updates the memory of F and CR, and then restarts or finds the population's principal axes."""
+        f, cr, gains = np.concatenate(self._outcomes).T[:, None]
+        self._memory.learn(f, cr, gains)
+        self._outcomes = []
+        self._idle_generations = 0 if gains.any() else self._idle_generations + 1
+
+        centred = self.members - self.members.sum(axis=0) / self.population
+        if self._should_restart(centred):
+            self.restarts += 1
+            self._begin(2 * self.population)
+        elif 1 < self.box.size <= SHADE.MAX_ROTATED:
+            self._principal_axes = np.linalg.eigh(centred.T @ centred).eigenvectors
+
+    def _should_restart(self, centred: np.ndarray) -> bool:
+        lowest = float(self.errors.min())
+        if lowest > self.run.error and np.abs(centred).max() < Convergence.COLLAPSE:
+            return True
+        if self.run.has_converged(lowest, float(self.errors.max()), SHADE.HOPELESS):
+            return True
+        return self._idle_generations > SHADE.PATIENCE
