@@ -1,4 +1,4 @@
-"""A user's own optimiser, such as pycma's, behind the seam of searches that are continued by replay."""
+"""A user's own optimiser, such as pycma's, behind the same interface as the default search."""
 
 import random
 from collections.abc import Callable
@@ -26,6 +26,8 @@ from ddenn.user_code import failure_of
 
 @dataclass(frozen=True)
 class OwnSettings:
+    """The settings of a search by a user's own optimiser."""
+
     optimiser: str | None = option(None, text, "the function that makes the optimiser, as FILE.py:NAME", SCORES)
     seed: int = option(0, SEED, "seed of every random draw")
     iterations: int = option(1000, ITERATIONS, "most asks of a run")
@@ -43,49 +45,42 @@ class OwnSettings:
 
 
 class OwnSearch:
-    """`make(space, seed)` gives an object with `ask()` and `tell(points, errors)`.
+    """One run of the optimiser that `make(space, seed)` gives, which has `ask()` and `tell(points, errors)`.
 
-    It has its own copy of numpy's and Python's global generators, so an objective that draws from those on the same
-    rank does not change it.
+    The optimiser has its own copy of numpy's and Python's global generators, so an objective that draws from those on
+    the same rank does not change it. A run is continued by replay.
     """
 
     restarts = 0
 
     def __init__(self, make: Callable[..., Any], formulation: Formulation, seed: int, run: int) -> None:
-        self._formulation, space = formulation, formulation.space
-        self.best, self.error = space.nearest((space.low + space.high) / 2), np.inf
-        self._generators: Any = np.random.get_state(), random.getstate()
-        self._points = self.best[None]
-        # It is never 0, which pycma takes as a request for a seed from the clock.
+        space = formulation.space
+        self._formulation = formulation
+        self.best = space.nearest((space.low + space.high) / 2)
+        self.error = np.inf
+        self._points = self.best[None]  # of the last ask, as they are scored
+        self._random_state = _global_random_state()
+
+        # The seed is never 0, which pycma takes as a request for a seed from the clock.
         own_seed = 1 + int(np.random.SeedSequence(seed, spawn_key=(run,)).generate_state(1)[0]) % (2**31 - 2)
-        self._optimiser = self._privately("as it was made", make, Space(*(array.copy() for array in space)), own_seed)
+        own_space = Space(*(array.copy() for array in space))
+        self._optimiser = self._call("as it was made", make, own_space, own_seed)
         if not all(callable(getattr(self._optimiser, name, None)) for name in ("ask", "tell")):
             raise InputError(f"the method must give an object with ask and tell, but gave {self._optimiser!r:.80}")
 
-    def _privately(self, when: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        outside: Any = np.random.get_state(), random.getstate()
-        np.random.set_state(self._generators[0])
-        random.setstate(self._generators[1])
-        try:
-            return function(*arguments)
-        except Exception as error:
-            raise failure_of(error, "the optimiser", when) from error
-        finally:
-            self._generators = np.random.get_state(), random.getstate()
-            np.random.set_state(outside[0])
-            random.setstate(outside[1])
-
     def warm_start(self, points: np.ndarray, scores: Scores) -> None:
-        """The optimiser is told only of points that it asked for, but the others can still be the result."""
-        self._note(points, single_errors(scores, self._formulation))
+        """Takes earlier evaluations. The optimiser is not told of them, but one of them can still be the result."""
+        self._update_best(points, single_errors(scores, self._formulation))
 
     def ask(self) -> np.ndarray:
-        """A point is scored at the nearest one that the space allows."""
-        space, self._asked = self._formulation.space, self._privately("in ask", self._optimiser.ask)
+        """Gives the allowed points that are nearest to those which the optimiser asks for."""
+        space = self._formulation.space
+        self._asked = self._call("in ask", self._optimiser.ask)
         try:
             points = np.array(self._asked, np.float64)
         except (TypeError, ValueError):
             points = np.full(1, np.nan)
+
         if points.size and (points.ndim > 2 or points.shape[-1:] != (space.size,) or np.isnan(points).any()):
             raise InputError(
                 f"the optimiser's ask must give rows of {space.size} numbers, but gave {self._asked!r:.200}"
@@ -94,19 +89,47 @@ class OwnSearch:
         return self._points
 
     def tell(self, scores: Scores) -> None:
+        """Passes the errors on to the optimiser, unless the end of the budget has cut the round short."""
         errors = single_errors(scores, self._formulation)
-        self._note(self._points, errors)
-        if len(errors) == len(self._points):  # or else the budget is spent
-            self._privately("in tell", self._optimiser.tell, self._asked, errors.tolist())
-
-    def _note(self, points: np.ndarray, errors: np.ndarray) -> None:
-        if len(errors) and beats(errors[place := best(errors)], self.error):
-            self.best, self.error = points[place].copy(), float(errors[place])
+        self._update_best(self._points, errors)
+        if len(errors) == len(self._points):
+            self._call("in tell", self._optimiser.tell, self._asked, errors.tolist())
 
     def diversity(self) -> float:
-        return (
-            float(np.linalg.norm(self._points - self._points.mean(axis=0), axis=1).mean()) if len(self._points) else 0.0
-        )
+        """Gives the mean distance of the last round's points from their centre."""
+        if not len(self._points):
+            return 0.0
+        return float(np.linalg.norm(self._points - self._points.mean(axis=0), axis=1).mean())
 
     def estimates(self) -> dict[str, Any]:
         return {}
+
+    def _call(self, when: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs the user's code with its own random state. `when` completes the message if it fails."""
+        outside = _global_random_state()
+        _set_global_random_state(self._random_state)
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise failure_of(error, "the optimiser", when) from error
+        finally:
+            self._random_state = _global_random_state()
+            _set_global_random_state(outside)
+
+    def _update_best(self, points: np.ndarray, errors: np.ndarray) -> None:
+        if not len(errors):
+            return
+
+        row = best(errors)
+        if beats(errors[row], self.error):
+            self.best = points[row].copy()
+            self.error = float(errors[row])
+
+
+def _global_random_state() -> tuple[Any, Any]:
+    return np.random.get_state(), random.getstate()
+
+
+def _set_global_random_state(state: tuple[Any, Any]) -> None:
+    np.random.set_state(state[0])
+    random.setstate(state[1])

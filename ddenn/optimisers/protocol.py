@@ -1,4 +1,4 @@
-"""The seam between problems and optimisers.
+"""The interface between problems and optimisers.
 
 A problem has a `Space` and scores candidates. An `Optimiser` asks for scores and is told them. Neither knows anything
 else of the other, nor of ranks or files.
@@ -19,15 +19,16 @@ class Space(NamedTuple):
 
     @classmethod
     def uniform(cls, size: int, low: float, high: float, integer: bool = False) -> "Space":
-        """`size` variables with the same bounds."""
+        """Makes a space of `size` variables with the same bounds."""
         return cls(np.full(size, float(low)), np.full(size, float(high)), np.full(size, integer))
 
     @property
     def size(self) -> int:
+        """The number of variables."""
         return len(self.low)
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
-        """The allowed points that are nearest to `points`. Halves round to even, and zero is never -0.0."""
+        """Gives the allowed points that are nearest to `points`. Halves round to even, and zero is never -0.0."""
         return np.where(self.integer, np.rint(points), points).clip(self.low, self.high) + 0.0
 
 
@@ -39,15 +40,16 @@ class Optimiser(Protocol):
     error: float  # of `best`; infinite until a finite error has been told
 
     def ask(self) -> np.ndarray:
-        """The next candidates, one in each row and all within the space. They stay the same until `tell`."""
+        """Gives the next candidates, one in each row and all within the space. They stay the same until `tell`."""
 
     def tell(self, errors: np.ndarray) -> None:
         """Takes an error for each candidate. An infinite one never becomes a best. An iteration may take many asks."""
 
     def observe(self) -> dict[str, Any]:
-        """This moment's values of the method's columns in the trace, `diversity` among them."""
+        """Gives the current values of the method's columns in the trace, `diversity` among them."""
 
     def state(self) -> dict[str, Any]:
-        """Numbers and arrays from which `restore` takes the run up. Their shapes stay the same throughout a run."""
+        """Gives the numbers and arrays from which `restore` continues. Their shapes stay the same throughout a run."""
 
-    def restore(self, state: Mapping[str, Any]) -> None: ...
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Continues the run from what `state` gave."""

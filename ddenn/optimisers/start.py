@@ -11,7 +11,10 @@ def check_start(points: np.ndarray, space: Space, part: str = "variable") -> Non
     """Refuses rows of `points` that do not lie in `space`. `part` is what a message calls one of a point's numbers."""
     if points.shape[1] != space.size:
         raise InputError(f"the start point has {points.shape[1]:,} numbers, but the problem has {space.size:,} {part}s")
-    if len(outside := np.argwhere((points < space.low) | (points > space.high))):
-        point, place = outside[0]
-        value, low, high = map(in_full, (points[point, place], space.low[place], space.high[place]))
-        raise InputError(f"{part} {place} of the start point is {value}, outside its bounds ({low}, {high})")
+
+    outside = np.argwhere((points < space.low) | (points > space.high))
+    if len(outside):
+        row, column = outside[0]
+        value = in_full(points[row, column])
+        bounds = f"({in_full(space.low[column])}, {in_full(space.high[column])})"
+        raise InputError(f"{part} {column} of the start point is {value}, outside its bounds {bounds}")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ddenn import CooperativePSO, CPSOSettings, DDESettings, DifferentialEvolution, Space
+from ddenn import CooperativePSO, CPSOSettings, DDESettings, DifferentialEvolution, InputError, Space
 from ddenn.user_code import UserFunction
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -55,3 +55,32 @@ def test_a_strategy_takes_its_generator_by_name_or_by_place():
         trials.append(search.ask())
         assert (trials[-1] != search.members.reshape(-1, 2)).all()
     assert np.array_equal(*trials)
+
+
+def second_trials(strategy, **settings):
+    """Gives the first members and the trial vectors of the next generation, where the error is the sum."""
+    settings = DDESettings(strategy=UserFunction.of(strategy), islands=1, **settings)
+    search = DifferentialEvolution(Space.uniform(4, -99, 99), settings)
+    members = search.ask()
+    search.tell(members.sum(axis=1))
+    return members, search.ask()
+
+
+def test_a_strategy_gets_the_keywords_that_it_names():
+    def report(candidate, population, generator, generation, errors, *, F, CR=None):
+        assert errors.tolist() == population.sum(axis=1).tolist()
+        assert isinstance(generator, np.random.Generator)
+        return [errors[candidate] / 4, F, CR, generation]
+
+    members, trials = second_trials(report, mutation=0.3, crossover=0.2)
+    assert trials.tolist() == [[member.sum() / 4, 0.3, 0.2, 1] for member in members]
+
+
+def test_a_strategy_keeps_its_own_defaults_and_needs_no_generator():
+    _, trials = second_trials(lambda candidate, population, F=0.8: [F] * 4, mutation=0.3)
+    assert (trials == 0.8).all()
+
+
+def test_a_strategy_that_names_an_unknown_keyword_is_told_the_known_ones():
+    with pytest.raises(InputError, match=r"takes \(i, population, rng, fitness\).* rng, errors, F, CR, generation"):
+        second_trials(lambda i, population, rng, fitness: population[i])

@@ -1,4 +1,4 @@
-"""Where each trial vector's F and CR come from. To add a scheme, subclass `Fixed` and enter it in ADAPTATIONS.
+"""The schemes that choose each trial vector's F and CR. To add one, subclass `Fixed` and enter it in ADAPTATIONS.
 
 Arrays have the axes island and member, unless a comment says otherwise.
 """
@@ -8,52 +8,61 @@ from typing import Any
 
 import numpy as np
 
-# Draws this many arrays of random fractions.
+# Draws this many arrays of uniform random numbers between 0 and 1.
 Fractions = Callable[[int], np.ndarray]
 
 
 class Fixed:
-    """The paper's scheme: two constants."""
+    """The 2006 paper's scheme, in which F and CR are constants. It is also the base class of the others."""
 
     forces_crossover = False  # whether one random component of each trial vector is always the mutant's
 
     def __init__(self, mutation: float, crossover: float, shape: tuple[int, int]) -> None:
-        self.first = mutation, crossover
-        self.state: dict[str, np.ndarray] = {}  # arrays with islands as their first axis, which checkpoints hold
+        self.first = mutation, crossover  # the initial F and CR
+
+        # The arrays that a checkpoint holds, with islands as their first axis: that for F, that for CR, and a counter.
+        self.state: dict[str, np.ndarray] = {}
 
     def draw(self, fractions: Fractions) -> tuple[Any, Any]:
-        """F and CR."""
+        """Gives F and CR for the next generation, as arrays or as one number each."""
         return self.first
 
     def learn(self, f: Any, cr: Any, gains: np.ndarray) -> None:
-        """`gains` say how much better each trial vector was than its parent, and are negative where it lost."""
+        """Takes the gain of each trial vector over its parent, which is negative where it lost, with its F and CR."""
 
     def keep(self, members: np.ndarray) -> None:
-        """The islands have shrunk to these of their members."""
+        """Notes that the islands have shrunk to these of their members."""
 
     def forget(self, islands: np.ndarray | slice) -> None:
-        """These islands start anew."""
-        for array, first in zip(self.state.values(), (*self.first, 0), strict=False):
-            array[islands] = first
+        """Returns these islands to their initial state, for a restart."""
+        for array, initial in zip(self.state.values(), (*self.first, 0), strict=False):
+            array[islands] = initial
 
 
 class JDE(Fixed):
-    """Each member has its own F and CR, and passes them on with a trial vector that wins (Brest et al. 2006)."""
+    """jDE: each member has its own F and CR, and passes them on with a trial vector that wins (Brest et al. 2006)."""
 
     forces_crossover = True
+    TAU = 0.1  # the chance that F is drawn anew, and likewise CR
+    MIN_F = 0.1
+    F_RANGE = 0.9
 
     def __init__(self, mutation: float, crossover: float, shape: tuple[int, int]) -> None:
         super().__init__(mutation, crossover, shape)
         self.state = {"member_f": np.full(shape, float(mutation)), "member_cr": np.full(shape, float(crossover))}
 
     def draw(self, fractions: Fractions) -> tuple[Any, Any]:
-        new_f, new_cr, f, cr = fractions(4)
-        own_f, own_cr = (array[:, : f.shape[1]] for array in self.state.values())
-        return np.where(new_f < 0.1, 0.1 + 0.9 * f, own_f), np.where(new_cr < 0.1, cr, own_cr)
+        coin_f, coin_cr, uniform_f, uniform_cr = fractions(4)
+        population = coin_f.shape[1]  # the state keeps its shape when the islands shrink
+
+        f = np.where(coin_f < self.TAU, self.MIN_F + self.F_RANGE * uniform_f, self.state["member_f"][:, :population])
+        cr = np.where(coin_cr < self.TAU, uniform_cr, self.state["member_cr"][:, :population])
+        return f, cr
 
     def learn(self, f: Any, cr: Any, gains: np.ndarray) -> None:
-        for array, used in zip(self.state.values(), (f, cr), strict=True):
-            np.copyto(array[:, : gains.shape[1]], used, where=gains >= 0)
+        population = gains.shape[1]
+        np.copyto(self.state["member_f"][:, :population], f, where=gains >= 0)
+        np.copyto(self.state["member_cr"][:, :population], cr, where=gains >= 0)
 
     def keep(self, members: np.ndarray) -> None:
         for array in self.state.values():
@@ -61,39 +70,49 @@ class JDE(Fixed):
 
 
 class SHADE(Fixed):
-    """F and CR are drawn around means that succeeded in recent generations (Tanabe and Fukunaga 2014)."""
+    """SHADE: F and CR are drawn around the means that succeeded in recent generations.
+
+    Equation numbers are those of Tanabe and Fukunaga (2014).
+    """
 
     forces_crossover = True
-    _MEMORY = 6
+    MEMORY_SIZE = 6  # H, the number of generations whose means are remembered
+    SCALE = 0.1  # of the distributions of F and CR
 
     def __init__(self, mutation: float, crossover: float, shape: tuple[int, int]) -> None:
         super().__init__(mutation, crossover, shape)
-        memory = shape[0], self._MEMORY
+        islands = shape[0]
         self.state = {
-            "memory_f": np.full(memory, float(mutation)),
-            "memory_cr": np.full(memory, float(crossover)),
-            "memory_next": np.zeros(shape[0], np.int64),
+            "memory_f": np.full((islands, self.MEMORY_SIZE), float(mutation)),
+            "memory_cr": np.full((islands, self.MEMORY_SIZE), float(crossover)),
+            "memory_next": np.zeros(islands, np.int64),
         }
 
     def draw(self, fractions: Fractions) -> tuple[Any, Any]:
-        which, for_f, radius, angle = fractions(4)
-        entry = np.arange(len(which))[:, None], (which * self._MEMORY).astype(np.intp)
-        mean_f, mean_cr = self.state["memory_f"][entry], self.state["memory_cr"][entry]
-        # F has a Cauchy distribution without its negative part, and CR a normal one. Both have a scale of 0.1.
-        lowest = np.arctan(mean_f / -0.1)
-        f = mean_f + 0.1 * np.tan(lowest + for_f * (np.pi / 2 - lowest))
-        cr = mean_cr + 0.1 * np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
+        for_entry, for_f, radius, angle = fractions(4)
+        entry = np.arange(len(for_entry))[:, None], (for_entry * self.MEMORY_SIZE).astype(np.intp)
+        mean_f = self.state["memory_f"][entry]
+        mean_cr = self.state["memory_cr"][entry]
+
+        # CR is normal (eq. 1), by the Box-Muller transform.
+        cr = mean_cr + self.SCALE * np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
+
+        # F is Cauchy (eq. 2), by the inverse of its distribution function over the positive values.
+        angle_of_zero = np.arctan(mean_f / -self.SCALE)
+        f = mean_f + self.SCALE * np.tan(angle_of_zero + for_f * (np.pi / 2 - angle_of_zero))
         return np.minimum(f, 1), np.minimum(np.maximum(cr, 0), 1)
 
     def learn(self, f: Any, cr: Any, gains: np.ndarray) -> None:
         weights = np.minimum(np.maximum(gains, 0), 1e300)
-        islands = np.flatnonzero(weights.max(axis=1) > 1e-300)
-        entry = islands, self.state["memory_next"][islands]
+        islands = np.flatnonzero(weights.max(axis=1) > 1e-300)  # those on which a trial vector has won
+        entries = self.state["memory_next"][islands]
+
         for name, used in (("memory_f", f), ("memory_cr", cr)):
             weighted = weights * used
-            lehmer_mean = (weighted * used).sum(axis=1) / np.maximum(weighted.sum(axis=1), 1e-308)
-            self.state[name][entry] = lehmer_mean[islands]
-        self.state["memory_next"][islands] = (entry[1] + 1) % self._MEMORY
+            lehmer_mean = (weighted * used).sum(axis=1) / np.maximum(weighted.sum(axis=1), 1e-308)  # eqs. 7 to 9
+            self.state[name][islands, entries] = lehmer_mean[islands]
+
+        self.state["memory_next"][islands] = (entries + 1) % self.MEMORY_SIZE
 
 
 ADAPTATIONS: dict[str, type[Fixed]] = {"none": Fixed, "jde": JDE, "shade": SHADE}

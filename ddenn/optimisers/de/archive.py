@@ -1,28 +1,34 @@
-"""Parents that lost to their trial vectors, kept to make differences more varied (Zhang and Sanderson 2009)."""
+"""JADE's external archive (Zhang and Sanderson 2009): beaten parents, kept to make differences more varied."""
 
 import numpy as np
 
 
 class Archive:
+    """An archive for each island, with room for `per_member` points for each of its members.
+
+    The arguments named `fractions` have a uniform random number for each member of each island.
+    """
+
     def __init__(self, per_member: float, islands: int, population: int, variables: int) -> None:
         self.per_member = per_member
-        self.points = np.zeros((islands, self._room(population), variables))
+        self.points = np.zeros((islands, self._capacity(population), variables))
         self.count = np.zeros(islands, np.int64)
 
-    def _room(self, population: int) -> int:
+    def _capacity(self, population: int) -> int:
         return max(1, round(self.per_member * population))
 
     def mix_into(self, donors: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-        """Makes `donors`, which were drawn from the members, a draw from members and archive together."""
+        """Turns `donors`, which were drawn from the members, into a draw from the members and the archive together."""
         islands, population = fractions.shape
-        places = (fractions * (population + self.count[:, None])).astype(np.intp) - population
-        stored = self.points[np.arange(islands)[:, None], np.maximum(places, 0)]
-        return np.where((places >= 0)[..., None], stored, donors)
+        rows = (fractions * (population + self.count[:, None])).astype(np.intp) - population  # negative for a member
+        archived = self.points[np.arange(islands)[:, None], np.maximum(rows, 0)]
+        return np.where((rows >= 0)[..., None], archived, donors)
 
     def add(self, parents: np.ndarray, lost: np.ndarray, fractions: np.ndarray) -> None:
-        """Once an island's archive is full, each new point replaces a random one."""
-        room = self._room(lost.shape[1])
-        places = self.count[:, None] + lost.cumsum(axis=1) - 1
-        self.count[:] = np.minimum(places[:, -1] + 1, room)
-        places = np.where(places < room, places, (fractions * room).astype(np.intp))
-        self.points[lost.nonzero()[0], places[lost]] = parents[lost]
+        """Adds the parents that have `lost`. Once an island's archive is full, each replaces a random point."""
+        capacity = self._capacity(lost.shape[1])
+        rows = self.count[:, None] + lost.cumsum(axis=1) - 1
+        self.count[:] = np.minimum(rows[:, -1] + 1, capacity)
+
+        rows = np.where(rows < capacity, rows, (fractions * capacity).astype(np.intp))
+        self.points[lost.nonzero()[0], rows[lost]] = parents[lost]

@@ -14,7 +14,7 @@ from ddenn.streams import COINS, VICTIM, Draws
 if TYPE_CHECKING:
     from ddenn.optimisers.de.settings import DDESettings
 
-# From an island's number, the number of islands and a random fraction, to the islands that it sends to.
+# A topology takes an island's number, the number of islands and a random fraction, and gives the island's receivers.
 TOPOLOGIES: dict[str, Callable[[int, int, float], Iterable[int]]] = {
     "ring": lambda island, islands, draw: [(island + 1) % islands],
     "both-ways": lambda island, islands, draw: {(island + 1) % islands, (island - 1) % islands},
@@ -23,34 +23,48 @@ TOPOLOGIES: dict[str, Callable[[int, int, float], Iterable[int]]] = {
     "none": lambda island, islands, draw: [],
 }
 
+Migrant = tuple[float, np.ndarray]  # an error and its point
+
 
 def migrate(
     members: np.ndarray, errors: np.ndarray, settings: "DDESettings", draws: Draws, generation: int
 ) -> np.ndarray:
     """Does in place the migration that follows `generation`, and gives how many migrants each island sent.
 
-    An island sends copies of its best members with chance phi. Each replaces a random member other than the
-    receiver's best. If more arrive than there is room for, the better ones are taken. First members stay put.
+    An island sends copies of its best members with the probability phi. None leave after generation 0, which only
+    scores the first members.
     """
-    islands, population = errors.shape
+    islands = len(errors)
     sent = np.zeros(islands, np.uint32)
     if islands == 1 or not generation or generation % settings.migration_interval or settings.migration == "none":
         return sent
+
+    # All migrants leave before any arrives.
     coins, choices = draws.words(2 * islands, generation, COINS).reshape(2, islands).tolist()
-    arrivals: dict[int, list[tuple[float, np.ndarray]]] = {}
-    for island in [island for island, coin in enumerate(coins) if coin < int(settings.phi * 2**32)]:
+    threshold = int(settings.phi * 2**32)
+    arrivals: dict[int, list[Migrant]] = {}
+    for island, coin in enumerate(coins):
+        if coin >= threshold:
+            continue
         leaving = comparison.ranking(errors[island])[: settings.migrants]
         migrants = [(errors[island, member], members[island, member].copy()) for member in leaving]
         for receiver in TOPOLOGIES[settings.migration](island, islands, choices[island] / 2**32):
             arrivals.setdefault(receiver, []).extend(migrants)
             sent[island] += len(migrants)
+
     for island, migrants in arrivals.items():
-        places = list(range(population))
-        del places[comparison.best(errors[island])]
-        taken = [
-            migrants[place] for place in comparison.ranking(np.array([error for error, _ in migrants]))[: len(places)]
-        ]
-        for migrant, word in zip(taken, draws.words(len(taken), generation, VICTIM + island)[0].tolist(), strict=True):
-            victim = places.pop(word * len(places) >> 32)
-            errors[island, victim], members[island, victim] = migrant
+        count = min(len(migrants), errors.shape[1] - 1)
+        words = draws.words(count, generation, VICTIM + island)[0].tolist()
+        _settle(migrants, members[island], errors[island], words)
     return sent
+
+
+def _settle(migrants: list[Migrant], members: np.ndarray, errors: np.ndarray, words: list[int]) -> None:
+    """Lets one migrant for each random word, the best first, replace a random member other than the island's best."""
+    replaceable = list(range(len(members)))
+    del replaceable[comparison.best(errors)]
+
+    order = comparison.ranking(np.array([error for error, _ in migrants]))
+    for migrant, word in zip(order, words, strict=False):
+        victim = replaceable.pop(word * len(replaceable) >> 32)
+        errors[victim], members[victim] = migrants[migrant]

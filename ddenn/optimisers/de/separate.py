@@ -9,38 +9,44 @@ from ddenn.optimisers.de.evolution import DifferentialEvolution
 
 
 class SeparateEvolutions:
-    """An optimiser whose candidates are the number of an evolution, then its variables, then zeros to fill the row.
+    """An `Optimiser` whose candidates are the number of an evolution, then its variables, then zeros to fill the row.
 
-    An evolution asks for no more once `solved` says so of it and its number.
+    An evolution stops once `solved(number, evolution)` is true. The best point joins those of all evolutions, and its
+    error is the sum of theirs.
     """
 
     def __init__(
         self, evolutions: list[DifferentialEvolution], solved: Callable[[int, DifferentialEvolution], bool]
     ) -> None:
-        self.evolutions, self._solved = evolutions, solved
+        self.evolutions = evolutions
+        self._solved = solved
         self.going = np.ones(len(evolutions), bool)
         self.iteration = 0
-        self._gather()
+        self._update_best()
 
-    def _gather(self) -> None:
+    def _update_best(self) -> None:
         self.best = np.concatenate([evolution.best for evolution in self.evolutions])
         self.error = sum(evolution.error for evolution in self.evolutions) + 0.0
 
     def ask(self) -> np.ndarray:
-        asked = {number: self.evolutions[number].ask() for number in np.flatnonzero(self.going)}
-        width = max(evolution.space.size for evolution in self.evolutions)
-        candidates = np.zeros((len(asked), len(next(iter(asked.values()))), 1 + width))
-        for rows, (number, trials) in zip(candidates, asked.items(), strict=True):
-            rows[:, 0], rows[:, 1 : 1 + trials.shape[1]] = number, trials
-        return candidates.reshape(-1, 1 + width)
+        numbers = np.flatnonzero(self.going)
+        trials = [self.evolutions[number].ask() for number in numbers]
+        width = 1 + max(evolution.space.size for evolution in self.evolutions)
+
+        candidates = np.zeros((len(numbers), len(trials[0]), width))
+        for rows, number, own in zip(candidates, numbers, trials, strict=True):
+            rows[:, 0] = number
+            rows[:, 1 : 1 + own.shape[1]] = own
+        return candidates.reshape(-1, width)
 
     def tell(self, errors: np.ndarray) -> None:
         numbers = np.flatnonzero(self.going).tolist()
         for number, own in zip(numbers, errors.reshape(len(numbers), -1), strict=True):
             self.evolutions[number].tell(own)
             self.going[number] = not self._solved(number, self.evolutions[number])
+
         self.iteration += 1
-        self._gather()
+        self._update_best()
 
     def observe(self) -> dict[str, Any]:
         observed = [evolution.observe() for evolution in self.evolutions]
@@ -52,18 +58,21 @@ class SeparateEvolutions:
         }
 
     def state(self) -> dict[str, Any]:
+        """Joins the evolutions' states. Their shapes differ, so each entry is flattened."""
         states = [evolution.state() for evolution in self.evolutions]
         joined = {f"each_{name}": np.hstack([np.ravel(state[name]) for state in states]) for name in states[0]}
         return joined | {"going": self.going, "iteration": self.iteration}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        taken: dict[str, int] = {}
+        offsets: dict[str, int] = {}  # into each flattened entry
         for evolution in self.evolutions:
             own = {}
-            for name, value in evolution.state().items():
-                start = taken.get(name, 0)
-                taken[name] = start + np.size(value)
-                own[name] = state[f"each_{name}"][start : taken[name]].reshape(np.shape(value))
+            for name, template in evolution.state().items():
+                start = offsets.get(name, 0)
+                offsets[name] = start + np.size(template)
+                own[name] = state[f"each_{name}"][start : offsets[name]].reshape(np.shape(template))
             evolution.restore(own)
-        self.going, self.iteration = np.array(state["going"], bool), int(state["iteration"])
-        self._gather()
+
+        self.going = np.array(state["going"], bool)
+        self.iteration = int(state["iteration"])
+        self._update_best()
