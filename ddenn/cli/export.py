@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", required=True, type=str.lower, choices=["c", "verilog"], help="the language")
     parser.add_argument("--out-dir", required=True, type=Path, metavar="DIR", help="the folder to write to")
     parser.add_argument("--name", default="model", help="prefix of files, functions and modules (default: model)")
-    parser.add_argument("--overwrite", action="store_true", help="also replace files that ddenn did not write")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="also replace files that ddenn did not write or that were edited"
+    )
     parser.add_argument(
         "--pipeline", metavar="STAGES", help="Verilog: this many register stages, with AXI-Stream ports (default: 0)"
     )

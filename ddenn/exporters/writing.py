@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ddenn.data.examples import files_of
-from ddenn.errors import InputError
-from ddenn.exporters.comments import SIGNATURE, counted
+from ddenn.exporters.comments import counted
 from ddenn.exporters.flash import flash_in_words
+from ddenn.exporters.replacing import write_sources
 from ddenn.exporters.request import Exported, Exports, Request
 from ddenn.exporters.sources import candidates, is_path
-from ddenn.files import refuse_to_replace, write_together
 from ddenn.model import subject_of_model
 from ddenn.options import as_keywords, in_keywords
 from ddenn.subjects import module_of
@@ -62,7 +61,7 @@ def export(
     bench : path or array, optional
         A table, a file of images, or rows as the estimator's `predict` takes them, for the Verilog test bench.
     overwrite : bool
-        Also replace files that ddenn did not write.
+        Also replace files that ddenn did not write, and keep no copy of an export that was edited.
 
     Returns
     -------
@@ -97,13 +96,7 @@ def write_export(source: Any, request: Request) -> Exported:
     if is_path(request.bench):
         inputs += files_of(Path(request.bench))
 
-    files = {request.out_dir / name: text for name, text in exported.texts.items()}
-    for path in files:
-        refuse_to_replace(path, inputs, "--out-dir or --name")
-        if not request.overwrite and _is_foreign(path):
-            raise InputError(f"{path} exists and ddenn did not write it; give another --name, or --overwrite")
-
-    write_together(files)
+    write_sources(exported.texts, request, inputs)
     return exported
 
 
@@ -121,13 +114,3 @@ def summary_of(exported: Exported, request: Request) -> list[str]:
     if exported.reading:
         lines.append(exported.reading)
     return lines
-
-
-def _is_foreign(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return file.read(len(SIGNATURE)) != SIGNATURE.encode()
-    except OSError as error:
-        raise InputError(f"cannot write {path} (--out-dir): {error.strerror}") from None

@@ -44,3 +44,22 @@ def test_no_input_is_replaced_and_a_failure_changes_nothing(tmp_path, capsys):
         assert main(["export", str(result), "--out-dir", str(tmp_path), "--overwrite", *flags]) == 2
         assert cause in capsys.readouterr().err
         assert {path: path.is_file() and path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_an_edited_export_is_kept_and_an_untouched_one_is_replaced(tmp_path, capsys):
+    result = save_model(tmp_path / "r.h5", PiSigma(17, 2, (2,)), load("monk1").encoder, np.ones((1, 36), np.int16))
+    command = ["export", str(result), "--to", "c", "--out-dir", str(tmp_path / "c")]
+    header, source = tmp_path / "c/model.h", tmp_path / "c/model.c"
+    assert main(command) == 0
+    exported = source.read_text()
+    header.write_bytes(header.read_bytes().replace(b"\n", b"\r\n"))
+
+    without_checksum = "".join(exported.splitlines(keepends=True)[:-1])
+    edits = [exported.replace("int ", "long "), exported + "int mine;\n", without_checksum]
+    for number, edited in enumerate(edits, 1):
+        source.write_text(edited)
+        assert main(command) == 0 and f"kept in model.c.old{number}" in capsys.readouterr().err
+
+    source.write_text(edits[0])
+    assert main([*command, "--overwrite"]) == 0 and source.read_text() == exported
+    assert [path.read_text() for path in sorted(source.parent.glob("*.old*"))] == edits
