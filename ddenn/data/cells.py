@@ -57,7 +57,8 @@ class CellReader:
         return self.rules == "0.1"
 
     @property
-    def corrects_spelling(self) -> bool:
+    def has_rules_of_0_4(self) -> bool:
+        """Whether slips of spelling are corrected, and row numbers left out."""
         return self.rules not in ("0.1", "0.3")
 
     def keep_rows(self, kept: np.ndarray) -> None:
@@ -90,13 +91,13 @@ class CellReader:
 
     def correct_slips(self, place: int, rows: np.ndarray | slice = _ALL, merge_all: bool = False) -> None:
         """Has a column's rare spellings read as the usual ones of `rows`, as `usual_spellings` judges them."""
-        if self.corrects_spelling:
+        if self.has_rules_of_0_4:
             cells = np.array(self.table.cells(place), object)[rows].tolist()
             self._correct(place, usual_spellings(cells, merge_all))
 
     def correct_to(self, place: int, known: Sequence[str]) -> None:
         """Has a later table's column read in the spellings that are `known` from training."""
-        if self.corrects_spelling and self.trained:
+        if self.has_rules_of_0_4 and self.trained:
             self._correct(place, [*known, *self.options.missing])
 
     def labels(self, place: int, rows: np.ndarray | slice = _ALL, known: Sequence[str] = ()) -> list[str]:
@@ -201,7 +202,7 @@ class CellReader:
         words = [row for row in np.flatnonzero(np.isnan(values)) if texts[row]]
 
         # Among numbers, a mark for a gap cannot be meant otherwise, however it is typed.
-        if words and self.corrects_spelling and not np.isnan(values).all():
+        if words and self.has_rules_of_0_4 and not np.isnan(values).all():
             marks = {loose_key(gap) for gap in MISSING_WORDS.union(self.options.missing)}
             gaps = {text for text in {texts[row] for row in words} if loose_key(text) in marks}
             words = [row for row in words if texts[row] not in gaps]

@@ -15,6 +15,7 @@ MAX_CATEGORIES = 1000
 TYPO_SHARE = 0.05  # text in more of a column's cells than this is taken as meant
 _FEW_CATEGORIES = 10  # more than these, each with a digit, are likely to be amounts with a unit, or dates
 _DIGIT = re.compile("[0-9]")
+_ID_NAME = re.compile(r"(.*id|(.*[ _.-])?(index|idx|row|serial))([ _.-]?(no\.?|nr|number))?|no\.?|nr|#|unnamed: 0")
 _IF_NUMBERS = "if it holds amounts or dates, write them as plain numbers"
 
 Fitted = tuple[Column, np.ndarray]  # a column of the encoder, and its values in the training rows
@@ -96,6 +97,31 @@ def fit_columns(
     return tuple(columns), values
 
 
+def without_row_numbers(reader: CellReader, places: list[int]) -> list[int]:
+    """Leaves out the columns that number the rows, since in a table that is sorted by class they give it away.
+
+    A year or a step can count up too, so the name must also be that of an ID.
+    """
+    kept = []
+    for place in places:
+        name = reader.table.header[place]
+        if is_declared_categorical(reader, place) or not _counts_up(reader.numbers_and_words(place)[0]):
+            kept.append(place)
+            continue
+
+        about = f"{reader.table.path}: column {quoted(name)} counts up row by row"
+        if reader.has_rules_of_0_4 and len(places) > 1 and _ID_NAME.fullmatch(column_key(name)):
+            reader.notices.append(f"{about}, so it is left out as an ID; to use it as an input, give it another name")
+        else:
+            reader.notices.append(f"{about}; if it is an ID, leave it out with --ignore")
+            kept.append(place)
+    return kept
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    return len(values) >= 20 and bool((np.diff(values) == 1).all())
+
+
 def _mention_crowded(reader: CellReader, names: list[str], form: InputForm) -> None:
     if form.uneven:
         effect = "the scale follows the rows' quantiles"
@@ -121,13 +147,8 @@ def _fit_column(reader: CellReader, place: int, train: np.ndarray, form: InputFo
     if np.isnan(values[train]).all() and (len(words) or not form.raw):  # a circuit has pins for every number
         return None
 
-    name = reader.table.header[place]
-    if len(values) >= 20 and (np.diff(values) == 1).all():
-        reader.notices.append(
-            f"{reader.table.path}: column {quoted(name)} counts up row by row; "
-            "if it is an ID, leave it out with --ignore"
-        )
-    return NumberColumn.fit(column_key(name), values[train], form.levels, form.uneven), values[train]
+    name = column_key(reader.table.header[place])
+    return NumberColumn.fit(name, values[train], form.levels, form.uneven), values[train]
 
 
 def _fit_categories(

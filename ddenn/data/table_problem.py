@@ -11,7 +11,7 @@ from ddenn.data.examples import reader_for
 from ddenn.data.options import NO_HEADER, DataOptions
 from ddenn.data.readers import read_table
 from ddenn.data.split import numbered
-from ddenn.data.table_inputs import fit_columns, input_places, mention_doubtful
+from ddenn.data.table_inputs import fit_columns, input_places, mention_doubtful, without_row_numbers
 from ddenn.data.table_split import mention_shared_groups, split_table
 from ddenn.data.table_target import range_of_target, targets_for_testing, targets_for_training
 from ddenn.data.tables import column_key, is_workbook, listed, quoted
@@ -26,6 +26,7 @@ def load_table(path: Path, options: DataOptions, form: InputForm, seed: int, rul
     reader, target = _open(path, options, rules)
     inputs = input_places(reader, target)
     y, classes = targets_for_training(reader, target, inputs)
+    inputs = without_row_numbers(reader, inputs)
     groups = None if options.groups is None else _group_numbers(reader, options.groups)
     train, test, test_origin = split_table(reader, y, classes, groups, seed)
 

@@ -174,6 +174,15 @@ def test_a_gap_among_numbers_may_be_typed_in_any_case():
     np.testing.assert_array_equal(data.train_x[:, 0], [1, np.nan, 2, np.nan, np.nan])
 
 
+@pytest.mark.parametrize(
+    ("name", "is_kept"), [("Id", False), ("Unnamed: 0", False), ("row no.", False), ("year", True)]
+)
+def test_row_numbers_do_not_give_away_the_class_of_a_sorted_table(name, is_kept):
+    data = train(f"{name},v,state\n" + "".join(f"{row},{row % 3},{'ab'[row // 15]}\n" for row in range(30)))
+    assert data.encoder.names == ([name, "v"] if is_kept else ["v"])
+    assert "counts up row by row" in data.notices[0] and not data.encoder.left_out
+
+
 def test_a_row_with_only_a_known_label_is_no_footnote():
     assert train("state,a,b\nfine,1,2\nworn,3,4\nworn,,\nSource: the lab\n").train_y.tolist() == [0, 1, 1]
 
