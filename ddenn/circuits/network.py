@@ -99,7 +99,7 @@ class Circuit:
     start: tuple[int, ...]
     rules: tuple[Rule, ...]
     luts: int | None = None  # its size, once that is known
-    counted: bool = False  # whether yosys counted `luts`; if not, it is an estimate that errs high
+    counted: bool = False  # whether yosys counted `luts`; if not, it is at least the number of its gates
     lut_inputs: int = 4  # of the LUTs that it is built from and counted in
     yosys: str = ""  # the version that counted `luts`, where that is known
     xilinx_luts: int | None = None  # by `synth_xilinx`, which counts only one circuit of six-input LUTs in a front

@@ -78,7 +78,7 @@ class _Wording:
 def rules_text(circuit: Circuit, encoder: Encoder) -> str:
     """Followed by hand, the text gives the same class as `predict`."""
     wording, classes = _Wording(circuit, encoder), [repr(name) for name in encoder.classes]
-    bound = "" if circuit.counted else "at most about "
+    bound = "" if circuit.counted else "at most "
     size = "" if circuit.luts is None else f" in {bound}{size_in_words(circuit, circuit.luts)}"
     lines = [f"{len(circuit.rules)} rule{'s' * (len(circuit.rules) != 1)} for {_shown(encoder.target_name)}{size}."]
     if read := circuit.columns_read:

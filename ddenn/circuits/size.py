@@ -1,14 +1,9 @@
-"""A circuit's size in LUTs: counted by yosys where that is installed, and else estimated."""
+"""A circuit's size in LUTs: as yosys maps its gates where that is installed, and else one LUT for each gate."""
 
-import math
 from collections.abc import Callable
 
 from ddenn.circuits.logic import Logic
 from ddenn.exporters.yosys import has_yosys, lut_synthesis, luts_after, never, yosys_version
-
-# By the inputs of a LUT, the most LUTs that yosys is taken to make of one gate. benchmarks/circuit_margin.py checks it.
-MARGINS = {4: 1.3, 6: 1.5}
-SPARE_LUTS = 2
 
 # What `synth -flatten -lut` does in this version, less the passes for things that our gates never have (processes,
 # submodules, state machines, words, memories), and the rounds of `opt` that tidy up after those. The first `techmap`
@@ -40,14 +35,8 @@ def mapping_script(lut_inputs: int, pause_wanted: Callable[[], bool] = never) ->
     return lut_synthesis(lut_inputs)
 
 
-def high_estimate(gates: int, lut_inputs: int = 4) -> int:
-    """Bounds yosys's count from above. It maps for speed first, and may use more LUTs than there are gates."""
-    return gates if gates < 2 else math.ceil(MARGINS[lut_inputs] * gates) + SPARE_LUTS
-
-
 def size_of(logic: Logic, pause_wanted: Callable[[], bool] = never) -> int:
-    """Gives yosys's count, or without yosys the estimate."""
-    lut_inputs = logic.gates.lut_inputs
+    """Counts the LUTs that the exported module will keep."""
     if not has_yosys():
-        return high_estimate(logic.count(), lut_inputs)
-    return luts_after(verilog_of(logic), mapping_script(lut_inputs, pause_wanted), pause_wanted)
+        return logic.count()
+    return luts_after(verilog_of(logic), mapping_script(logic.gates.lut_inputs, pause_wanted), pause_wanted)

@@ -78,7 +78,7 @@ def test_a_small_circuit_beats_the_tree_of_its_size_on_digits():
     assert np.trace(runs["test_confusion"][0]) == round(runs["test_accuracy"][0] * (len(y) - 1250))
 
 
-def test_without_yosys_the_search_is_the_same_and_the_sizes_err_high(monkeypatch, tmp_path):
+def test_without_yosys_the_search_is_the_same_and_each_gate_is_a_lut(monkeypatch, tmp_path):
     def searched():
         trainer = trainer_for(*noisy_rows(600), 500, max_luts=25, effort=0.05, iterations=10)
         search = solo_search(trainer)
@@ -92,7 +92,7 @@ def test_without_yosys_the_search_is_the_same_and_the_sizes_err_high(monkeypatch
     assert islands == searched()[0]
     for circuit, size in zip(circuits, (6, 12, 25), strict=True):
         assert not circuit.counted
-        assert 0 < yosys_count(circuit) <= circuit.luts <= size
+        assert 0 < logic_of(circuit).count() == circuit.luts <= size
 
 
 @pytest.mark.parametrize("settings", [{}, {"false_alarms": 0.1}, {"max_inputs": 1}, LOOKUPS])

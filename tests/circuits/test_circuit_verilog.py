@@ -58,7 +58,9 @@ def test_a_list_has_a_margin_of_one_and_says_so(tmp_path, rules, stages):
 
 def test_the_bench_fails_a_wrong_margin(tmp_path):
     for stages in (None, 2):
-        module, _ = export(random_model(True, rules=6), "verilog", tmp_path, scores=True, pipeline=stages)
+        module, _ = export(
+            random_model(True, rules=6), "verilog", tmp_path, scores=True, pipeline=stages, overwrite=True
+        )
         assert simulate(tmp_path)[-1].startswith("PASS")
         module.write_text(module.read_text().replace(" margin = ", " margin = 1'b1 | "))
         assert run_bench(tmp_path)[-1].startswith("FAIL")
@@ -136,10 +138,14 @@ def circuit_model(lut_inputs):
     return Model(replace(circuit, luts=size_of(logic_of(circuit))), NO_WEIGHTS, encoder)
 
 
-def test_the_vendors_flow_keeps_the_counted_luts(tmp_path):
-    model = circuit_model(6)
-    export(model, "verilog", tmp_path, max_luts=model.network.luts)
-    assert luts_in_the_part(tmp_path, 6) == model.network.luts
+@pytest.mark.parametrize("has_yosys", [True, False])
+def test_the_vendors_flow_keeps_the_counted_luts(tmp_path, monkeypatch, has_yosys):
+    with monkeypatch.context() as patch:
+        if not has_yosys:
+            patch.setenv("PATH", "")
+        model = circuit_model(6)
+        export(model, "verilog", tmp_path, max_luts=model.network.luts)
+    assert luts_in_the_part(tmp_path, 6) == luts(tmp_path, inputs=6) == model.network.luts
 
     tool("iverilog", "-g2005", "-Wall", "-DSYNTHESIS", "-o", "bench", "model_net.v", "model_tb.v", cwd=tmp_path)
     assert tool("vvp", "bench", cwd=tmp_path).startswith("PASS")

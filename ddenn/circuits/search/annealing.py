@@ -32,7 +32,6 @@ from ddenn.circuits.search.islands import Island, IslandTrainer, Task, read_only
 from ddenn.circuits.search.plan import POLISHES, IslandPlan, fitting_iterations, refits
 from ddenn.circuits.search.teams import TeamWork, joined, keep_team
 from ddenn.circuits.search.units import Catalogue, offering
-from ddenn.circuits.size import high_estimate
 from ddenn.exporters.yosys import has_yosys
 from ddenn.kernels import philox
 
@@ -205,7 +204,7 @@ class Annealer(IslandTrainer[Genome]):
             island = self.polished(run, iteration, number, island, most_price, plan.polish * (step < POLISHES))
             candidate, most_price = island, _TRIM_SHARE * min(most_price, island.limit) - _TRIM_PRICE
             gates = logic_of(self.circuit(plan, island.genome)).count()
-            if gates > most_gates if counting else high_estimate(gates, self.settings.lut_inputs) > plan.size:
+            if gates > (most_gates if counting else plan.size):
                 continue
             if self.goal.false_alarms is not None:
                 tries = min(_ALARM_TRIES, tries_left)
