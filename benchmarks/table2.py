@@ -17,7 +17,8 @@ from ddenn.networks.published import CPSO_TABLE
 from ddenn.optimisers.pso.settings import CPSOSettings, paper_settings
 from ddenn.optimisers.settings import settle
 from ddenn.options import flag
-from ddenn.report.groups import Group, read_groups
+from ddenn.report.groups import Group
+from ddenn.report.reading import read_groups
 
 MEASURES = {"E_T": "train_error", "E_G": "test_error", "D_S": "diversity"}
 NOT_OF_A_VARIANT = ("activation", "bound", "iterations")

@@ -28,7 +28,6 @@ from ddenn.functions.trainer import find_problem
 from ddenn.kernels.blas import one_blas_thread
 from ddenn.methods import METHODS, OWN
 from ddenn.options import as_keywords, checked, choice, in_keywords, number
-from ddenn.report.doubts import doubts_about
 from ddenn.user_code import name_of
 
 if TYPE_CHECKING:
@@ -295,8 +294,11 @@ def _search(
     with threads, joined(comm, heed_signals=path is not None) as cluster, closing(watcher):
         _require_one_call(cluster, request, count)
         results = run_experiment(cluster, assign, watcher, call if request.is_own_objective else None)
-        for doubt in doubts_about(results) if results else ():
-            notify(doubt)
+        if results and not request.is_own_objective:
+            from ddenn.report.warnings import warnings_for
+
+            for warning in warnings_for(results):
+                notify(warning)
         results = cluster.broadcast(results)
     assert results
     return results

@@ -1,9 +1,22 @@
 import pytest
 from launching import Launcher
 
+from ddenn.cli.main import main
+
 
 @pytest.fixture
 def ddenn(tmp_path):
     """Runs commands in the test's own folder, and ends those that the test leaves behind."""
     with Launcher(tmp_path) as launcher:
         yield launcher
+
+
+@pytest.fixture
+def report(capsys):
+    """Runs `ddenn report` in this process, and gives what it printed."""
+
+    def run(*arguments, code=0):
+        assert main(["report", *map(str, arguments)]) == code
+        return capsys.readouterr()
+
+    return run

@@ -8,7 +8,7 @@ from pathlib import Path
 import ddenn
 
 PACKAGE = Path(ddenn.__file__).parent
-ONLY_USERS = {"mpi4py": {"engine"}, "h5py": {"engine"}, "matplotlib": {"report"}}
+ONLY_USERS = {"mpi4py": {"engine"}, "h5py": {"engine"}, "matplotlib": {"report", "networks", "functions", "circuits"}}
 
 
 def imports():

@@ -7,13 +7,13 @@ from typing import Any
 
 from ddenn.engine.cluster.launch import say
 from ddenn.engine.cluster.launchers import reaches_terminal
+from ddenn.subjects import module_of
 
 _FIGURES = "{n:.1f} of {total} runs [{elapsed}, {remaining} left]{postfix}"
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| " + _FIGURES
 _LINE = "{desc}: {percentage:.0f}%, " + _FIGURES
 _SEARCH_LINE = "{desc}: {percentage:.0f}% [{elapsed}, {remaining} left]{postfix}"  # the best point needs the room
 _SILENT_SECONDS = 3
-_MOST_SHOWN_VARIABLES = 8
 _FIRST_LINE_SECONDS, _MOST_SECONDS_APART = 2, 600
 
 
@@ -48,21 +48,6 @@ def _bar(title: str, done: float, runs: int, layout: str) -> Any:
     return tqdm(
         desc=title, total=runs, initial=done, bar_format=layout, mininterval=0.5, miniters=0, smoothing=0, ncols=width
     )
-
-
-def status_line(status: dict[str, Any]) -> str:
-    """How a user's problem stands, from what `ResultsInHand.status` gives."""
-    parts = [f"{status['evaluations']:,} evaluations", f"{status['failures']:,} failed"]
-    if status["oldest_started"] and (age := time.time() - status["oldest_started"]) >= 1:
-        parts.append(f"oldest under way {age:,.0f} s")
-    if status["best"] is None:
-        return ", ".join([*parts, "no feasible point yet"])
-    point = list((status["best_point"] or {}).items())
-    shown = " ".join(f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in point)
-    best = f"best {status['objective']} {status['best']:.6g}" + f" at {shown}" * (
-        0 < len(point) <= _MOST_SHOWN_VARIABLES
-    )
-    return ", ".join([*parts, best])
 
 
 class Console:
@@ -103,7 +88,8 @@ class Console:
                 self.title, min(done, runs), runs, _SEARCH_LINE if self._status and runs == 1 else layout
             )
         if self._status:
-            self._progress.set_postfix_str(status_line(self._status), refresh=False)
+            line = module_of("functions", "status").status_line(self._status)
+            self._progress.set_postfix_str(line, refresh=False)
         self._progress.update(min(done, runs) - self._progress.n)
 
     def close(self) -> None:

@@ -59,6 +59,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--confusion", action="store_true", help="give every confusion matrix, however many groups there are")
 
     add = parser.add_argument_group("figures").add_argument
+    add(
+        "--figure",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="draw only this figure, such as dde-convergence or '*-against-*'; may be repeated (default: all)",
+    )
     add("--figure-format", choices=("png", "pdf", "svg"), help="file type for --figures (default: png)")
     add(
         "--figure-width",
@@ -85,9 +92,8 @@ def run(args: argparse.Namespace) -> int:
     _check_flags(args)
     width = checked("figure_width", args.figure_width or "column", word_or(_WIDTHS, number(2.5, 20)))
 
-    from ddenn.report.best_run import best_runs
     from ddenn.report.comparisons import Testing, compare_groups
-    from ddenn.report.groups import read_groups
+    from ddenn.report.reading import read_groups
     from ddenn.report.render import as_latex, as_markdown, as_text
     from ddenn.report.tables import build_tables
 
@@ -105,15 +111,14 @@ def run(args: argparse.Namespace) -> int:
             guard.check(path, f"--{name}")
     groups = _arranged(groups, args, warn)
     comparisons = compare_groups(groups, Testing(args.holm, args.pairs, args.unpaired))
-    best = best_runs(groups, warn)
-    tables = build_tables(groups, comparisons, best, baseline=args.baseline, all_matrices=args.confusion)
+    tables = build_tables(groups, comparisons, warn, baseline=args.baseline, all_matrices=args.confusion)
 
     outputs: dict[Path, str | bytes] = {}
     if args.html or args.figures:
         from ddenn.report.figures import Drawing, draw_figures
         from ddenn.report.page import as_html
 
-        drawing = Drawing(_X_AXES.get(args.x_axis), args.against, args.all_figures, best)
+        drawing = Drawing(_X_AXES.get(args.x_axis), args.against, args.all_figures, args.figure)
     if args.figures:
         kind = args.figure_format or "png"
         for picture in draw_figures(groups, kind, width, drawing, warn):
@@ -122,7 +127,7 @@ def run(args: argparse.Namespace) -> int:
             outputs[path] = picture.image
     if args.html:
         inline = draw_figures(groups, "svg", _WIDTHS["page"], drawing, warn)
-        full = build_tables(groups, comparisons, best, baseline=args.baseline, all_matrices=args.confusion, full=True)
+        full = build_tables(groups, comparisons, warn, baseline=args.baseline, all_matrices=args.confusion, full=True)
         outputs[args.html] = as_html(full, inline, warnings)
     if args.latex:
         outputs[args.latex] = as_latex(tables)
@@ -141,13 +146,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _arranged(groups: "list[Group]", args: argparse.Namespace, warn: "Warn") -> "list[Group]":
-    from ddenn.report.hypervolume import add_hypervolumes
+    from ddenn.report.groups import by_family
     from ddenn.report.pooling import pool_seeds
     from ddenn.report.selection import filtered, ordered, rename
 
     if args.only or args.without:
         groups = filtered(groups, args.only, args.without)
-    add_hypervolumes(groups, warn)
+    for peers in by_family(groups):
+        peers[0].family.add_columns(peers, warn)
     if args.pool_seeds:
         groups = pool_seeds(groups, warn)
     rename(groups, args.name)
@@ -159,7 +165,7 @@ def _check_flags(args: argparse.Namespace) -> None:
     for name in ("figure_format", "figure_width"):
         if getattr(args, name) and not args.figures:
             raise InputError(f"{flag(name)} needs --figures DIR")
-    for name in ("against", "x_axis", "all_figures"):
+    for name in ("figure", "against", "x_axis", "all_figures"):
         if getattr(args, name) and not (args.figures or args.html):
             raise InputError(f"{flag(name)} chooses figures, so it needs --figures DIR or --html FILE")
     if args.figures and os.path.exists(args.figures) and not args.figures.is_dir():
@@ -198,7 +204,7 @@ class _Guard:
         self._names = {config.get("test") for config in on_rows}
 
     def check(self, path: Path, option: str) -> None:
-        from ddenn.report.groups import is_result_like
+        from ddenn.report.reading import is_result_like
 
         target = Path(os.path.realpath(path))
         if os.path.isdir(target):

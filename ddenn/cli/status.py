@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ddenn.cli.console import Console, status_line
+from ddenn.cli.console import Console
 from ddenn.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,15 +57,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _experiments(paths: list[Path]) -> dict["Group", Files]:
     """Named and ordered as in a report. The groups hold no runs, since joining tables is most of a report's reading."""
-    from ddenn.engine.store.results import read_results
-    from ddenn.report.groups import Group, named, read_files, settings_in, settings_key
+    from ddenn.report.families import family_of
+    from ddenn.report.groups import Group, settings_key
+    from ddenn.report.labels import named
+    from ddenn.report.reading import read_experiment, read_files, settings_in
 
     groups: dict[object, Group] = {}
     files: dict[Group, Files] = defaultdict(dict)
-    read = partial(read_results, tables=_TABLES, only=_COLUMNS)
+    read = partial(read_experiment, tables=_TABLES, only=_COLUMNS)
     for path, file in read_files(paths, Console(quiet=True).warn, read).items():
-        config, digest = settings_in(file.config), file.data_digest
-        group = groups.setdefault((settings_key(config), digest), Group(config, digest, file.facts, 0, {}, {}))
+        config = settings_in(file.config)
+        own = Group(family_of(config), config, file.data_digest, file.facts, file.model)
+        group = groups.setdefault((settings_key(config), file.data_digest), own)
         group.planned_runs = max(group.planned_runs, file.planned_runs)
         files[group][path] = file
     return {group: files[group] for group in named(list(files))}
@@ -73,9 +76,9 @@ def _experiments(paths: list[Path]) -> dict["Group", Files]:
 
 def _standing(group: "Group", files: Files) -> _Standing:
     from ddenn.engine.store.lock import seconds_since_beat
-    from ddenn.report.labels import ranges
+    from ddenn.report.spelling import ranges
 
-    cut_short = _cut_short(files) if "kind" in group.config else set()
+    cut_short = _cut_short(files)
     finished = {run for file in files.values() for run in _runs_in(file.runs)} - cut_short
     done, planned = len(finished), group.planned_runs
     silences = {path: seconds_since_beat(path) for path in files if done < planned}
@@ -83,8 +86,7 @@ def _standing(group: "Group", files: Files) -> _Standing:
     state = "finished" if done >= planned else "running" if busy else "stopped"
     where = f"{next(iter(files))}" + f" and {len(files) - 1} more" * (len(files) > 1)
     lines = [f"{group.label}: {state}, {done} of {planned} runs done ({where})"]
-    if "kind" in group.config:
-        lines += [_search_line(files, busy)]
+    lines += group.family.progress(files, busy)
     if state != "finished":
         left = [run for run in range(planned) if run not in finished]
         waiting = set(left) - cut_short
@@ -103,30 +105,6 @@ def _standing(group: "Group", files: Files) -> _Standing:
 
 def _runs_in(table: "Columns") -> list[int]:
     return table["run"].tolist() if "run" in table else []
-
-
-def _runs_begun(file: "Results") -> list[int]:
-    return _runs_in(file.runs) + _runs_in(file.checkpoint) + _runs_in(file.record.get("evaluations", {}))
-
-
-def _search_line(files: Files, busy: list[Path]) -> str:
-    """How a user's problem stands. Files of version 0.2 count no failures, and have the best error only in a table."""
-    # Files of the same runs are copies, of which the furthest counts.
-    by_progress = sorted(files.values(), key=lambda file: file.effort.get("evaluations", 0))
-    counted = {frozenset(_runs_begun(file)): file for file in by_progress}.values()
-    leader = min(counted, key=lambda file: (file.effort.get("best") is None, _lowest_error(file)))
-    totals = {name: sum(file.effort.get(name, 0) for file in counted) for name in ("evaluations", "failures")}
-    if "failures" not in leader.effort:
-        error = _lowest_error(leader)
-        return f"{totals['evaluations']:,} evaluations" + f", best error {error:.6g}" * (error < math.inf)
-    starts = [start for path in busy if (start := files[path].effort.get("oldest_started"))]
-    return status_line(leader.effort | totals | {"oldest_started": min(starts, default=None)})
-
-
-def _lowest_error(file: "Results") -> float:
-    return min(
-        (float(error) for table in (file.runs, file.trace) for error in table.get("error", ())), default=math.inf
-    )
 
 
 def _cut_short(files: Files) -> set[int]:
@@ -170,11 +148,13 @@ def _shard_of(path: Path) -> tuple[int, int] | None:
 
 def _what_continues(files: Files, left: list[int], busy: list[Path]) -> str:
     """A job deals its runs to the shards in turn, so one run of one shard tells whose every other run is."""
+    from ddenn.report.reading import runs_begun
+
     shards = {path: shard for path in files if (shard := _shard_of(path))}
     if not shards:
         return "; the same command continues it" * (not busy)
     for path in sorted(shards, key=lambda path: path not in busy):
-        if runs := _runs_begun(files[path]):
+        if runs := runs_begun(files[path]):
             number, count = shards[path]
             owners = {((number + run - runs[0]) % count, count) for run in left}
             idle = owners - {shards.get(path) for path in busy}

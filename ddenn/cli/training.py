@@ -224,7 +224,7 @@ def train(method: str, arguments: argparse.Namespace, cluster: Cluster) -> None:
     with closing(console):
         results = run_experiment(cluster, assign, console, request.call if request.is_own_objective else None)
     if results:
-        from ddenn.cli.summary import summarise
+        from ddenn.report.summary import summarise
         from ddenn.report.warnings import warnings_for
 
         print(summarise(results, runs, path), flush=True)

@@ -1,1 +1,1 @@
-"""Offline analysis: tables, statistics and figures from result files alone. The only user of matplotlib."""
+"""Tables, statistics and figures from result files alone. Each subject adds its own, as families.py describes."""

@@ -13,7 +13,8 @@ from ddenn.columns import Columns, run_numbers
 from ddenn.engine.store.results import Results
 from ddenn.errors import InputError
 from ddenn.options import in_keywords
-from ddenn.report.groups import Group, groups_of, read_groups
+from ddenn.report.groups import Group
+from ddenn.report.reading import groups_of, read_groups
 
 PathLike = str | os.PathLike[str]
 
@@ -57,7 +58,7 @@ def load(*paths: PathLike | Iterable[PathLike]) -> Frames:
 
 
 def frames_of(results: Sequence[Results]) -> Frames:
-    """What `load` gives, from results that are in memory."""
+    """Gives what `load` gives, from results that are in memory."""
     return _frames(groups_of(results, _warn))
 
 
@@ -67,6 +68,7 @@ def _warn(message: str) -> None:
 
 def _frames(groups: Sequence[Group]) -> Frames:
     several_methods = len({group.method for group in groups}) > 1
+
     runs, traces = [], []
     for group in groups:
         label = f"{group.method} {group.label}" if several_methods and "method" not in group.name.words else group.label
@@ -77,6 +79,7 @@ def _frames(groups: Sequence[Group]) -> Frames:
 
 
 def setting_columns(group: Group) -> dict[str, Any]:
+    """Gives a group's settings by their columns. None is "none", since a `groupby` would drop a missing value."""
     renamed = {"iterations": "max_iterations", "evaluations": "max_evaluations"}
     settings = {renamed.get(name, name): "none" if value is None else value for name, value in group.config.items()}
     return settings | {"data_digest": group.data_digest}
@@ -85,6 +88,7 @@ def setting_columns(group: Group) -> dict[str, Any]:
 def _frame(group: Group, label: str, table: Columns) -> pd.DataFrame:
     columns = {name: column if column.ndim == 1 else list(column) for name, column in table.items()}
     measured = pd.DataFrame({"run": run_numbers(table)} | columns)
+
     # Repeating one row keeps a tuple in one cell, and is quick for a long trace.
     settings = pd.DataFrame([{"label": label} | setting_columns(group)]).iloc[np.zeros(len(measured), int)]
     settings = settings.rename(columns={name: f"{name}_setting" for name in measured})

@@ -1,71 +1,185 @@
-"""Names each experiment by how it departs from the defaults. What all have in common is left to a note."""
+"""Names each group by what sets it apart from the others. What all have in common is left to a note."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ddenn.data.options import DataOptions
-from ddenn.engine.config import with_defaults
 from ddenn.methods import METHODS
 from ddenn.optimisers.de.settings import DONORS
-from ddenn.optimisers.pso.settings import ACTIVATIONS, paper_settings
+from ddenn.optimisers.pso.settings import ACTIVATIONS
 from ddenn.options import options_of
+from ddenn.report.groups import Group, Name, partition
+from ddenn.report.spelling import assignment, setting_word, spell
 
-Config = dict[str, Any]
-
-OBJECTIVE = "objective"
-PRESET_WORDS = ("method", "preset", "hybrid")  # these say whose defaults a label departs from
-# Settings whose values speak for themselves, which therefore lead a label.
+DEFAULT = "default"  # stands for a group that no word sets apart
+GIVEN_NAME = "name"  # the key, among a label's words, of a user's name for the whole group
+PRESET_WORDS = ("method", "preset")  # these say whose defaults a label departs from
+# The values of these settings speak for themselves, so they lead a label, without the setting's name.
 _BARE = ("problem", "method", "preset", "network", "strategy", "activation")
 # These have no value that goes without saying: the papers compare the first three, and any seed is as good as another.
-_COMPARED: tuple[str, ...] = ("strategy", "activation", "bound", "seed")
-_WITH_PRESETS = ("dde", "cpso")
-_FEWEST_IN_A_SWEEP = 3
+_ALWAYS_COMPARED = ("strategy", "activation", "bound", "seed")
+_METHODS_WITH_PRESETS = ("dde", "cpso")
 _WORD_ORDER = (*ACTIVATIONS, *DONORS, "pisigma", "ternary")
+_FEWEST_IN_A_SWEEP = 3
+_SWEPT_SHARE = 1 / 3  # where fewer groups than this depart from a default, they are ablations and not a sweep
 
 
-@dataclass
-class Name:
-    words: dict[str, str] = field(default_factory=dict)  # by setting
-    unspoken: str = ""  # in words, the settings that hold wherever a label of this method and preset is silent
-    unchanged: str = "default"  # what stands for the experiment where no word sets it apart
-    place: tuple[Any, ...] = ()  # sorts experiments for reading
-    preset: tuple[Any, ...] = ()  # equal for experiments that have the same defaults
+class _Choices(NamedTuple):
+    """What is known of the settings that a user chose, in groups of one method and preset."""
+
+    chosen: list[set[str]]  # for each group, the settings in which it departs from the preset
+    varied: list[str]  # the settings that labels may name
+    compared: Sequence[str]  # those that every label names if they vary
+    noted: set[str]  # those whose value the note gives, for the labels that do not
+    rest: str  # what the note says of all others
 
 
-class Experiment(NamedTuple):
-    config: Config
-    digest: str  # of its data
-    given: Collection[str] | None  # the settings that the user chose; files before version 0.3 do not say
-    objective: str  # the outputs that a user's problem minimises, if they have names
+def named(groups: Sequence[Group]) -> list[Group]:
+    """Names the groups, and gives them in reading order. Within a family, no two labels are alike."""
+    by_preset = {_preset_of(alike[0]): alike for alike in partition(groups, _preset_of)}
+    for preset, alike in by_preset.items():
+        # Methods and presets differ in many settings at once, so their names stand for those settings.
+        always = {"problem", "optimiser"} & alike[0].config.keys()
+        for depth, setting in enumerate(PRESET_WORDS, 1):
+            if any(other[:depth] == preset[:depth] and other[depth] != preset[depth] for other in by_preset):
+                always.add(setting)
+        _name_alike(alike, always)
+
+    _tell_apart(groups, "objective", lambda group: group.family.objective_word(group))
+    _tell_apart(groups, "data", lambda group: group.data_digest[:8])
+    return sorted(groups, key=lambda group: group.name.place)
 
 
-def family_of(config: Config) -> str:
-    """Experiments of one family have the same results, and share a table: a method on rows, or any on an objective."""
-    return config["method"] if config.get("kind", "rows") == "rows" else OBJECTIVE
+def _preset_of(group: Group) -> tuple[Any, ...]:
+    preset = group.config.get("preset") if group.method in _METHODS_WITH_PRESETS else None
+    return group.family, group.method, preset
 
 
-def frozen(value: Any) -> Any:
-    """A value from JSON in a form that can be a key."""
-    if isinstance(value, dict):
-        return tuple(f"{name}={spell(frozen(item))}" for name, item in value.items())
-    return tuple(map(frozen, value)) if isinstance(value, list) else value
+def _tell_apart(groups: Sequence[Group], key: str, text_of: Callable[[Group], str]) -> None:
+    """Adds a word to the labels that are alike, if their texts differ."""
+    for namesakes in partition(groups, lambda group: (group.family, group.label)):
+        texts = list(map(text_of, namesakes))
+        for group, text in zip(namesakes, texts, strict=True):
+            if text and len(set(texts)) > 1:
+                group.name.words[key] = f"{key}={spell(text)}"
 
 
-def spell(value: Any) -> str:
-    """A value as its flag takes it, on one line and with no control codes."""
-    if isinstance(value, tuple):
-        return ",".join(map(spell, value)) or "none"
-    if isinstance(value, str):
-        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in value)
-    return repr(value).lower().removesuffix(".0")
+def _name_alike(groups: list[Group], always: set[str]) -> None:
+    """Names groups of one method and preset. Every label names the settings in `always`."""
+    levels = _levels(groups)
+    choices = _choices(groups, [name for name, values in levels.items() if len(values) > 1 or name in always], always)
+    always = always | {
+        setting for setting in choices.varied if setting in choices.compared or _is_swept(setting, groups, choices)
+    }
+    note = _note(groups, choices, [setting for setting in levels if setting in choices.noted - always])
+
+    for group, chosen in zip(groups, choices.chosen, strict=True):
+        config = group.config
+        said = {key: config.get(key) for key in choices.varied if key in always or key in chosen}
+        words = {key: spell(value) if key in _BARE else assignment(key, value) for key, value in said.items()}
+
+        # The default comes first, except among three or more values, where it keeps its place.
+        order = [
+            value_order(config.get(key)) if key in said or len(levels[key]) >= _FEWEST_IN_A_SWEEP else ()
+            for key in choices.varied
+        ]
+        method = list(METHODS).index(group.method)
+        place = group.family.place, value_order(config["problem"]), method, value_order(said.get("preset")), *order
+        group.name = Name(words, note, frozenset(chosen), place, _preset_of(group))
+
+
+def _levels(groups: list[Group]) -> dict[str, set[Any]]:
+    """Gives the values of each setting that can set a group apart, in the order of a label."""
+    implied = implied_settings(groups)
+    if not _where_it_varies("target", groups):  # it is then part of what the problem is
+        implied.add("target")
+
+    settings = dict.fromkeys([*_BARE, *(name for group in groups for name in group.config)])
+    return {name: {group.config.get(name) for group in groups} for name in settings if name not in implied}
+
+
+def _choices(groups: list[Group], varied: list[str], always: set[str]) -> _Choices:
+    first = groups[0]
+    has_presets = first.method in _METHODS_WITH_PRESETS
+    departures = list(map(_departures, groups))
+    noted = {*varied, *departures[0], *({"strategy", "activation"} & first.config.keys())}
+    rest = "the paper's" if has_presets else "the defaults"
+    if not first.family.suits_defaults_to_problem(first.config):
+        return _Choices(departures, varied, _ALWAYS_COMPARED, noted, rest)
+
+    given = _given(groups, departures)
+    if given:
+        rest = f"those of the {spell(first.config.get('preset'))} preset" if has_presets else rest
+        return _Choices(given, varied, ["seed"], given[0] - {*varied}, rest)
+
+    # What varies on a problem is then taken to be the user's doing, and what varies only between problems the preset's.
+    suited = [name for name in varied if name not in always and not _where_it_varies(name, groups)]
+    if suited:
+        rest += f"; each problem has its own {', '.join(map(setting_word, suited))}"
+    varied = [name for name in varied if name not in suited]
+    return _Choices(departures, varied, varied, noted, rest)
+
+
+def _departures(group: Group) -> set[str]:
+    return {name for name, value in group.family.defaults(group.config).items() if group.config.get(name) != value}
+
+
+def _given(groups: list[Group], departures: list[set[str]]) -> list[set[str]]:
+    """Gives the settings that the user chose for each group. It is empty unless the files say, and these differ."""
+    if any(group.facts.get("given") is None for group in groups):
+        return []
+
+    data_options = options_of(DataOptions).keys()
+    given = [{*group.facts["given"], *(data_options & own)} for group, own in zip(groups, departures, strict=True)]
+    distinct = {
+        (group.data_digest, group.config["problem"], frozenset((name, group.config.get(name)) for name in own))
+        for group, own in zip(groups, given, strict=True)
+    }
+    return given if len(distinct) == len(groups) else []
+
+
+def _is_swept(setting: str, groups: list[Group], choices: _Choices) -> bool:
+    """Tells whether the default is one of several values under comparison, which labels must then name too."""
+    compared = set(_where_it_varies(setting, groups))
+    departs = {group for group, chosen in zip(groups, choices.chosen, strict=True) if setting in chosen}
+    # A default that differs between problems would give one variant several names.
+    defaults = {group.config.get(setting) for group in groups if group not in departs}
+    return len(defaults) == 1 and len(departs & compared) >= _SWEPT_SHARE * len(compared) > 0
+
+
+def _where_it_varies(setting: str, groups: list[Group]) -> list[Group]:
+    """Lists the groups of the problems on which `setting` has several values."""
+    problems = partition(groups, lambda group: group.config["problem"])
+    return [group for own in problems if len({group.config.get(setting) for group in own}) > 1 for group in own]
+
+
+def _note(groups: list[Group], choices: _Choices, settings: list[str]) -> str:
+    """Gives the value of each of `settings` in the groups whose labels do not name it, if they agree."""
+    assignments = []
+    for setting in settings:
+        values = {
+            group.config.get(setting)
+            for group, chosen in zip(groups, choices.chosen, strict=True)
+            if setting not in choices.varied or setting not in chosen
+        }
+        if len(values) == 1:
+            assignments.append(assignment(setting, values.pop()))
+    return f"{' '.join(assignments)}, and otherwise {choices.rest}" if assignments else choices.rest
+
+
+def implied_settings(groups: Sequence[Group]) -> set[str]:
+    """Names the settings that follow from others in all `groups`, and so set none apart."""
+
+    def count_distinct(ignored: set[str]) -> int:
+        return len({frozenset(item for item in group.config.items() if item[0] not in ignored) for group in groups})
+
+    settings = set.intersection(*(group.family.implied_settings(group.config) for group in groups))
+    return settings if settings and count_distinct(settings) == count_distinct(set()) else set()
 
 
 def value_order(value: Any) -> tuple[Any, ...]:
-    """Words, then numbers, then none, which for a bound, a bit width or a batch is the largest of all."""
+    """Sorts words, then numbers, then none, which for a bound, a bit width or a batch is the largest of all."""
     if isinstance(value, str):
         return 0, _WORD_ORDER.index(value) if value in _WORD_ORDER else len(_WORD_ORDER), value
     if value is None:
@@ -76,172 +190,31 @@ def value_order(value: Any) -> tuple[Any, ...]:
     return 1, value
 
 
-def name_experiments(experiments: Sequence[Experiment]) -> list[Name]:
-    """Within a family, no two names are alike."""
-    configs = [experiment.config for experiment in experiments]
-    # Methods and presets differ in many settings at once, so their names stand for those settings. So does the hybrid
-    # search beside an older file, whose tuned preset was another.
-    older = any(experiment.given is None for experiment in experiments)
-    alike: dict[tuple[Any, ...], list[int]] = {}
-    for place, config in enumerate(configs):
-        preset = config.get("preset") if config["method"] in _WITH_PRESETS else None
-        key = family_of(config), config["method"], preset, older and config.get("hybrid")
-        alike.setdefault(key, []).append(place)
-    names = [Name()] * len(configs)
-    for key, places in alike.items():
-        named = {"problem", "optimiser"} & configs[places[0]].keys()
-        for depth, setting in enumerate(PRESET_WORDS, 1):
-            if any(other[:depth] == key[:depth] and other[depth] != key[depth] for other in alike):
-                named.add(setting)
-        for place, name in zip(places, _names_among([experiments[place] for place in places], named), strict=True):
-            names[place], name.preset = name, key
-    for word in ("objective", "data"):
-        labels = [(family_of(config), *name.words.values()) for config, name in zip(configs, names, strict=True)]
-        texts = [one.objective if word == "objective" else one.digest[:8] for one in experiments]
-        meanings = Counter(label for label, _ in set(zip(labels, texts, strict=True)))
-        for name, label, text in zip(names, labels, texts, strict=True):
-            if meanings[label] > 1 and text:
-                name.words[word] = f"{word}={spell(text)}"
-    return names
-
-
-def _names_among(experiments: list[Experiment], named: set[str]) -> list[Name]:
-    """For experiments of one method and preset. Every label names the settings in `named`."""
-    configs = [experiment.config for experiment in experiments]
-    first, implied = configs[0], implied_settings(configs)
-    if not _varying_on_problems("target", configs):  # it is then part of what the problem is
-        implied.add("target")
-    settings = dict.fromkeys([*_BARE, *(name for config in configs for name in config)])
-    levels = {name: {config.get(name) for config in configs} for name in settings if name not in implied}
-    varied = [name for name, values in levels.items() if len(values) > 1 or name in named]
-
-    # `chosen` has the settings in which each experiment departs from its preset, and `noted` those worth a note.
-    chosen, rest, unchanged, compared = list(map(_departures, configs)), "the paper's", "default", _COMPARED
-    noted = {*varied, *chosen[0], *(name for name in ("strategy", "activation") if name in first)}
-    if first["method"] not in _WITH_PRESETS:
-        rest = "the defaults"
-    # Other defaults than the papers' depend on the problem, so only the file can say what the user chose.
-    elif first.get("preset") != "paper" or family_of(first) == OBJECTIVE:
-        if given := _given(experiments):
-            chosen, noted, compared = given, given[0] - {*varied}, ("seed",)
-            rest = f"those of the {spell(first.get('preset'))} preset"
-        else:  # the majority stands for the default, and what differs only between problems for the preset's doing
-            suited = [name for name in varied if name not in named and not _varying_on_problems(name, configs)]
-            varied = [name for name in varied if name not in suited]
-            chosen, unchanged = _minorities(configs, varied), "base"
-            rest += f"; each problem has its own {', '.join(map(setting_word, suited))}" * bool(suited)
-    named = named | {name for name in compared if name in varied}
-
-    unspoken = []
-    for setting in (name for name in levels if name in noted - named):
-        silent = [
-            config for config, own in zip(configs, chosen, strict=True) if setting not in varied or setting not in own
-        ]
-        if len(values := {config.get(setting) for config in silent}) == 1:
-            unspoken.append(_assignment(setting, values.pop()))
-    note = f"{' '.join(unspoken)}, and otherwise {rest}" if unspoken else rest
-
-    names, family = [], [*METHODS, OBJECTIVE].index(family_of(first))
-    for config, own in zip(configs, chosen, strict=True):
-        said = {key: config.get(key) for key in varied if key in named or key in own}
-        words = {key: spell(value) if key in _BARE else _assignment(key, value) for key, value in said.items()}
-        lead = [
-            list(METHODS).index(config["method"]),
-            *(value_order(said.get(key) if key in named else None) for key in PRESET_WORDS[1:]),
-        ]
-        # The default comes first, except in a sweep, where it keeps its place among the values.
-        placed = [key for key in varied if key in said or len(levels[key]) >= _FEWEST_IN_A_SWEEP]
-        order = (value_order(config.get(key)) if key in placed else () for key in varied)
-        names.append(Name(words, note, unchanged, (family, value_order(config["problem"]), *lead, *order)))
-    return names
-
-
-def _given(experiments: list[Experiment]) -> list[set[str]]:
-    """The settings that the user chose for each. Empty if a file does not say, or if these would not tell all apart."""
-    if any(experiment.given is None for experiment in experiments):
-        return []
-    data_options = options_of(DataOptions).keys()
-    chosen = [{*(one.given or ()), *(data_options & _departures(one.config))} for one in experiments]
-    distinct = {
-        (one.digest, one.config["problem"], frozenset((name, one.config.get(name)) for name in own))
-        for one, own in zip(experiments, chosen, strict=True)
-    }
-    return chosen if len(distinct) == len(experiments) else []
-
-
-def _minorities(configs: list[Config], settings: list[str]) -> list[set[str]]:
-    """For each config, those of `settings` in which it does not side with a majority."""
-    majority = {}
-    for setting in settings:
-        [(value, count)] = Counter(config.get(setting) for config in configs).most_common(1)
-        # Problems on which the setting does not vary should not tip the balance.
-        lead = sum(2 * max(counts.values()) - counts.total() for counts in _varying_on_problems(setting, configs))
-        if 2 * count > len(configs) and lead > 0:
-            majority[setting] = value
-    return [{name for name in settings if (name, config.get(name)) not in majority.items()} for config in configs]
-
-
-def _varying_on_problems(setting: str, configs: list[Config]) -> list[Counter[Any]]:
-    """For each problem on which `setting` varies, how often it has each value."""
-    uses: dict[str, Counter[Any]] = {}
-    for config in configs:
-        uses.setdefault(config["problem"], Counter())[config.get(setting)] += 1
-    return [counts for counts in uses.values() if len(counts) > 1]
-
-
-def implied_settings(configs: Sequence[Config]) -> set[str]:
-    """The settings that follow from others in all `configs`, and so set no experiment apart."""
-
-    def implied(config: Config) -> set[str]:
-        if family_of(config) == "cpso":
-            return {name for name, value in paper_settings(config).items() if config.get(name) == value}
-        # With a budget of evaluations, an objective gets as many iterations as spend it.
-        return {"iterations"} if family_of(config) == OBJECTIVE and config.get("evaluations") else set()
-
-    def count_distinct(ignored: set[str]) -> int:
-        return len({frozenset(item for item in config.items() if item[0] not in ignored) for config in configs})
-
-    settings = set.intersection(*map(implied, configs))
-    return settings if settings and count_distinct(settings) == count_distinct(set()) else set()
-
-
-def _departures(config: Config) -> set[str]:
-    """The settings that are not those of the paper's experiment or, on another kind of problem, the defaults."""
-    defaults = _defaults(config["method"], config.get("kind", "rows"))
-    paper = defaults | paper_settings(config) if family_of(config) == "cpso" else defaults
-    return {name for name, value in paper.items() if config.get(name) != value}
-
-
-@cache
-def _defaults(method: str, kind: str) -> Config:
-    whole = with_defaults({"method": method, "kind": kind})
-    return {name: frozen(value) for name, value in whole.items() if name != "kind"}
-
-
-def setting_word(setting: str) -> str:
-    return spell(setting).replace("_", "-")
-
-
-def _assignment(setting: str, value: Any) -> str:
-    return f"{setting_word(setting)}={spell(value)}"
-
-
 def shared_words(names: Sequence[Name]) -> dict[str, str]:
-    """The words that all of `names` have."""
+    """Gives the words that all of `names` have."""
     return {key: word for key, word in names[0].words.items() if all(name.words.get(key) == word for name in names)}
 
 
 def distinctions(names: Sequence[Name]) -> tuple[str, list[str]]:
-    """What all of `names` say, for a title, and what is left of each, for a row or a legend."""
+    """Gives what all of `names` say, for a title, and what is left of each, for a row or a legend."""
     shared = shared_words(names)
     rests = [" ".join(word for key, word in name.words.items() if key not in shared) for name in names]
-    return " ".join(shared.values()), [rest or name.unchanged for rest, name in zip(rests, names, strict=True)]
+    return " ".join(shared.values()), [rest or DEFAULT for rest in rests]
 
 
-def ranges(numbers: Sequence[int], most: int = 20) -> str:
-    """Sorted run numbers as "0-3, 7", cut short after `most` spans."""
-    present = set(numbers)
-    starts = [number for number in numbers if number - 1 not in present]
-    ends = [number for number in numbers if number + 1 not in present]
-    spans = [str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True)]
-    return ", ".join(spans[:most]) + (f", ... ({len(numbers)} in all)" if len(spans) > most else "")
+def variants_of(problems: Sequence[Sequence[Group]]) -> dict[Group, str]:
+    """Says what sets each group apart from its rivals, such as "dde2 phi=0.5". A variant is the same on every problem.
+
+    It has the words of the label that vary among rivals, so what a preset sets for each problem is left out.
+    """
+    varied: dict[Hashable, set[str]] = {}
+    for rivals in problems:
+        for alike in partition(rivals, lambda group: group.name.preset):
+            shared = shared_words([group.name for group in alike])
+            keys = varied.setdefault(alike[0].name.preset, {*PRESET_WORDS, GIVEN_NAME})
+            keys.update(key for group in alike for key in group.name.words if key not in shared)
+
+    def variant(name: Name) -> str:
+        return " ".join(word for key, word in name.words.items() if key in varied[name.preset]) or DEFAULT
+
+    return {group: variant(group.name) for rivals in problems for group in rivals}

@@ -35,7 +35,7 @@ img { width: 62rem; max-width: 100% }
 
 
 def as_html(tables: Sequence[TextTable], figures: Sequence[Picture], warnings: Sequence[str]) -> str:
-    """The answer and the main figures come first. The figures are SVG images."""
+    """Makes the page, with the answer and the main figures first. The figures are SVG images."""
     parts = [_HEAD]
     if warnings:
         parts += ["<h2>Warnings</h2>", _list(warnings)]
@@ -57,15 +57,17 @@ def _list(items: Sequence[str]) -> str:
 
 def _table(table: TextTable) -> str:
     def row(tag: str, cells: list[str]) -> str:
-        openings = [
-            f'<{tag} class="text">' if index < table.text_columns else f"<{tag}>" for index in range(len(cells))
-        ]
-        return "<tr>" + "".join(f"{start}{escape(cell)}</{tag}>" for start, cell in zip(openings, cells, strict=True))
+        texts = [f'<{tag} class="text">{escape(cell)}</{tag}>' for cell in cells[: table.text_columns]]
+        numbers = [f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[table.text_columns :]]
+        return "".join(["<tr>", *texts, *numbers])
 
-    body = _list(table.notes) if table.rows else "".join(f"<p>{escape(note)}</p>" for note in table.notes)
+    notes = table.notes + table.hints
     if table.rows:
         rows = "\n".join(row("td", cells) for cells in table.rows)
-        body = f'<div class="wide"><table><thead>{row("th", table.header)}<tbody>\n{rows}</table></div>\n{body}'
-    if table.detail:
+        body = f'<div class="wide"><table><thead>{row("th", table.header)}<tbody>\n{rows}</table></div>\n{_list(notes)}'
+    else:
+        body = "".join(f"<p>{escape(note)}</p>" for note in notes)
+
+    if table.folded:
         return f"<details><summary>{escape(table.title)}</summary>{body}</details>"
     return f"<h3>{escape(table.title)}</h3>\n{body}"

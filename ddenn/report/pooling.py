@@ -10,7 +10,9 @@ import numpy as np
 
 from ddenn.columns import Columns
 from ddenn.errors import InputError
-from ddenn.report.groups import Group, Warn, common_columns, named, partition, settings_key
+from ddenn.report.groups import Group, Warn, partition, settings_key
+from ddenn.report.labels import named
+from ddenn.report.reading import common_columns
 
 _AVERAGED_FACTS = ("majority_accuracy", "baseline_error")
 
@@ -35,35 +37,41 @@ def _apart_from_seed(group: Group) -> Hashable:
 
 def _pool(parts: list[Group]) -> Group:
     parts = sorted(parts, key=lambda part: part.config["seed"])
-    first, seeds = parts[0], tuple(part.config["seed"] for part in parts)
+    first = parts[0]
+    seeds = tuple(part.config["seed"] for part in parts)
     if len(set(seeds)) < len(seeds):
         raise InputError(f"--pool-seeds: {first.label} has one seed on different data; pick one with --only data=...")
     if len(parts) == 1:
         return first
-    starts = list(accumulate((part.planned_runs for part in parts), initial=0))
 
-    def renumbered(tables: list[Columns]) -> Columns:
-        shifted = zip(tables, starts, strict=False)
-        return common_columns(
-            [table | {"run": table["run"].astype(np.int64) + start} for table, start in shifted if table]
-        )
-
+    *starts, planned_runs = accumulate((part.planned_runs for part in parts), initial=0)
     digests = list(dict.fromkeys(part.data_digest for part in parts))
-    facts = {name: fact for name, fact in first.facts.items() if all(part.facts.get(name) == fact for part in parts)}
-    facts |= {name: first.facts[name] for name in ("train_rows", "test_rows") if name in first.facts}
-    if all("given" in part.facts for part in parts):
-        facts["given"] = sorted({name for part in parts for name in part.facts["given"]})
-    for name in _AVERAGED_FACTS:
-        if name in first.facts:
-            facts[name] = float(np.mean([part.facts[name] for part in parts]))
     return replace(
         first,
         config=first.config | {"seed": seeds},
         data_digest=digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest(),
-        facts=facts | {"splits": len(digests)},
-        planned_runs=starts[-1],
-        runs=renumbered([part.runs for part in parts]),
-        trace=renumbered([part.trace for part in parts]),
+        facts=_pooled_facts(parts) | {"splits": len(digests)},
+        planned_runs=planned_runs,
+        runs=_renumbered([part.runs for part in parts], starts),
+        trace=_renumbered([part.trace for part in parts], starts),
         paths=[path for part in parts for path in part.paths],
         pooled=parts,
     )
+
+
+def _renumbered(tables: list[Columns], starts: list[int]) -> Columns:
+    """Stacks the tables, with the runs of each numbered from its start."""
+    filled = [(table, start) for table, start in zip(tables, starts, strict=True) if table]
+    return common_columns([table | {"run": table["run"].astype(np.int64) + start} for table, start in filled])
+
+
+def _pooled_facts(parts: list[Group]) -> dict[str, Any]:
+    """Keeps the facts that hold for every seed, with the first seed's sizes and the means of the baselines."""
+    first = parts[0].facts
+    facts = {name: fact for name, fact in first.items() if all(part.facts.get(name) == fact for part in parts)}
+    facts |= {name: first[name] for name in ("train_rows", "test_rows") if name in first}
+    facts |= {name: float(np.mean([part.facts[name] for part in parts])) for name in _AVERAGED_FACTS if name in first}
+
+    if all("given" in part.facts for part in parts):
+        facts["given"] = sorted({name for part in parts for name in part.facts["given"]})
+    return facts

@@ -12,11 +12,10 @@ from matplotlib.ticker import EngFormatter, LogLocator
 
 from ddenn.columns import take
 from ddenn.report import plotting
-from ddenn.report.comparisons import variants_of
 from ddenn.report.groups import Group, partition
-from ddenn.report.labels import distinctions
+from ddenn.report.labels import distinctions, variants_of
 from ddenn.report.measures import quantiles
-from ddenn.report.plotting import COLOURS, DASHES, MARKERS, MOST_PANELS, SPREAD, Plot, chunks, pages
+from ddenn.report.plotting import BAND_PERCENTILES, COLOURS, DASHES, MARKERS, MOST_PANELS, Plot, chunks, pages
 from ddenn.report.running_time import attempts
 
 # Labels and scales a panel, and returns the legend entries of anything that it adds.
@@ -57,10 +56,12 @@ def align(group: Group, column: str, x_axis: str = "iteration") -> Curves:
     of_finished = np.isin(trace["run"], group.finished)
     if of_finished.any() and not group.may_stop_early:
         trace = take(trace, of_finished)
+
     runs, starts, lengths = np.unique(trace["run"], return_index=True, return_counts=True)
     x = trace[x_axis].astype(np.int64)
     reached = x[starts + lengths - 1]
     under_way = np.flatnonzero(~np.isin(runs, group.finished))
+
     # All runs are recorded on one schedule, so one run's points serve for all.
     guide = under_way[reached[under_way].argmin()] if len(under_way) else reached.argmax()
     grid = x[starts[guide] : starts[guide] + lengths[guide]]
@@ -79,33 +80,37 @@ def profiles(
     finish: Finish,
     facet: str | None = None,
 ) -> Iterator[Plot]:
-    """A panel for each problem and, in a grid of settings, for each value of the setting `facet`."""
+    """Makes a figure with a panel for each problem and, in a grid, for each value of the setting `facet`."""
     return pages(name, caption, _paged(_panels(groups, facet)), partial(_draw, line_of, finish))
 
 
 def average_caption(groups: Sequence[Group], average: str) -> str:
-    """The sentence that explains lines and bands. One run has no band."""
+    """Gives the sentences that explain lines and bands. One run has no band."""
     if all(len(group.finished) + len(group.under_way) <= 1 for group in groups):
         return ""
-    stopped = " A run that has stopped keeps its last value." * any(group.may_stop_early for group in groups)
-    return f" Lines are {average}s over runs; bands span percentiles {SPREAD[0]} to {SPREAD[1]}.{stopped}"
+
+    caption = f" Lines are {average}s over runs; bands span percentiles {BAND_PERCENTILES[0]} to {BAND_PERCENTILES[1]}."
+    if any(group.may_stop_early for group in groups):
+        caption += " A run that has stopped keeps its last value."
+    return caption
 
 
 def band_of(values: np.ndarray) -> np.ndarray | None:
-    return quantiles(values, *SPREAD) if len(values) > 1 else None
+    return quantiles(values, *BAND_PERCENTILES) if len(values) > 1 else None
 
 
 def restarts_of(group: Group, x_axis: str) -> np.ndarray | None:
-    """For each point of the group's curves, whether the median run had restarted since the point before."""
+    """Tells, for each point of the group's curves, whether the median run had restarted since the point before."""
     if "restarts" in group.trace:
         counts = align(group, "restarts", x_axis).values
     elif group.config.get("restart") and "island_errors" in group.trace:
-        # Version 0.2 kept no count, but an island's best gets worse only when the island is drawn anew.
+        # Islands keep no count, but an island's best gets worse only when the island is drawn anew.
         errors = align(group, "island_errors", x_axis).values
         worse = errors[:, 1:] > errors[:, :-1]
         counts = np.pad(worse.sum(axis=2).cumsum(axis=1), ((0, 0), (1, 0)))
     else:
         return None
+
     middle = np.percentile(counts, 50, axis=0, method="higher")
     return np.diff(middle, prepend=middle[0]) > 0
 
@@ -144,7 +149,7 @@ def solved_profiles(name: str, groups: Sequence[Group], facet: str | None = None
 
 
 def evaluations_axis(axes: Axes) -> None:
-    """Logarithmic, and ending where the longest search did."""
+    """Makes the x axis a logarithmic one of evaluations, which ends where the longest search did."""
     axes.set(xscale="log", xlabel="evaluations")
     low, high = axes.dataLim.intervalx
     if high > low > 0:
@@ -162,12 +167,10 @@ def _panels(groups: Sequence[Group], facet: str | None) -> list[Panel]:
     panels = []
     for rivals in partition(groups, lambda group: group.data):
         parts = partition(rivals, lambda group: group.config.get(facet or ""))
-        for part in parts if all(len(part) > 1 for part in parts) else [rivals]:
-            for some in chunks(part, len(COLOURS)):
-                title, labels = distinctions([group.name for group in some])
-                if len({group.preset for group in some}) > 1:  # so that a preset has one colour on all problems
-                    labels = list(variants_of([some]).values())
-                panels.append(Panel(title, some, labels if len(some) > 1 else [""]))
+        if not all(len(part) > 1 for part in parts):
+            parts = [rivals]
+        panels += [_panel(some) for part in parts for some in chunks(part, len(COLOURS))]
+
     for namesakes in partition(range(len(panels)), lambda place: panels[place].title):
         for count, place in enumerate(namesakes, 1):
             if len(namesakes) > 1:
@@ -175,48 +178,65 @@ def _panels(groups: Sequence[Group], facet: str | None) -> list[Panel]:
     return panels
 
 
+def _panel(groups: Sequence[Group]) -> Panel:
+    title, labels = distinctions([group.name for group in groups])
+    if len({group.name.preset for group in groups}) > 1:  # so that a preset has one colour on all problems
+        labels = list(variants_of([groups]).values())
+    return Panel(title, groups, labels if len(groups) > 1 else [""])
+
+
 def _paged(panels: list[Panel]) -> Iterator[Sequence[Panel]]:
-    """Panels share a page while one legend, with a colour for each label, can serve them all."""
-    start, labels = 0, set[str]()
+    """Puts panels on one page for as long as one legend, with a colour for each label, can serve them all."""
+    start = 0
+    labels: set[str] = set()
     for end, panel in enumerate(panels):
         labels.update(panel.labels)
         if len(labels) > len(COLOURS):
             yield from chunks(panels[start:end], MOST_PANELS)
-            start, labels = end, set(panel.labels)
+            start = end
+            labels = set(panel.labels)
     yield from chunks(panels[start:], MOST_PANELS)
 
 
 def _draw(line_of: Callable[[Group], Line], finish: Finish, panels: Sequence[Panel]) -> Figure:
     figure, all_axes = plotting.grid(len(panels))
-    looks = list(dict.fromkeys(label for panel in panels for label in panel.labels if label))
+    labels = list(dict.fromkeys(label for panel in panels for label in panel.labels if label))
+    # A line with no label takes the last colour, black, where the legend gives the first to another.
+    looks = {label: look for look, label in enumerate(labels)} | {"": -1 if labels else 0}
+
     entries: dict[str, Any] = {}
     restarted = False
     for axes, panel in zip(all_axes, panels, strict=True):
         for group, label in zip(panel.groups, panel.labels, strict=True):
-            line = line_of(group)
-            # A line with no label takes the last colour, black, where the legend gives the first to another.
-            look = looks.index(label) if label else -bool(looks)
-            entries[(label + " (unfinished)" * line.unfinished).strip()] = _plot(axes, line, look)
+            line, look = line_of(group), looks[label]
+            entries[f"{label} (unfinished)".strip() if line.unfinished else label] = _plot(axes, line, look)
             if line.restarts is not None and line.restarts.any():
                 restarted = True
                 axes.plot(line.x[line.restarts], line.y[line.restarts], color=COLOURS[look], **plotting.RESTART)
         axes.grid(alpha=0.25)
 
-    for alike in partition(zip(all_axes, panels, strict=True), lambda pair: pair[1].groups[0].data):
-        # Panels on the same data are there to be compared, so they span the same values.
-        corners = [corner for axes, _ in alike for corner in axes.dataLim.get_points()]
-        for axes, panel in alike:
-            axes.update_datalim(corners)
-            axes.set_xmargin(0)  # so that an axis ends at the budget
-            axes.autoscale()
-            entries |= finish(axes, panel.groups)
+    entries |= _finish_panels(all_axes, panels, finish)
     plotting.label_panels(all_axes, [panel.title for panel in panels])
+
     entries.pop("", None)
     if restarted:
         entries["restart"] = Line2D([], [], color="0.3", **plotting.RESTART)
     if entries:
         plotting.figure_legend(figure, entries)
     return figure
+
+
+def _finish_panels(all_axes: list[Axes], panels: Sequence[Panel], finish: Finish) -> dict[str, Any]:
+    """Finishes each panel. Those on the same data are there to be compared, so they span the same values."""
+    entries: dict[str, Any] = {}
+    for alike in partition(zip(all_axes, panels, strict=True), lambda pair: pair[1].groups[0].data):
+        corners = [corner for axes, _ in alike for corner in axes.dataLim.get_points()]
+        for axes, panel in alike:
+            axes.update_datalim(corners)
+            axes.set_xmargin(0)  # so that an axis ends at the budget
+            axes.autoscale()
+            entries |= finish(axes, panel.groups)
+    return entries
 
 
 def _plot(axes: Axes, line: Line, look: int) -> Any:

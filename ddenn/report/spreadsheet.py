@@ -8,35 +8,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddenn.files import spreadsheet_text
-from ddenn.networks.published import cpso_cell
-from ddenn.report import measures
-from ddenn.report.comparisons import Comparison, paper_row
+from ddenn.report.comparisons import Comparison
 from ddenn.report.frames import setting_columns
 from ddenn.report.groups import Group
-from ddenn.report.labels import OBJECTIVE
-from ddenn.report.running_time import attempts
-
-_FACTS = {
-    "train_rows": "training_set_rows",
-    "test_rows": "test_set_rows",
-    "majority_accuracy": "majority_accuracy",
-    "baseline_error": "baseline_error",
-    "penalty": "penalty_used",
-    "margin": "margin_used",
-    "variables": "variables",
-}
+from ddenn.report.measures import Measure, median, statistics_of
+from ddenn.report.running_time import ERT, TO_SOLVE, attempts
+from ddenn.report.spelling import without_folders
 
 
 def as_csv(groups: Sequence[Group], comparisons: Sequence[Comparison]) -> str:
-    rows = {group: _row(group) for group in groups}
+    rows = {group: _results(group) for group in groups}
     for comparison in comparisons:
         for measure, ranking in comparison.rankings.items():
             for group, rank in zip(comparison.tested, ranking.ranks, strict=True):
                 rows[group][f"{measure.column}_rank"] = rank
-                if measure == measures.ERT:  # the name that version 0.1 gave this column
-                    rows[group]["evaluations_rank"] = rank
     for group, row in rows.items():
-        row |= _published(group) | setting_columns(group)
+        row |= group.family.published(group) | setting_columns(group)
 
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows.values() for name in row)))
@@ -45,43 +32,37 @@ def as_csv(groups: Sequence[Group], comparisons: Sequence[Comparison]) -> str:
     return text.getvalue()
 
 
-def _row(group: Group) -> dict[str, Any]:
-    row = {"label": group.label, "method": group.method, "problem": group.config["problem"]}
-    row |= {"runs": len(group.finished), "planned_runs": group.planned_runs}
-    row |= {"runs_under_way": len(group.under_way), "runs_missing": len(group.missing)}
-    shown = [*measures.SHOWN[group.family], measures.EVALUATIONS]
-    shown += [] if group.family == OBJECTIVE else [measures.TRAIN_ACCURACY]
-    for measure in shown:
-        if measure == measures.HYPERVOLUME and group.objectives == 1:
-            continue
-        if measure == measures.ERT:
-            tries = attempts(group)
-            row |= dict(zip(("ert", "ert_low", "ert_high"), (tries.ert, *tries.interval()), strict=True))
-            measure = measures.TO_SOLVE
-        sample = measures.values(group, measure)
-        row |= {
-            f"{measure.column}_{name}": float(figure) for name, figure in measures.summarise(sample)._asdict().items()
-        }
-        if measure == measures.BEST_VALUE and len(sample):
-            row["error_median"] = float(measures.quantiles(sample, 50)[0])
-    return row | {column: group.facts[fact] for fact, column in _FACTS.items() if fact in group.facts}
+def _results(group: Group) -> dict[str, Any]:
+    row = {
+        "label": group.label,
+        "method": group.method,
+        "problem": group.config["problem"],
+        "runs": len(group.finished),
+        "planned_runs": group.planned_runs,
+        "runs_under_way": len(group.under_way),
+        "runs_missing": len(group.missing),
+    }
+    for measure in group.family.csv_measures(group):
+        row |= _figures(group, measure)
+    return row | {column: group.facts[fact] for fact, column in group.family.csv_facts.items() if fact in group.facts}
 
 
-def _published(group: Group) -> dict[str, float]:
-    if paper := paper_row(group):
-        names = ("min", "max", "mean", "sd")
-        return {f"paper_test_accuracy_{name}": round(value / 100, 3) for name, value in zip(names, paper, strict=True)}
-    if group.family == "cpso" and (cell := cpso_cell(group.config)):
-        figures = {"paper_train_error_rank": cell.train_rank, "paper_test_error_rank": cell.test_rank}
-        for column in ("train_error", "test_error", "diversity"):
-            figures[f"paper_{column}_mean"], figures[f"paper_{column}_sd"] = getattr(cell, column)
-        return figures
-    return {}
+def _figures(group: Group, measure: Measure) -> dict[str, float]:
+    if measure == ERT:
+        tries = attempts(group)
+        low, high = tries.interval()
+        return {"ert": tries.ert, "ert_low": low, "ert_high": high} | _figures(group, TO_SOLVE)
+
+    sample = measure.values(group)
+    figures = statistics_of(sample)._asdict()
+    if measure.by_median and len(sample):
+        figures["median"] = median(sample)
+    return {f"{measure.column}_{name}": float(figure) for name, figure in figures.items()}
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, tuple):
         return json.dumps(value)
     if isinstance(value, str):
-        return spreadsheet_text(value)
+        return spreadsheet_text(without_folders(value))
     return "" if isinstance(value, float) and math.isnan(value) else value

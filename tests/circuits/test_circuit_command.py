@@ -41,7 +41,7 @@ def command(line, capsys, code=0):
 
 def test_a_table_with_categories_and_gaps_becomes_rules_and_a_module_within_the_budget(capsys, tmp_path):
     summary = command(f"{TRAIN} --out pumps.h5", capsys).out
-    assert all(words in summary for words in ("within 12", "decision tree", "counted by yosys", "worn: 100.0%"))
+    assert all(words in summary for words in ("within 12", "tree's LUTs", "counted by yosys", "worn: 100.0%"))
     rules = command("rules pumps.h5", capsys).out
     assert all(words in rules for words in ("'heat (C)' >= 64", "make is 'b'", "flow is missing"))
     command("export pumps.h5 --to verilog --out-dir out --name pump", capsys)

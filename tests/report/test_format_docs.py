@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from test_report_groups import made_up
+from reporting import made_up
 
 from ddenn.engine.store.results import serialise
 

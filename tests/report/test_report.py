@@ -1,112 +1,13 @@
 """`ddenn report`: its tables against the files, its documents, and its refusals."""
 
-import csv
-import re
 import subprocess
 import sys
 from dataclasses import replace
 
-import h5py
 import numpy as np
 import pytest
+from reporting import AWKWARD, columns, csv_rows, made_up, prose, save, table
 from scipy.stats import mannwhitneyu
-from test_report_groups import made_up, save
-
-from ddenn.cli.main import main
-
-AWKWARD = r"=<b>a|b</b> $x_$ 50% \input{y} [*]"
-
-
-@pytest.fixture
-def report(capsys):
-    def run(*arguments, code=0):
-        assert main(["report", *map(str, arguments)]) == code
-        return capsys.readouterr()
-
-    return run
-
-
-def table(text, title):
-    """The rows of the terminal table whose title contains `title`, each by its column names."""
-    [block] = [block for block in text.split("\n\n\n") if title in block.splitlines()[0]]
-    parts = []
-    for lines in map(str.splitlines, block.split("\n\n")[1:]):  # a wide table has several parts
-        if len(lines) > 1 and lines[1].startswith("---"):
-            header, _, *rows = (re.split(r" {2,}", line.strip()) for line in lines)
-            parts.append([dict(zip(header, row, strict=True)) for row in rows])
-    return [{name: cell for part in row for name, cell in part.items()} for row in zip(*parts, strict=True)]
-
-
-def prose(text):
-    """With the breaks of long lines undone."""
-    return " ".join(text.split())
-
-
-def columns(path):
-    with h5py.File(path) as file:
-        return {name: column[()] for name, column in file["runs"].items()}
-
-
-def csv_rows(path):
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
-def test_table_one_equals_the_file(tmp_path, report):
-    path, _ = save(tmp_path, made_up("dde", range(9)), made_up("dde", phi=0.5))
-    runs = columns(path)
-    accuracy = 100 * runs["test_accuracy"]
-    text = report(tmp_path).out
-    papers, other = table(text, "Table 1")
-    papers |= table(text, "running time")[0]
-    low, high = (float(end.replace(",", "")) for end in papers.pop("95% interval").split(" to "))
-    assert low < runs["evaluations"].sum() / 4 < high
-    assert papers == {
-        "group": "monk1",
-        "runs": "9",
-        "min": f"{accuracy.min():.1f}",
-        "max": f"{accuracy.max():.1f}",
-        "mean": f"{accuracy.mean():.1f}",
-        "sd": f"{accuracy.std(ddof=1):.1f}",
-        "unseen": f"{100 * runs['unseen_accuracy'].mean():.1f}",
-        "training": f"{100 * runs['train_accuracy'].mean():.1f}",
-        "solved %": "44.4",
-        "ERT": f"{runs['evaluations'].sum() / 4:,.0f}",
-        "generations": f"{runs['iterations'].mean():,.0f}",
-        "paper min-max": "81-100",
-        "paper mean": "94.5 ± 3.2",
-    }
-    assert other["paper mean"] == "-"
-
-
-def test_a_run_that_goes_on_past_the_goal_is_timed_from_its_trace(tmp_path, report):
-    results = made_up("dde", [1], stop_error=0.0)
-    results.trace["train_error"] = np.where(results.trace["iteration"] < 9, 0.2, 0.0)
-    [row] = table(report(*save(tmp_path, results)).out, "running time")
-    assert row["ERT"] == "3,200"
-
-
-def test_table_two_and_its_csv_equal_the_files(tmp_path, report):
-    paths = save(tmp_path, made_up("cpso", level=0.2), made_up("cpso", activation="tanh", level=0.4))
-    text = report(tmp_path, "--csv", tmp_path / "new" / "all.csv").out
-    for path, shown, row in zip(paths, table(text, "mean ± sd"), csv_rows(tmp_path / "new/all.csv"), strict=True):
-        runs = columns(path)
-        for title, column in {"E_T": "train_error", "E_G": "test_error", "D_S": "diversity"}.items():
-            expected = runs[column].mean(), runs[column].std(ddof=1)
-            assert [float(part) for part in shown[title].split(" ± ")] == pytest.approx(expected, abs=expected[0] / 1e3)
-            assert (float(row[f"{column}_mean"]), float(row[f"{column}_sd"])) == pytest.approx(expected)
-        assert shown["saturation"] == f"{runs['saturation'].mean():.3f}"
-        assert shown["constant"] == row["baseline_error"] == "0.0576"
-    assert (row["activation"], row["test_error_rank"], row["paper_test_error_mean"]) == ("tanh", "2.0", "0.08595")
-    assert table(text, "beside")[0]["paper E_T"] == "0.05593 ± 0.00180"
-    assert "Not the paper's experiment" not in text
-
-
-def test_a_slice_of_rows_is_labelled_and_other_settings_get_no_paper_figure(tmp_path, report):
-    save(tmp_path, made_up("cpso", train_rows=300), made_up("cpso", train_rows=300, hidden=9))
-    text = report(tmp_path).out
-    assert [row["group"] for row in table(text, "beside")] == ["mnist"]
-    assert "Not the paper's experiment: train-rows=300" in text
 
 
 def test_ranks_and_pairs_are_among_groups_on_the_same_rows(tmp_path, report):
@@ -134,7 +35,7 @@ def test_many_pairs_are_listed_on_request(tmp_path, report):
         "3",
         "4",
         "12",
-        "default",
+        "none",
     ]
     assert "Too few runs for Holm's correction" in text
 
@@ -156,7 +57,7 @@ def test_the_report_opens_with_the_answer(tmp_path, report):
     assert title == "Summary" and answer.startswith(
         f"DDE monk1: The best group is phi=0.5, with a test accuracy of {first:.1%} (the mean of 8 runs). "
         "Always naming the commonest class scores 50.0%. "
-        f"The next group is default, with {second:.1%}; the difference is more than chance (p = {2 / 2**8:.3g})."
+        f"The next group is phi=0.1, with {second:.1%}; the difference is more than chance (p = {2 / 2**8:.3g})."
     )
     assert "CPSO mnist: The search reached a test accuracy of" in answer and "No rows were held out" in answer
 

@@ -2,13 +2,10 @@
 
 import numpy as np
 import pytest
+from reporting import csv_rows, made_up, save, table
 from scipy import stats
-from test_report import csv_rows, report, table  # noqa: F401
-from test_report_groups import made_up, save
 
 from ddenn.columns import take
-
-# ruff: noqa: F811 - `report` is a fixture
 
 PROBLEMS = ("monk1", "monk2", "monk3")
 
@@ -35,7 +32,7 @@ def test_a_variant_that_fails_cheaply_ranks_last(tmp_path, report):
     save(tmp_path, timed(0, 0, 100, phi=0), timed(30, 9000, 0, phi=0.5))
     text = report(tmp_path, "--csv", tmp_path / "all.csv").out
     assert column(text, "running time", "ERT") == ["inf", "9,014"] and column(text, "ranks", "ERT") == ["2", "1"]
-    assert [row["evaluations_rank"] for row in csv_rows(tmp_path / "all.csv")] == ["2.0", "1.0"]
+    assert [row["ert_rank"] for row in csv_rows(tmp_path / "all.csv")] == ["2.0", "1.0"]
 
 
 def test_quick_successes_do_not_hide_costly_failures(tmp_path, report):
@@ -72,8 +69,9 @@ def test_the_first_runs_of_a_group_do_not_differ_from_it(tmp_path, report):
     whole, first = timed(27, 9000, 10**6), timed(30, 9000, 0, iterations=4999)
     first.runs, first.planned_runs = take(first.runs, slice(8)), 8
     first.trace = take(first.trace, first.trace["run"] < 8)
-    [pair] = table(report(*save(tmp_path, whole, first), "--baseline", "base").out, "pairwise")
-    assert (pair["first"], pair["second"], pair["ERT p"], pair["ERT A"]) == ("default", "iterations=4999", "1", "0.50")
+    [pair] = table(report(*save(tmp_path, whole, first), "--baseline", "default").out, "pairwise")
+    assert (pair["first"], pair["second"]) == ("iterations=4999", "iterations=5000")
+    assert (pair["ERT p"], pair["ERT A"]) == ("1", "0.50")
 
 
 def test_a_diverged_group_ranks_last(tmp_path, report):

@@ -4,49 +4,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from test_report_groups import groups_of, made_up, save
+from reporting import drawn, groups_of, legend_of, made_up, save
 
 from ddenn.cli.main import main
-from ddenn.report.cpso_figures import cpso_figures
-from ddenn.report.dde_figures import dde_figures
 from ddenn.report.figures import Drawing, draw_figures, plots_of
 from ddenn.report.sweep_figures import sweep_figures
 from ddenn.report.sweeps import find_sweeps
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
-
-
-def legend_of(figure):
-    return [text.get_text() for text in figure.legends[0].get_texts()]
-
-
-def drawn(groups, name, **options):
-    [plot] = [plot for plot in plots_of(groups, Drawing(**options)) if plot.name == name]
-    return plot.draw()
-
-
-def test_convergence_ends_at_the_mean_of_all_runs(tmp_path):
-    [group] = groups_of(tmp_path, made_up("dde"))
-    figures = {plot.name: plot.draw() for plot in dde_figures([group])}
-    [line] = figures["dde-convergence"].axes[0].lines
-    assert line.get_xydata()[-1] == pytest.approx([group.runs["iterations"].max(), group.runs["train_error"].mean()])
-
-
-def test_a_grid_is_laid_out_as_in_the_paper(tmp_path):
-    grid = [made_up("cpso", activation=name, bound=bound) for name in ("sigmoid", "tanh") for bound in (0.5, None)]
-    groups = groups_of(tmp_path, *grid)
-    figures = {plot.name: plot.draw() for plot in cpso_figures(groups)}
-    assert [axes.get_title() for axes in figures["cpso-diversity"].axes] == ["(a) mnist sigmoid", "(b) mnist tanh"]
-    for name in ("cpso-train-error", "cpso-test-error"):
-        assert [axes.get_title() for axes in figures[name].axes] == ["(a) mnist bound=0.5", "(b) mnist bound=none"]
-    assert all(figure.axes[-1].get_xlabel() and figure.axes[0].get_ylabel() for figure in figures.values())
-    assert legend_of(figures["cpso-histograms"]) == ["iteration 10", "iteration 500"]
-
-    histogram = figures["cpso-histograms"].axes[0]
-    assert histogram.yaxis.get_transform().transform(np.array([0.25])) == 0.5
-    for bars, iteration in zip(histogram.patches, (10, 500), strict=True):
-        counts = groups[0].trace["histogram"][groups[0].trace["iteration"] == iteration]
-        assert bars.get_data().values[::2] == pytest.approx((counts / counts.sum(1, keepdims=True)).mean(0))
 
 
 def test_a_sweep_has_a_line_for_each_other_setting(tmp_path):
@@ -125,7 +90,7 @@ def test_a_name_that_the_font_lacks_gets_one_notice(tmp_path, capsys):
 
 def test_one_run_gets_no_band_and_its_axis_ends_with_it(tmp_path):
     groups = groups_of(tmp_path, made_up("dde", [1]))
-    main_figure, *others = plots_of(groups, Drawing("evaluations"))
+    main_figure, *others = plots_of(groups, Drawing("evaluations"), pytest.fail)
     assert (main_figure.name, main_figure.leads) == ("dde-convergence", True) and "band" not in main_figure.caption
     assert not any(plot.leads or plot.name in ("dde-accuracy", "dde-solved") for plot in others)
     [axes] = main_figure.draw().axes

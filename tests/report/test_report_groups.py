@@ -1,95 +1,21 @@
-"""Finding, joining and naming result files. The other report tests make their files with `made_up` and `save`."""
+"""Finding, joining and naming result files."""
 
-import json
 from dataclasses import replace
 
 import h5py
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
+from reporting import groups_of, made_up, save
 
 import ddenn
-from ddenn.columns import stack, take
-from ddenn.engine.config import with_defaults
-from ddenn.engine.store.results import Results, serialise
+from ddenn.columns import take
+from ddenn.engine.store.results import serialise
 from ddenn.errors import InputError
-from ddenn.networks.published import CPSO_TABLE, cpso_cell, dde_row
-from ddenn.optimisers.pso.settings import paper_settings
 from ddenn.report.frames import frames_of
-from ddenn.report.groups import read_groups
-from ddenn.report.labels import ranges
 from ddenn.report.profiles import align
-
-SCHEDULE = np.unique(np.concatenate([np.arange(21), np.geomspace(20, 5000, 60).round().astype(int)]))
-
-
-def config_of(method, problem=None, **settings):
-    """The paper's settings, but for those given."""
-    problem = problem or {"dde": "monk1", "cpso": "mnist"}[method]
-    config = with_defaults({"method": method, "problem": problem, "preset": "paper"}) | settings
-    if method == "cpso":
-        config |= paper_settings(config)
-    return json.loads(json.dumps(config | settings))
-
-
-def made_up_trace(method, run, last, level):
-    """A run's trace up to iteration `last`. Its errors fall towards about `level`."""
-    rng = np.random.default_rng([run, round(level * 1e6)])
-    iteration = np.append(SCHEDULE[last > SCHEDULE], last)
-    rows = len(iteration)
-    error = level * rng.uniform(0.9, 1.1) + 0.3 / (1 + iteration)
-    trace = {"run": np.full(rows, run), "iteration": iteration, "evaluations": 320 * (iteration + 1)}
-    trace |= {"train_error": 0.9 * error, "test_error": error, "diversity": 40 * error}
-    if method == "dde":
-        return trace | {
-            "island_errors": error[:, None] + rng.uniform(0, 0.1, (rows, 16)),
-            "migrations": rng.binomial(np.diff(iteration, prepend=0)[:, None], 0.1, (rows, 16)),
-        }
-    for part in ("train", "test"):
-        trace |= {f"{part}_accuracy": 1 - error, f"{part}_strict_accuracy": (1 - error) / 2}
-    return trace | {"saturation": 0.9 - error, "histogram": rng.integers(0, 1000, (rows, 20))}
-
-
-def made_up(method, runs=range(5), under_way=None, planned=None, level=0.1, digest=None, **settings):
-    """Results in which `runs` have finished, and `under_way` maps other runs to the iteration that they reached."""
-    config = config_of(method, **settings)
-    lasts = {run: config["iterations"] if method == "cpso" else 30 + 37 * run % 4970 for run in runs}
-    traces = {run: made_up_trace(method, run, last, level) for run, last in (lasts | (under_way or {})).items()}
-    rows = []
-    for run in runs:
-        row = {name: column[-1:] for name, column in traces[run].items() if column.ndim == 1}
-        row |= {"iterations": row.pop("iteration"), "weights": np.full((1, 36), run)}
-        if method == "dde":
-            row |= {"train_accuracy": 1 - row["train_error"], "test_accuracy": 1 - row["test_error"]}
-            row |= {"unseen_accuracy": 1 - 1.2 * row["test_error"], "solved": np.array([run % 2], np.uint8)}
-        rows.append(row)
-    facts = {"train_rows": config["train_rows"] or 124, "test_rows": 432, "test_origin": "given"}
-    facts |= {"majority_accuracy": 0.5}
-    facts |= {"baseline_error": 0.0576, "histogram_range": [0, 1]} if method == "cpso" else {"penalty": 0, "margin": 0}
-    return Results(
-        config,
-        digest or f"{config['problem']}-{config['train_rows']}",
-        planned or max(traces, default=0) + 1,
-        {},
-        facts,
-        {"network": {}, "encoder": {}},
-        runs=stack(rows),
-        trace=stack([traces[run] for run in sorted(traces)]),
-    )
-
-
-def save(folder, *all_results):
-    folder.mkdir(parents=True, exist_ok=True)
-    start = len(list(folder.glob("*.h5")))
-    paths = [folder / f"{start + index:02}.h5" for index in range(len(all_results))]
-    for path, results in zip(paths, all_results, strict=True):
-        path.write_bytes(serialise(results))
-    return paths
-
-
-def groups_of(folder, *all_results):
-    save(folder, *all_results)
-    return read_groups([folder], pytest.fail)
+from ddenn.report.reading import read_groups
+from ddenn.report.spelling import ranges
 
 
 def labels_of(folder, *all_results):
@@ -179,27 +105,22 @@ def test_ablations_name_only_what_departs(tmp_path):
     assert {"topology=gbest", "rescore=false", "train-rows=300"} < set(groups[0].name.unspoken.replace(",", "").split())
 
 
-def test_the_default_is_unnamed_though_most_groups_depart_from_it(tmp_path):
-    altered = [made_up("dde", iterations=100, **change) for change in ({}, {"phi": 0.5})]
-    labels = labels_of(tmp_path, *altered, made_up("dde"))
-    assert labels == ["monk1", "monk1 iterations=100", "monk1 iterations=100 phi=0.5"]
+@pytest.mark.parametrize("preset", ["paper", "tuned"])
+def test_a_swept_value_is_named_though_it_is_the_default(tmp_path, preset):
+    sweep = [made_up("dde", preset=preset, migration=name) for name in ("ring", "random")]
+    sweep[0].facts["given"], sweep[1].facts["given"] = [], ["migration"]
+    assert set(labels_of(tmp_path, *sweep)) == {"monk1 migration=ring", "monk1 migration=random"}
 
 
-def test_a_tuned_group_is_named_by_what_the_user_gave(tmp_path):
-    changes = [{"population": 36}, {"population": 9, "mutation": 0.9}, {"population": 9, "mutation": 0.9, "phi": 0.5}]
-    tuned = [made_up("dde", preset="tuned", **change) for change in changes]
-    assert labels_of(tmp_path / "older", *tuned)[0] == "monk1"  # the majority, which is all that older files allow
-    for results, given in zip(tuned, ([], ["population"], ["population", "phi"]), strict=True):
-        results.facts["given"] = given
+def test_a_tuned_group_is_named_by_what_the_user_gave_and_not_by_what_followed(tmp_path):
+    tuned = [made_up("dde", preset="tuned", **change) for change in ({}, {"population": 9, "mutation": 0.9})]
+    older = labels_of(tmp_path / "older", *tuned)  # a file that does not say which were given
+    assert set(older) == {"monk1 population=20 mutation=0.5", "monk1 population=9 mutation=0.9"}
+
+    tuned[0].facts["given"], tuned[1].facts["given"] = [], ["population"]
     groups = groups_of(tmp_path / "newer", *tuned)
-    assert [group.label for group in groups] == ["monk1", "monk1 population=9", "monk1 population=9 phi=0.5"]
+    assert [group.label for group in groups] == ["monk1 population=9", "monk1 population=20"]
     assert groups[0].name.unspoken == "those of the tuned preset"
-
-
-def test_the_hybrid_search_is_one_word_beside_an_older_file(tmp_path):
-    older, newer = made_up("dde", preset="tuned", population=36), made_up("dde", preset="tuned")
-    older.config["hybrid"], newer.config["hybrid"], newer.facts["given"] = False, True, []
-    assert labels_of(tmp_path, older, newer) == ["monk1 hybrid=false", "monk1 hybrid=true"]
 
 
 def test_a_preset_stands_for_its_settings(tmp_path):
@@ -256,17 +177,3 @@ def test_load_warns_of_a_foreign_file(tmp_path):
     (tmp_path / "junk.h5").write_text("junk")
     with pytest.warns(UserWarning, match="junk.h5"):
         assert set(ddenn.load(tmp_path).runs.label) == {"dde monk1", "cpso monk1"}
-
-
-def test_published_figures_need_the_papers_settings():
-    assert dde_row(config_of("dde", "monk3", strategy="dde2", seed=7)) == (76, 99, 91.3, 3.5)
-    assert dde_row(config_of("dde", phi=0.5)) is None
-    assert dde_row(config_of("dde", phi=0.5), exact=False).mean == 94.5
-    assert dde_row(config_of("cpso", "monk1")) is None
-    assert cpso_cell(config_of("cpso", activation="tanh", bound=None)).train_error == (0.842769, 1.15126)
-    assert cpso_cell(config_of("cpso", train_rows=300)) is None
-    assert cpso_cell(config_of("cpso", train_rows=300), exact=False).test_rank == 1
-    assert cpso_cell(config_of("cpso", "monk1"), exact=False) is None
-    # Mean positions of 12 cells add up to 1 + ... + 12.
-    assert sum(cell.train_rank for cell in CPSO_TABLE.values()) == 78
-    assert sum(cell.test_rank for cell in CPSO_TABLE.values()) == 78

@@ -16,7 +16,7 @@ def compare(first, second):
 
 
 def rank(samples, **options):
-    return statistics.rank([Sample(costs, costs.mean()) for costs in samples], all_pairs=True, **options)
+    return statistics.rank_by_neighbours([Sample(costs, costs.mean()) for costs in samples], all_pairs=True, **options)
 
 
 def test_separate_samples_have_the_exact_p_value():
@@ -68,7 +68,7 @@ def test_holm_can_merge_ranks():
 
 def test_only_neighbours_are_tested_unless_more_is_needed():
     samples = [Sample(FIVE + 3 * step % 100, 3 * step % 100) for step in range(100)]
-    few, every = statistics.rank(samples), statistics.rank(samples, all_pairs=True)
+    few, every = statistics.rank_by_neighbours(samples), statistics.rank_by_neighbours(samples, all_pairs=True)
     assert (len(few.pairs), len(every.pairs)) == (99, 4950) and few.ranks == every.ranks
 
 

@@ -2,16 +2,12 @@
 
 import numpy as np
 import pytest
+from reporting import csv_rows, drawn, legend_of, made_up, save, table
 from scipy.stats import wilcoxon
-from test_report import csv_rows, report, table  # noqa: F401
-from test_report_figures import drawn, legend_of
-from test_report_groups import groups_of, made_up, save
 
 import ddenn
 from ddenn.report.figures import Drawing, plots_of
-from ddenn.report.groups import read_groups
-
-# ruff: noqa: F811 - `report` is a fixture
+from ddenn.report.reading import read_groups
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -66,29 +62,7 @@ def test_curves_cope_with_negative_and_infinite_values(folder):
     assert gap.get_yscale() != "linear"
 
 
-def test_one_run_gets_a_close_up_in_place_of_a_gap_that_would_plunge(tmp_path):
-    ddenn.minimize(bowl, [(-5, 4)] * 12, vectorized=True, population=32, evaluations=700, out=tmp_path / "one.h5")
-    groups = read_groups([tmp_path], pytest.fail)
-    assert "objective-gap" not in [plot.name for plot in plots_of(groups, Drawing())]
-    [late] = drawn(groups, "objective-late").axes
-    x, y = late.lines[0].get_data()
-    assert x[0] >= 700 / 4 and y[0] > y[-1] == groups[0].runs["error"][0]
-    assert late.get_xlim()[1] == drawn(groups, "objective-convergence").axes[0].get_xlim()[1] == 700
-
-
-def test_a_close_up_does_not_magnify_rounding(tmp_path):
-    ddenn.minimize(lambda x: (x**2).sum() + 0.7, [(-5, 4)] * 2, evaluations=700, out=tmp_path / "one.h5")
-    figure = drawn(read_groups([tmp_path], pytest.fail), "objective-late")
-    figure.draw_without_rendering()
-    assert np.ptp(figure.axes[0].get_ylim()) > 5e-5 and not figure.axes[0].yaxis.get_offset_text().get_text()
-
-
-@pytest.mark.parametrize("column", ["restarts", "island_errors"])
-def test_restarts_are_marked_also_where_a_file_has_no_count(tmp_path, column):
-    results = made_up("dde", [0], restart=True)
-    after = results.trace["iteration"] >= 7
-    results.trace["island_errors"] = np.outer(results.trace["train_error"] + after, np.ones(16))
-    if column == "restarts":
-        results.trace |= {"restarts": after.astype(int), "island_errors": 0 * results.trace["island_errors"]}
-    figure = drawn(groups_of(tmp_path, results), "dde-convergence")
-    assert legend_of(figure) == ["restart"] and figure.axes[0].lines[1].get_xdata().tolist() == [7]
+def test_one_run_has_one_best_so_far_curve_and_no_diversity(tmp_path):
+    ddenn.minimize(bowl, [(-5, 4)] * 3, vectorized=True, population=8, evaluations=200, out=tmp_path / "one.h5")
+    plots = plots_of(read_groups([tmp_path], pytest.fail), Drawing(), pytest.fail)
+    assert [plot.name for plot in plots] == ["objective-history", "objective-variables"]

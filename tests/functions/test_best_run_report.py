@@ -8,19 +8,14 @@ import moocore
 import numpy as np
 import pytest
 from launching import ROOT
-from test_report import AWKWARD, csv_rows, prose, report, table  # noqa: F401
-from test_report_figures import legend_of
-from test_report_groups import save
+from reporting import AWKWARD, csv_rows, legend_of, prose, save, table
 
 import ddenn
 from ddenn.columns import take
 from ddenn.engine.store.results import TABLES, read_results
-from ddenn.report.best_run import best_runs
+from ddenn.functions.report.hypervolume import add_hypervolumes
 from ddenn.report.figures import Drawing, plots_of
-from ddenn.report.groups import read_groups
-from ddenn.report.hypervolume import add_hypervolumes
-
-# ruff: noqa: F811 - `report` is a fixture
+from ddenn.report.reading import read_groups
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -47,7 +42,7 @@ def searched(path, **keywords):
 def figures_of(*paths):
     groups = read_groups(paths, pytest.fail)
     add_hypervolumes(groups, pytest.fail)
-    return {plot.name: plot for plot in plots_of(groups, Drawing(best_runs=best_runs(groups, pytest.fail)))}
+    return {plot.name: plot for plot in plots_of(groups, Drawing(), pytest.fail)}
 
 
 @pytest.fixture(scope="module")

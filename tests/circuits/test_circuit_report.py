@@ -3,14 +3,10 @@
 import numpy as np
 import pytest
 from launching import ROOT
-from test_report import prose, report, table  # noqa: F401
-from test_report_figures import legend_of
-from test_report_groups import groups_of, made_up, save
+from reporting import groups_of, legend_of, made_up, prose, save, table
 
 from ddenn.engine.config import with_defaults
 from ddenn.report.figures import Drawing, plots_of
-
-# ruff: noqa: F811 - `report` is a fixture
 
 
 def two_fronts():
@@ -35,7 +31,7 @@ def test_each_budget_takes_what_validated_best_within_it(tmp_path, report):
 
 
 def test_the_front_is_the_first_figure_and_has_all_that_a_choice_needs(tmp_path):
-    first, *_ = plots_of(groups_of(tmp_path, two_fronts()), Drawing())
+    first, *_ = plots_of(groups_of(tmp_path, two_fronts()), Drawing(), pytest.fail)
     figure = first.draw()
     assert first.name == "circuit-front" and first.leads
     drawn = dict(zip(legend_of(figure), (line.get_xydata() for line in figure.axes[0].lines), strict=True))
@@ -56,7 +52,7 @@ def test_a_budget_that_only_leaves_room_for_a_pipeline_has_no_row(tmp_path, repo
 def test_a_front_of_one_size_still_shows_its_interval_and_validation(tmp_path):
     results = two_fronts()
     results.runs["front_luts"][:] = 4
-    [axes] = plots_of(groups_of(tmp_path, results), Drawing())[0].draw().axes
+    [axes] = plots_of(groups_of(tmp_path, results), Drawing(), pytest.fail)[0].draw().axes
     [((_, low), (_, high))] = axes.collections[1].get_segments()
     assert (low, high) == pytest.approx((0.761, 0.836), abs=0.002) and axes.lines[1].get_marker() == "o"
 
