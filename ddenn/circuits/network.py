@@ -16,7 +16,7 @@ import numpy as np
 from ddenn.circuits.ports import Port
 
 NO_WEIGHTS = np.zeros(0)
-_SIZE_FIELDS = "luts", "counted", "lut_inputs", "yosys", "xilinx_luts"  # older files have only the first two
+_SIZE_FIELDS = "luts", "counted", "lut_inputs", "yosys"  # older files have only the first two
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,6 @@ class Circuit:
     counted: bool = False  # whether yosys counted `luts`; if not, it is at least the number of its gates
     lut_inputs: int = 4  # of the LUTs that it is built from and counted in
     yosys: str = ""  # the version that counted `luts`, where that is known
-    xilinx_luts: int | None = None  # by `synth_xilinx`, which counts only one circuit of six-input LUTs in a front
 
     size = 1  # callers size their blocks of rows by it
 

@@ -24,7 +24,7 @@ class Design:
     about: list[str]  # lines of the opening comment
     wires: list[Wire]  # the last is `label`, and the one before it may be `margin`
     field_bits: list[int]
-    is_mapped: bool = False  # whether all the logic is in wires that are kept as LUTs, so that its size is known
+    lut_inputs: int | None = None  # is given if all the logic is in wires that are kept as such LUTs
 
     @property
     def width(self) -> int:

@@ -11,6 +11,10 @@ from ddenn.exporters.pipeline import NAME, output_starts, pipeline_lines, staged
 from ddenn.exporters.tournament import widened
 from ddenn.exporters.wires import Wire
 
+# By the inputs of a LUT. The handshake takes one for tready, one for tvalid and one to invert the reset. The flip-flops
+# of an iCE40 reset only while they are enabled, which takes a fourth.
+HANDSHAKE_LUTS = {4: 4, 6: 3}
+
 _SELECTION = re.compile(rf"({NAME.pattern})(?:\[(\d+)(?::(\d+))?\])?")
 
 # The attribute `keep` on a wire is not enough, since yosys then copies the logic behind it to gain speed. Simulators
@@ -58,7 +62,7 @@ def _module_text(design: Design, name: str, stages: int | None) -> str:
         + "".join(wrapped(line, 4, hanging=4) + "\n" for line in body)
         + "endmodule\n"
     )
-    if design.is_mapped:
+    if design.lut_inputs:
         module = _KEEP_LUTS.format(name=name) + module + "`undef DDENN_LUT\n"
 
     return design.heading + comment(["", *about]) + module
@@ -92,12 +96,9 @@ def _combinational(design: Design) -> Iterator[str]:
 
 
 def _pipelined(design: Design, stages: int) -> Iterator[str]:
-    reg, reset = "reg", "!aresetn"
-    if design.is_mapped:
-        # For AMD's parts, yosys would make a chain of registers from a LUT, and invert the reset for each flip-flop.
-        reg, reset = "(* keep *) reg", "reset"
-        yield from _declared([Wire(reset, 1, "~aresetn", is_lut=True)])
-    yield from _handshake(stages, reg, reset)
+    # For AMD's parts, yosys would make a chain of plain registers from a LUT.
+    reg = "(* keep *) reg" if design.lut_inputs else "reg"
+    yield from _handshake(stages, reg, design.lut_inputs)
 
     x = Wire("x", design.width, f"s_axis_tdata[{design.width - 1}:0]")
     yield from _declared([x])
@@ -116,18 +117,30 @@ def _pipelined(design: Design, stages: int) -> Iterator[str]:
     yield from ("", f"assign m_axis_tdata = {{{answer}}};", *_unused(signals, held))
 
 
-def _handshake(stages: int, reg: str, reset: str) -> Iterator[str]:
+def _handshake(stages: int, reg: str, lut_inputs: int | None) -> Iterator[str]:
     def shifted(register: str, entering: str) -> str:
         return f"{{{register}[{stages - 2}:0], {entering}}}" if stages > 1 else entering
+
+    reset = "!aresetn"
+    if lut_inputs:  # yosys would otherwise invert the reset anew for each flip-flop
+        reset = "reset"
+        yield from _declared([Wire(reset, 1, "~aresetn", is_lut=True)])
 
     yield "// Bit s of these belongs to the row that stage s + 1 has finished."
     yield f"{reg} [{stages - 1}:0] valid, last;"
     yield f"assign m_axis_tvalid = aresetn & valid[{stages - 1}];"
     yield f"assign m_axis_tlast = last[{stages - 1}];"
     yield f"assign s_axis_tready = aresetn & (m_axis_tready | ~valid[{stages - 1}]);"
-    yield "always @(posedge aclk) begin"
-    yield f"    if ({reset}) valid <= {stages}'d0;"
-    yield f"    else if (s_axis_tready) valid <= {shifted('valid', 's_axis_tvalid')};"
+
+    entering = shifted("valid", "s_axis_tvalid")
+    if lut_inputs == 4:
+        yield from _declared([Wire("enable", 1, "reset | s_axis_tready", is_lut=True)])
+        yield "always @(posedge aclk) begin"
+        yield f"    if (enable) valid <= reset ? {stages}'d0 : {entering};"
+    else:
+        yield "always @(posedge aclk) begin"
+        yield f"    if ({reset}) valid <= {stages}'d0;"
+        yield f"    else if (s_axis_tready) valid <= {entering};"
     yield f"    if (s_axis_tready) last <= {shifted('last', 's_axis_tlast')};"
     yield "end"
 

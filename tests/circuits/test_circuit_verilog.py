@@ -159,4 +159,4 @@ def test_the_size_of_a_pipeline_with_a_margin_holds_in_the_part(tmp_path, monkey
         export(fitted, "verilog", tmp_path, pipeline=6, scores=True)
 
     stated = int(re.search(r"has (\d+)", str(caught[0].message))[1])
-    assert luts_in_the_part(tmp_path, lut_inputs) == stated
+    assert luts_in_the_part(tmp_path, lut_inputs) == luts(tmp_path, lut_inputs) == stated

@@ -26,12 +26,9 @@ from ddenn.exporters.comments import category_lines, image_rule, missing_lines, 
 from ddenn.exporters.design import Design, Trials, trial_rows
 from ddenn.exporters.request import Exported, Request
 from ddenn.exporters.sources import bench_rows
-from ddenn.exporters.verilog import verilog_texts
+from ddenn.exporters.verilog import HANDSHAKE_LUTS, verilog_texts
 from ddenn.model import Model
 
-# By the inputs of a LUT. A pipeline takes one for tready, one for tvalid and one to invert the reset. The flip-flops
-# of an iCE40 reset only while they are enabled, which takes a fourth.
-HANDSHAKE_LUTS = {4: 4, 6: 3}
 
 
 def verilog_files(models: list[Model], request: Request) -> Exported:
@@ -109,7 +106,7 @@ def _design(model: Model, with_margin: bool) -> Design:
     about += closing_lines_of(model, with_margin)
 
     wires = lut_wires(logic_of(circuit, with_margin), circuit.luts or 0)
-    return Design(heading_of(model), about, wires, field_bits, is_mapped=True)
+    return Design(heading_of(model), about, wires, field_bits, circuit.lut_inputs)
 
 
 def _port_lines(port: Port, start: int, column: Column | None) -> list[str]:
