@@ -19,7 +19,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import psutil
 
-from ddenn.functions.forking import DeadlockWatch, release_openmp_threads, run_old_openmp_serially
+from ddenn.functions.forking import (
+    DeadlockWatch,
+    forget_joblib_pool,
+    fork,
+    release_openmp_threads,
+    run_old_openmp_serially,
+)
 
 _POLL_SECONDS = 0.1  # an end of file can be held back by a process that has inherited the connection
 _GRACE_SECONDS = 1.0  # between SIGTERM and SIGKILL, for mpirun or srun to end what they started on other hosts
@@ -56,7 +62,7 @@ class Isolated:
 
         _flush_output()
         release_openmp_threads()
-        self._supervisor_pid = os.fork()
+        self._supervisor_pid = fork()
         if not self._supervisor_pid:
             self._connection.close()
             _run_and_exit(supervisor.serve)
@@ -105,7 +111,9 @@ class _Supervisor:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         if sys.platform == "linux":  # orphans then become this process's children, so that none escapes
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
         run_old_openmp_serially()
+        forget_joblib_pool()
 
         try:
             while True:
@@ -163,7 +171,7 @@ class _Supervisor:
     def _start_worker(self) -> Connection:
         to_worker, workers_end = Pipe()
 
-        self._worker_pid = os.fork()
+        self._worker_pid = fork()
         if not self._worker_pid:
             to_worker.close()
             self._to_rank.close()

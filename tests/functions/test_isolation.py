@@ -1,5 +1,6 @@
 """An objective in a child process, after its libraries have started threads in the parent."""
 
+import ctypes
 import os
 import sqlite3
 import sys
@@ -13,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 import ddenn
+from ddenn.functions import forking
 
 GRID = {"n": ddenn.Integer(0, 3)}
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what a thread waits for")
@@ -47,6 +49,35 @@ def test_a_function_that_needs_a_thread_of_the_parent_runs_there(handling):
         with pytest.warns(UserWarning, match="cannot run in a child process"):
             result = ddenn.minimize(f, GRID, **handling)
     assert (result.x, result.failures) == ({"n": 2}, 0)
+
+
+@on_linux
+def test_a_spin_lock_that_was_held_at_the_fork_is_noticed():
+    """It naps as Abseil's does, which JAX uses."""
+    parent, lock, nap = os.getpid(), ctypes.c_int(1), (ctypes.c_long * 2)(0, 10**7)
+
+    def f(p):
+        while os.getpid() != parent:
+            ctypes.CDLL(None).syscall(forking._FUTEX_CALL, ctypes.byref(lock), 128, 1, nap)
+        return p["n"]
+
+    with pytest.warns(UserWarning, match="cannot run in a child process"):
+        assert ddenn.minimize(f, GRID, on_error="skip", timeout=20).failures == 0
+
+
+JOBLIB = """
+import ddenn, joblib
+
+def f(p):
+    return sum(joblib.Parallel(2)(joblib.delayed(abs)(p["n"] - k) for k in (1, 2, 3)))
+
+print(f({"n": 2}), ddenn.minimize(f, {"n": ddenn.Integer(0, 3)}, timeout=60).fun, f({"n": 2}))
+"""
+
+
+def test_joblib_that_has_run_before_runs_in_the_child_and_afterwards(ddenn):
+    """In a process of its own, since joblib's helpers live as long as that."""
+    assert ddenn([], python=["-c", JOBLIB]).succeeded().out.split() == ["2", "2.0", "2"]
 
 
 @on_linux
