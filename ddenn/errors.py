@@ -20,6 +20,11 @@ class ObjectiveError(RuntimeError):
     """An evaluation failed, timed out or crashed. The message holds the cause and the point. Exit code 1."""
 
 
+def in_full(value: float) -> str:
+    """Writes a number for a message, with every digit that it takes to tell it from any other."""
+    return repr(float(value)).removesuffix(".0")
+
+
 class Original:
     """The user's own exception. Another process gets a copy."""
 

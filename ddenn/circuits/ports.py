@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.data.encoder import in_full
-from ddenn.errors import InputError
+from ddenn.errors import InputError, in_full
 
 LEVEL_BITS = 4
 MOST_BITS = 32

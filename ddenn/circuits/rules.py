@@ -4,7 +4,8 @@ from decimal import Decimal
 
 from ddenn.circuits.network import AtLeast, Circuit, Equals, Factor, Missing, PairAtLeast, Rule
 from ddenn.circuits.ports import LEVEL_BITS, Port
-from ddenn.data.encoder import CategoryColumn, Encoder, in_full
+from ddenn.data.encoder import CategoryColumn, Encoder
+from ddenn.errors import in_full
 
 
 def _shown(text: str) -> str:

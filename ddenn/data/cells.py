@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ddenn.data.encoder import TABLE_RULES, CategoryColumn, Encoder, NumberColumn, in_full
+from ddenn.data.encoder import TABLE_RULES, CategoryColumn, Encoder, NumberColumn
 from ddenn.data.numerals import DECIMAL, EITHER_WAY, ONLY_WITH, OTHER_MARK, is_number, number_in, numbers_in
 from ddenn.data.options import DataOptions
 from ddenn.data.spelling import category_key, corrections, loose_key, usual_spellings
 from ddenn.data.tables import TextTable, listed, quoted
-from ddenn.errors import InputError
+from ddenn.errors import InputError, in_full
 
 BLANKS = frozenset({"", "?"})
 # These are missing among numbers. Among words they may be meant, as NA is for North America.

@@ -17,11 +17,6 @@ _UNUSED = (("knots", ()), ("decimals", None), ("raw", False), ("dialect", None))
 _CROWD_SHARE = 0.75  # a column is crowded if this share of its rows lies within one even step
 
 
-def in_full(value: float) -> str:
-    """A number for a message, with every digit that it takes to tell it from any other."""
-    return repr(float(value)).removesuffix(".0")
-
-
 def level_step(levels: int) -> int:
     """Levels lie evenly about zero, so an even number of them takes the odd integers."""
     return 2 - levels % 2

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ddenn.data.cells import CellReader
-from ddenn.data.encoder import Encoder, in_full
+from ddenn.data.encoder import Encoder
 from ddenn.data.numerals import is_number
 from ddenn.data.table_inputs import is_declared_categorical, mention_doubtful
 from ddenn.data.tables import listed, quoted
-from ddenn.errors import InputError
+from ddenn.errors import InputError, in_full
 
 MAX_CLASSES = 1000
 _FEW_CLASSES = 20  # more different numbers than these are likely to be amounts

@@ -39,9 +39,7 @@ class OwnSettings:
     record_limit: int | None = record_limit_option()
 
     parts = 1
-
-    def length_matters(self) -> str | None:
-        return None
+    candidates_at_once = 1
 
 
 class OwnSearch:

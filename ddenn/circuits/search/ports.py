@@ -10,9 +10,9 @@ import numpy as np
 
 from ddenn.circuits.formats import OTHER_COLUMNS, stated_ports
 from ddenn.circuits.ports import LEVEL_BITS, MOST_BITS, MOST_STEPS, Port
-from ddenn.data.encoder import CategoryColumn, Encoder, in_full
+from ddenn.data.encoder import CategoryColumn, Encoder
 from ddenn.data.tables import column_key, listed
-from ddenn.errors import InputError
+from ddenn.errors import InputError, in_full
 from ddenn.options import suggestion
 
 _DISTINCT_QUANTILES = 256

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ddenn.columns import Columns, take
-from ddenn.data.encoder import Encoder, in_full
+from ddenn.data.encoder import Encoder
 from ddenn.data.rows import Rows
 from ddenn.engine.loop import Search
 from ddenn.engine.trainer import Spread, group_size_for, one_by_one
 from ddenn.engine.workers import RankGroup, Workers
-from ddenn.errors import InputError
+from ddenn.errors import InputError, in_full
 from ddenn.networks.description import describe_network
 from ddenn.networks.threshold.kernels.breeding import with_shortcut
 from ddenn.networks.threshold.kernels.islands import IslandWorker, deals_outputs
