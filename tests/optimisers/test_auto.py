@@ -95,6 +95,67 @@ def test_six_printed_digits_do_not_stop_the_descent():
     assert search.error <= 1e-8
 
 
+JITTERS = {  # a constant that is added to the function, the jitter's share of the value, and its constant part
+    "1e-13 of the value": (10, 1e-13, 0),
+    "1e-7 of the value": (10, 1e-7, 0),
+    "1e-4 of the value": (10, 1e-4, 0),
+    "1e-4 of a value that falls to 0": (0, 1e-4, 0),
+    "1e-4 while the value falls to 0": (0, 0, 1e-4),
+}
+
+
+@pytest.mark.parametrize(
+    ("f", "parallel", "budget"), [(ellipsoid, 16, 700), (rosenbrock, 1, 750), (rastrigin, 16, 750)]
+)
+@pytest.mark.parametrize(("constant", "share", "floor"), JITTERS.values(), ids=JITTERS)
+def test_jitter_does_not_cost_a_function_its_fast_search(constant, share, floor, f, parallel, budget):
+    space = SPACE._replace(low=np.r_[OPTIMUM[0] - 1, SPACE.low[1:]])
+    target = max(1e-8, 100 * (share * constant + floor))
+
+    def is_solved(seed):
+        rng = np.random.default_rng(seed)
+
+        def jittery(x):
+            values = constant + f(x)
+            return values + (share * values + floor) * rng.standard_normal(len(x))
+
+        first_best = constant + f(rng.uniform(-5, 5, (16, SIZE))).min()
+        search = make(space, seed, parallel=parallel, noise=share * first_best + floor)
+        drive(search, jittery, budget, constant + target / 2)
+        return f(search.best[None])[0] < target
+
+    assert is_solved(0) or (is_solved(1) and is_solved(2))
+
+
+def test_under_jitter_a_population_restarts_once_its_errors_are_all_jitter():
+    def restarts(noise):
+        rng = np.random.default_rng(0)
+        search = make(parts=lambda run: [CMAES(run)], noise=noise)
+        drive(search, lambda x: 1e4 + ((x - OPTIMUM) ** 2).sum(axis=1) + 1e-3 * rng.standard_normal(len(x)), 1100)
+        return search.restarts
+
+    assert (restarts(noise=1e-3), restarts(noise=0.0)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("f", "too_few", "enough"),
+    [
+        (lambda x: 1 + ellipsoid(x), 100, 900),
+        (lambda x: 1 + rastrigin(x), 100, 2500),
+        (lambda x: np.floor(np.abs((x - OPTIMUM) @ ROTATION)).sum(axis=1), 200, 4000),
+    ],
+    ids=["smooth", "separable", "steps"],
+)
+def test_searches_are_counted_once_they_have_converged_to_the_best_error(f, too_few, enough):
+    search = make()
+    drive(search, f, too_few // 16 * 16)
+    assert search.estimates()["local_searches"] == 0
+    search = make()
+    drive(search, f, enough)
+    assert search.error == pytest.approx(f(OPTIMUM[None])[0])
+    assert search.estimates()["local_searches"] > 0
+
+
 @schedules
 def test_an_optimum_on_the_bounds_is_met_exactly(schedule):
     """Three bounds cut the free optimum off, and bounded least squares gives the exact answer."""

@@ -47,7 +47,7 @@ class BFGS:
                 return step
             active |= blocked
 
-    def stencil(self, point: np.ndarray, rise: float) -> np.ndarray:
+    def stencil(self, point: np.ndarray, rise: float, max_length: float) -> np.ndarray:
         """Gives the points for forward differences: one along each eigenvector of the scaled Hessian.
 
         Each lies where the curvature alone adds `rise` to the error. So the step is long where the function is flat
@@ -64,19 +64,29 @@ class BFGS:
         offsets = (directions * np.sqrt(2 * rise / np.maximum(curvatures, 1e-15))).T / scales
 
         lengths = np.abs(offsets).max(axis=1, keepdims=True)
-        offsets *= lengths.clip(1e-13 * np.abs(point).max(), QuasiNewton.MAX_DIFFERENCE) / lengths
+        offsets *= lengths.clip(1e-13 * np.abs(point).max(), max_length) / lengths
 
         outside = (self.clip(point + offsets) != point + offsets).any(axis=1, keepdims=True)
         return self.clip(point + np.where(outside, -offsets, offsets))
 
-    def differentiate(self, point: np.ndarray, error: float, stencil: np.ndarray, errors: np.ndarray) -> Iterate | None:
-        """Finds the gradient from forward differences (eq. 8.1), less what the model's curvature adds to them.
+    def mirrored(self, point: np.ndarray, stencil: np.ndarray) -> np.ndarray:
+        """Extends a stencil for central differences, with a point on the opposite side of `point` from each."""
+        return np.vstack([stencil, self.clip(2 * point - stencil)])
 
-        It gives None if a point of the stencil could not be scored.
+    def differentiate(self, point: np.ndarray, error: float, stencil: np.ndarray, errors: np.ndarray) -> Iterate | None:
+        """Finds the gradient from finite differences, less what the model's curvature adds to them.
+
+        They are forward (eq. 8.1), or central (eq. 8.7) for a mirrored stencil. It gives None if a point has failed.
         """
         offsets = stencil - point
-        second_order = np.einsum("ij,ij->i", offsets @ self.hessian, offsets) / 2
-        gradient = _solve(offsets, errors - error - second_order)
+        changes = errors - error - np.einsum("ij,ij->i", offsets @ self.hessian, offsets) / 2
+
+        size = len(point)
+        if len(stencil) > size:
+            offsets = offsets[:size] - offsets[size:]
+            changes = changes[:size] - changes[size:]
+
+        gradient = _solve(offsets, changes)
         return Iterate(point, error, gradient) if np.isfinite(gradient).all() else None
 
     def update(self, here: Iterate, there: Iterate) -> None:

@@ -116,6 +116,7 @@ class CMAES(Part):
     def _adapt_population(self) -> None:
         """Restarts a search that has ended, and enlarges one that is lost in noise."""
         if self._has_collapsed() or self._has_stagnated():
+            self.run.minima.append(min(self._best_errors[-self._window :]))
             self.restarts += 1
             self._restart()
         elif self.run.formulation.noisy and self.population < self._max_population and self._is_lost_in_noise():
@@ -140,7 +141,7 @@ class CMAES(Part):
             return True
 
         is_tiny = deviation < Convergence.COLLAPSE * self._initial_sigma
-        return is_tiny and min(self._best_errors[-self._window :]) > self.run.error
+        return is_tiny and self.run.gap_to_best(min(self._best_errors[-self._window :])) > 0
 
     def _has_stagnated(self) -> bool:
         """Applies the tutorial's tests EqualFunValues, TolFun and Stagnation to the history of errors."""

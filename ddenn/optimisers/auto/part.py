@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddenn.optimisers.auto import tuning
 from ddenn.optimisers.auto.box import Box
+from ddenn.optimisers.auto.jitter import Jitter
 from ddenn.optimisers.auto.tuning import URGENT, Convergence, Priority, Retries, Rounds
 from ddenn.optimisers.comparison import INFEASIBLE, Formulation, Scores
 from ddenn.streams import START, Draws
@@ -54,10 +56,20 @@ class Run:
         self.failed_retries = 0  # further tries of failed points that failed too, less those that succeeded
         self.best: Batch | None = None  # one row, once a finite error has been told
         self.error = np.inf  # of `best`
+        self.minima: list[float] = []  # parts add the error at which each of their searches has converged
+        self.jitter = Jitter(0.0 if formulation.noisy else formulation.noise)
 
     def whole_rounds(self, count: float) -> int:
         """Rounds a number of points up to a multiple of `parallel`."""
         return self.parallel * int(-(-count // self.parallel))
+
+    def tolerance(self, error: float) -> float:
+        """Gives the difference by which jitter alone can set two errors of this size apart."""
+        return tuning.Jitter.SIGNIFICANT * self.jitter.at(error)
+
+    def gap_to_best(self, error: float) -> float:
+        """Gives how far an error is behind the best, beyond what jitter explains. It is not positive if it leads."""
+        return error - self.error - self.tolerance(self.error)
 
     def has_converged(self, lowest: float, highest: float, hopeless: float) -> bool:
         """Says whether a population whose errors span this range has nothing more to find.
@@ -69,7 +81,7 @@ class Run:
         gap = lowest - self.error if comparable else lowest
 
         tolerance = max(Convergence.RELATIVE_TOLERANCE * abs(lowest), hopeless * gap if lowest < np.inf else 0)
-        return highest <= lowest + tolerance
+        return highest <= lowest + max(tolerance, tuning.Jitter.POPULATION_RANGE * self.jitter.at(lowest))
 
 
 def faded(priority: float, restarts: int) -> float:

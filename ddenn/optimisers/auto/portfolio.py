@@ -38,6 +38,7 @@ class Portfolio:
         self.parts = list(parts)
         self.best = run.box.to_space(run.box.middle)  # the run's result so far
         self.error = np.inf  # of `best`
+        self._first_error = np.inf  # of the first feasible point
 
         self.given = [0] * len(parts)  # the number of points from each part
         self._ahead = [0.0] * len(parts)  # the evaluations that each part has had beyond its share
@@ -113,10 +114,20 @@ class Portfolio:
     def estimates(self) -> dict[str, Any]:
         """Gives further columns of /runs, as numbers or arrays whose shapes follow from the formulation alone.
 
-        Under noise they are `error_stderr` and `samples`. With residuals they are `stderr`, `correlation` and
-        `undetermined`, in the units of the space. What is not known yet is NaN.
+        `local_searches` counts the searches that have converged to the best error. Under noise there are also
+        `error_stderr` and `samples`, and with residuals `stderr`, `correlation` and `undetermined`, in the units of
+        the space. What is not known yet is NaN.
         """
-        return {name: value for part in self.parts for name, value in part.estimates().items()}
+        estimates = {"local_searches": self._searches_at_best()}
+        for part in self.parts:
+            estimates |= part.estimates()
+        return estimates
+
+    def _searches_at_best(self) -> int:
+        if not self.error < comparison.INFEASIBLE:
+            return 0
+        negligible = comparison.negligible_gain(self._first_error, self.error) + self.run.tolerance(self.error)
+        return sum(minimum <= self.error + negligible for minimum in self.run.minima)
 
     def _open_round(self) -> list[Asked]:
         """Gives the first points of a round, which set its length."""
@@ -190,6 +201,10 @@ class Portfolio:
         """Counts the evaluations, and gives them as the parts see them."""
         self.run.evaluations += len(points)
         errors = comparison.as_errors(comparison.single_errors(scores, self.run.formulation))
+
+        if self._first_error == np.inf and (feasible := errors < comparison.INFEASIBLE).any():
+            self._first_error = float(errors[feasible][0])
+        self.run.jitter.observe(errors)
         return Batch(self.run.box.from_space(points), errors, scores)
 
     def _update_best(self, points: np.ndarray, batch: Batch) -> int:
@@ -204,4 +219,4 @@ class Portfolio:
         self.run.error = error
         self.best = points[row].copy()
         self.error = error
-        return row if gain > Priority.MIN_REWARDED_GAIN * abs(error) else -1
+        return row if gain > Priority.MIN_REWARDED_GAIN * abs(error) + self.run.tolerance(error) else -1

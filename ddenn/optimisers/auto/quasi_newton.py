@@ -12,7 +12,7 @@ import numpy as np
 from ddenn.optimisers import comparison
 from ddenn.optimisers.auto.bfgs import BFGS, Iterate
 from ddenn.optimisers.auto.part import Batch, GeneratorPart, Run, Steps, faded, local_scale
-from ddenn.optimisers.auto.tuning import Priority, QuasiNewton
+from ddenn.optimisers.auto.tuning import Jitter, Priority, QuasiNewton
 
 _LENGTHS = np.array(QuasiNewton.LENGTHS)
 _BACKTRACKING = QuasiNewton.BACKTRACKING ** np.arange(1, QuasiNewton.BACKTRACKING_POINTS + 1)
@@ -44,6 +44,8 @@ class QuasiNewtonSearch(GeneratorPart):
             if starts.errors[row] < np.inf:
                 search = LocalSearch(self.run, starts.points[row], starts.errors[row])
                 yield from self._follow(search, from_best)
+                if search.has_converged and not self.box.any_integer:
+                    self.run.minima.append(search.lowest)
                 reached = min(reached, search.lowest)
                 if not from_best and search.iterations < 3:
                     wasted += 1
@@ -51,7 +53,7 @@ class QuasiNewtonSearch(GeneratorPart):
             self.restarts += 1
             self.priority = faded(Priority.LATER_QUASI_NEWTON, self.restarts + QuasiNewton.WASTED_RESTART * wasted)
             yield None
-            from_best = not from_best and comparison.beats(self.run.error, reached)
+            from_best = not from_best and self.run.gap_to_best(reached) > 0
 
     def _follow(self, search: "LocalSearch", from_best: bool) -> Scoring[None]:
         """Iterates a local search until it converges or is not worth its evaluations, and sets the priority."""
@@ -60,7 +62,7 @@ class QuasiNewtonSearch(GeneratorPart):
             return
 
         while (yield from search.iterate()):
-            gap = search.lowest - self.run.error
+            gap = self.run.gap_to_best(search.lowest)
             if search.iterations >= 3 and search.errors[-4] - search.errors[-1] < QuasiNewton.ABANDON * gap:
                 return
             if gap > 0 and not from_best and search.distance_to_best() < QuasiNewton.SAME_BASIN:
@@ -87,11 +89,13 @@ class LocalSearch:
         self.point = start[self._reals]
         self.errors = [error]  # at the start, and after each iteration
         self.lowest = error  # of all the points that it has had scored
+        self.has_converged = False
 
         self._radius = QuasiNewton.INITIAL_RADIUS
         self._gain = 0.0  # the expected gain of the next step, or the real gain of the last
         self._min_rise = 0.0
         self._failures = 0
+        self._is_central = False  # whether the finite differences are central
 
     @property
     def iterations(self) -> int:
@@ -110,6 +114,9 @@ class LocalSearch:
         """
         point = self.point
         error = self.errors[0]
+        above_jitter = math.sqrt(Jitter.FIRST_RISE * self._run.jitter.share_of_range(error))
+        difference = max(difference, min(above_jitter, Jitter.MAX_DIFFERENCE))
+
         first = np.where(point + 2 * difference > self._high, -difference, difference)
         has_room = (point - first >= self._low) & (point - first <= self._high)
         second = np.where(has_room, -first, 2 * first)
@@ -130,11 +137,16 @@ class LocalSearch:
         """Takes one step downhill, and finds the gradient there. It says whether that was possible."""
         here: Iterate | None = self._here
         while here is not None:
-            step = self._model.newton_step(here)
-            step *= min(1, self._radius / np.abs(step).max())
+            newton_step = self._model.newton_step(here)
+            step = newton_step * min(1, self._radius / np.abs(newton_step).max())
             self._gain = -(here.gradient @ step)
-            if not self._gain > 1e-15 * abs(here.error) or (here.point + step == here.point).all():
+            min_gain = max(1e-15 * abs(here.error), Jitter.MIN_GAIN * self._run.jitter.at(here.error))
+            if not self._gain > min_gain or (here.point + step == here.point).all():
+                self.has_converged = bool(np.isfinite(newton_step).all())
                 return False
+
+            # Jitter forces long differences, whose truncation error hides a small gradient unless they are central.
+            self._is_central |= self._gain < Jitter.CENTRAL_GAIN * self._run.jitter.at(here.error)
 
             # A gradient at the full step is a gamble, which pays if it costs no more than two rounds.
             if self._run.parallel > len(step) / 2 + 1:
@@ -158,12 +170,16 @@ class LocalSearch:
         self.errors.append(there.error)
 
     def _differentiate_more_coarsely(self, here: Iterate) -> Scoring[Iterate | None]:
-        """Takes longer differences after a failed line search, if this search still has the best point."""
+        """Takes central or longer differences after a failed line search, if this search still has the best point."""
         self._failures += 1
-        if self._failures > QuasiNewton.MAX_FAILURES or self.lowest > self._run.error:
+        if self._failures > QuasiNewton.MAX_FAILURES or self._run.gap_to_best(self.lowest) > 0:
+            self.has_converged = self._failures > QuasiNewton.MAX_FAILURES
             return None
 
-        self._min_rise = QuasiNewton.RISE_GROWTH * self._rise(here.error)
+        if self._run.jitter.exists and not self._is_central:
+            self._is_central = True
+        else:
+            self._min_rise = QuasiNewton.RISE_GROWTH * self._rise(here.error)
         return (yield from self._differentiate(here.point, here.error))
 
     def _sequential_line_search(self, here: Iterate, step: np.ndarray) -> Scoring[Iterate | None]:
@@ -185,13 +201,14 @@ class LocalSearch:
 
     def _speculative_line_search(self, here: Iterate, step: np.ndarray) -> Scoring[Iterate | None]:
         """Scores several step lengths and the finite differences at the full step, all at once."""
-        size = len(step)
-        spare_places = 1 if self._run.asynchronous else max(3, -(size + 1) % self._run.parallel)
+        size = len(step) * (1 + self._is_central)  # of the stencil
+        taken_places = size + 1 + self._run.jitter.exists  # with the full step, and the repeat under jitter
+        spare_places = 1 if self._run.asynchronous else max(3, -taken_places % self._run.parallel)
         lengths = _LENGTHS[: 1 + spare_places]
         line = self._along(here, step, lengths)
-        stencil = self._model.stencil(line[0], self._rise(here.error))
+        stencil = self._stencil(line[0], here.error)
 
-        points, errors = yield from self._score(np.vstack([stencil, line]))
+        points, errors = yield from self._score_with_repeat(np.vstack([stencil, line]), here.point, here.error)
         full_step = self._model.differentiate(points[size], errors[size], points[:size], errors[:size])
         line, errors = points[size:], errors[size:]
 
@@ -223,12 +240,18 @@ class LocalSearch:
         return there
 
     def _differentiate(self, point: np.ndarray, error: float) -> Scoring[Iterate | None]:
-        stencil, errors = yield from self._score(self._model.stencil(point, self._rise(error)))
+        stencil, errors = yield from self._score_with_repeat(self._stencil(point, error), point, error)
         return self._model.differentiate(point, error, stencil, errors)
+
+    def _stencil(self, point: np.ndarray, error: float) -> np.ndarray:
+        max_length = Jitter.MAX_DIFFERENCE if self._run.jitter.exists else QuasiNewton.MAX_DIFFERENCE
+        stencil = self._model.stencil(point, self._rise(error), max_length)
+        return self._model.mirrored(point, stencil) if self._is_central else stencil
 
     def _rise(self, error: float) -> float:
         """Gives the change of the error that sets the length of the finite differences. See `BFGS.stencil`."""
-        return max(QuasiNewton.RISE * self._gain, self._min_rise, 2e-15 * abs(error))
+        resolution = max(2e-15 * abs(error), Jitter.RISE * self._run.jitter.at(error))
+        return max(QuasiNewton.RISE * self._gain, self._min_rise, resolution)
 
     def _along(self, here: Iterate, step: np.ndarray, lengths: np.ndarray | float) -> np.ndarray:
         """Gives the points at these multiples of the step, projected onto the bounds."""
@@ -242,6 +265,17 @@ class LocalSearch:
 
         self.lowest = min(self.lowest, batch.errors.min())
         return batch.points[:, self._reals], batch.errors
+
+    def _score_with_repeat(
+        self, points: np.ndarray, known: np.ndarray, error: float
+    ) -> Scoring[tuple[np.ndarray, np.ndarray]]:
+        """Has points scored. Under jitter it adds a `known` point with this error, to measure the jitter there."""
+        if not self._run.jitter.exists:
+            return (yield from self._score(points))
+
+        points, errors = yield from self._score(np.vstack([points, known]))
+        self._run.jitter.add_repeat(error, errors[-1])
+        return points[:-1], errors[:-1]
 
 
 def _next_length(tried: dict[float, float], slope: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ddenn.optimisers.auto.box import Box
 from ddenn.optimisers.auto.part import GeneratorPart, Steps
-from ddenn.optimisers.auto.tuning import Priority, Separable
+from ddenn.optimisers.auto.tuning import Jitter, Priority, Separable
 
 
 class SeparableSearch(GeneratorPart):
@@ -27,7 +27,8 @@ class SeparableSearch(GeneratorPart):
         batch = yield np.array([a, b, np.where(half, a, b), np.where(half, b, a)])
 
         errors = batch.errors
-        if errors.max() > errors.min() and self._agrees(errors[0] - errors[2], errors[3] - errors[1], errors.max()):
+        jitter = self._jitter(np.abs(errors).max(), 2)
+        if errors.max() > errors.min() and _agrees(errors[0] - errors[2], errors[3] - errors[1], errors.max(), jitter):
             yield from self._sweeps()
 
     def _sweeps(self) -> Steps:
@@ -35,13 +36,14 @@ class SeparableSearch(GeneratorPart):
         profiles = Profiles(self.box, self.run.best.points[0])
         error = self.run.error  # at the base point
         is_predicted = False  # whether `error` is a prediction, so that the base point must be scored
-        gain = 0.0
+        gain = jitter = 0.0
         idle_sweeps = 0
 
         trials = np.column_stack([self.box.low, self.box.high])  # the values to try, in a row for each variable
         for sweep in range(Separable.MAX_SWEEPS):
             variables, columns = np.nonzero(trials != profiles.base[:, None])
             if not len(variables) and not is_predicted:
+                self.run.minima.append(error)
                 return
 
             # Each point differs from the base in one variable. The base itself comes last.
@@ -51,7 +53,7 @@ class SeparableSearch(GeneratorPart):
 
             if is_predicted:
                 before = error + gain
-                if not self._agrees(before - errors[-1], gain, before):
+                if not _agrees(before - errors[-1], gain, before, jitter):
                     return
                 error = errors[-1]
 
@@ -59,21 +61,32 @@ class SeparableSearch(GeneratorPart):
             changes[variables, columns] = errors[: len(variables)] - error
             gains = profiles.add(trials, changes)
             gain = gains.sum()
+            jitter = self._jitter(error, 1 + int(np.count_nonzero(gains)))
             error -= gain
             is_predicted = int(np.count_nonzero(gains)) > 1
 
-            idle_sweeps = 0 if gain > 1e-12 * abs(error) else idle_sweeps + 1
+            idle_sweeps = 0 if gain > 1e-12 * abs(error) + self.run.tolerance(error) else idle_sweeps + 1
+            if idle_sweeps == Separable.PATIENCE:
+                self.run.minima.append(error)
             if idle_sweeps > Separable.MAX_IDLE_SWEEPS:
                 return
             self.priority = Priority.SEPARABLE if idle_sweeps < Separable.PATIENCE else Priority.IDLE_SEPARABLE
-            trials = profiles.next_values(1e-13 * abs(error), sweep)[:, None]
+            trials = profiles.next_values(1e-13 * abs(error) + self.run.jitter.at(error), sweep)[:, None]
 
-    def _agrees(self, change: float, predicted: float, error: float) -> bool:
-        """Says whether a change of an error of this size is the one that a sum would have."""
-        # A large constant in the error must not make every function pass for a sum.
-        rounding = min(Separable.ROUNDING * abs(error), 0.2 * abs(predicted) + 1e-12 * abs(error))
-        tolerance = Separable.MISMATCH * abs(predicted) + rounding
-        return bool(abs(change - predicted) <= tolerance < np.inf)
+    def _jitter(self, error: float, terms: int) -> float:
+        """Gives how far jitter can move a sum of so many differences of errors, which may all share one error.
+
+        One failed test ends this part, so the jitter is never taken to be less than the engine has measured.
+        """
+        return terms * max(self.run.tolerance(error), Jitter.SIGNIFICANT * self.run.formulation.noise)
+
+
+def _agrees(change: float, predicted: float, error: float, jitter: float) -> bool:
+    """Says whether a change of an error of this size is the one that a sum would have, up to rounding and jitter."""
+    # A large constant in the error must not make every function pass for a sum.
+    rounding = min(Separable.ROUNDING * abs(error), 0.2 * abs(predicted) + 1e-12 * abs(error))
+    tolerance = Separable.MISMATCH * abs(predicted) + rounding + jitter
+    return bool(abs(change - predicted) <= tolerance < np.inf)
 
 
 class Profiles:

@@ -154,6 +154,7 @@ class SteadyStateSHADE(Part):
 
         centred = self.members - self.members.sum(axis=0) / self.population
         if self._should_restart(centred):
+            self.run.minima.append(float(self.errors.min()))
             self.restarts += 1
             self._begin(2 * self.population)
         elif 1 < self.box.size <= SHADE.MAX_ROTATED:
@@ -161,7 +162,7 @@ class SteadyStateSHADE(Part):
 
     def _should_restart(self, centred: np.ndarray) -> bool:
         lowest = float(self.errors.min())
-        if lowest > self.run.error and np.abs(centred).max() < Convergence.COLLAPSE:
+        if self.run.gap_to_best(lowest) > 0 and np.abs(centred).max() < Convergence.COLLAPSE:
             return True
         if self.run.has_converged(lowest, float(self.errors.max()), SHADE.HOPELESS):
             return True

@@ -71,6 +71,20 @@ class Convergence:
     COLLAPSE = 1e-8  # a search that has shrunk by this factor, and is still behind the best point, restarts
 
 
+class Jitter:
+    """The response to noise in the objective's last digits. Sizes are in standard deviations of that noise."""
+
+    SAMPLES = 8  # the latest repeated points, from which the noise is estimated
+    FAVOUR_RELATIVE = 1.1  # noise is taken to follow the error, unless constant noise fits better by this factor
+    SIGNIFICANT = 4.0  # errors that differ by less count as equal
+    POPULATION_RANGE = 6.0  # a population whose errors span less has converged
+    RISE = 8.0  # the least that curvature adds to a finite difference
+    FIRST_RISE = 30.0  # the same for the first differences, if the curvature matches the objective's range
+    MAX_DIFFERENCE = 0.1  # takes the place of QuasiNewton.MAX_DIFFERENCE
+    CENTRAL_GAIN = 300.0  # differences are central once a step is expected to gain less
+    MIN_GAIN = 1.0  # a local search has converged when it expects to gain less
+
+
 class SHADE:
     """The differential evolution."""
 
