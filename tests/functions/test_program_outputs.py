@@ -138,6 +138,7 @@ def test_a_table_gives_a_vector_in_any_of_its_forms():
     assert column("Results\n\nt;Q\n0;1,5\n1;2,25\n", column="q") == [1.5, 2.25]
     assert column("# t q\n 0  1.5D+00\n 1  0.1+101\n 2  inf\n", column="q") == [1.5, 1e100, np.inf]
     assert column(" 0  1.5\n 1  2.5\n", column=2) == [1.5, 2.5]
+    assert column("q\n3.091\n", column="q") == column("t;q\n0;3.091\n", column="q") == [3.091]
     assert column(" Re = 1e6\n\n t  q  h\n s 1/s m\n --- --- ---\n 0  1.5  7\n 1  2.5  8\n", column="q") == [1.5, 2.5]
 
     for text, cause in [

@@ -60,7 +60,7 @@ class ColumnOutput:
     def read(self, folder: Path, at: np.ndarray | None) -> np.ndarray:
         """Gives the column, interpolated linearly if `at` gives places on the one that it runs along."""
         try:
-            columns = self.column.read(folder / self.file, may_have_gaps=False)
+            columns = self.column.read(folder / self.file, is_output=True)
         except InputError as error:
             raise self._failure(str(error).replace(f"{folder}{os.sep}", "")) from None
 

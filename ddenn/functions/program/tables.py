@@ -65,8 +65,11 @@ class Column:
         along = column_name("along", keys["along"]) if "along" in keys else None
         return cls(column_name("column", keys["column"]), along, options)
 
-    def read(self, path: Path, *others: str, may_have_gaps: bool = True) -> dict[str, np.ndarray]:
-        """Gives this column, the one that it runs along, and `others`, by their names. A gap is NaN."""
+    def read(self, path: Path, *others: str, is_output: bool = False) -> dict[str, np.ndarray]:
+        """Gives this column, the one that it runs along, and `others`, by their names.
+
+        A gap is NaN among measurements, and a fault in a program's output.
+        """
         from ddenn.data.cells import CellReader  # few searches need these
         from ddenn.data.readers import read_table
 
@@ -76,13 +79,20 @@ class Column:
             places = {name: table.place(name, "it is asked for") for name in names}
             _drop_headings(table, places[self.name], self.options.missing)
             _require_aligned(table)
-            for place in () if may_have_gaps else places.values():
+            for place in places.values() if is_output else ():
                 _require_filled(table, place, "the table must end the file, and have no gap")
 
-            cells = CellReader(table, self.options)
+            cells = CellReader(table, self._with_decimal_mark(table, places.values(), is_output))
             return {name: _numbers(cells, place) for name, place in places.items()}
         except InputError as error:
             raise InputError(as_keywords(str(error))) from None
+
+    def _with_decimal_mark(self, table: "TextTable", places: Collection[int], is_output: bool) -> DataOptions:
+        """Settles that 3.091 is no count of thousands, unless a spreadsheet with semicolons may have written it."""
+        has_comma = any("," in cell for place in places for cell in table.cells(place))
+        if self.options.decimal or has_comma or not (is_output or len(table.header) == 1):
+            return self.options
+        return replace(self.options, decimal=".")
 
 
 def _drop_headings(table: "TextTable", place: int, missing: Collection[str]) -> None:
