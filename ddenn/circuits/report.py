@@ -59,10 +59,7 @@ def family_of(config: Config) -> Family:
 
 def _notes(groups: Sequence[Group]) -> list[str]:
     inputs = " or ".join(map(str, sorted({group.config.get("lut_inputs", 4) for group in groups})))
-    notes = [f"Each run gives the circuit that validated best. A LUT is a look-up table of {inputs} inputs."]
-    if any(not group.runs["luts_counted"].all() for group in groups if "luts_counted" in group.runs):
-        notes.append("Where yosys was not installed, LUTs are estimates that err high.")
-    return notes
+    return [f"Each run gives the circuit that validated best. A LUT is a look-up table of {inputs} inputs."]
 
 
 def _about_chosen_circuit(group: Group) -> list[str]:

@@ -34,7 +34,7 @@ def _counting(circuit: Circuit) -> str:
     """Says how the LUTs were counted."""
     kind = f"LUTs of {circuit.lut_inputs} inputs"
     if not circuit.counted:
-        return f"{kind}, by an estimate that errs high; install yosys for counts"
+        return f"{kind}, counted by ddenn; with yosys installed, a little more logic may fit"
     return f"{kind}, counted by yosys {circuit.yosys}".rstrip()
 
 

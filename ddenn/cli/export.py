@@ -1,4 +1,4 @@
-"""`ddenn export`: writes a model's source files and prints their paths."""
+"""`ddenn export`: writes a model's source files, or a search's tables, and prints their paths."""
 
 import argparse
 import sys
@@ -12,7 +12,13 @@ from ddenn.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("--to", required=True, type=str.lower, choices=["c", "verilog"], help="the language")
+    parser.add_argument(
+        "--to",
+        required=True,
+        type=str.lower,
+        choices=["c", "verilog", "csv"],
+        help="the language of a model; or csv, for the evaluations and the best point of a search",
+    )
     parser.add_argument("--out-dir", required=True, type=Path, metavar="DIR", help="the folder to write to")
     parser.add_argument("--name", default="model", help="prefix of files, functions and modules (default: model)")
     parser.add_argument(

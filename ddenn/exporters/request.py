@@ -36,7 +36,7 @@ class Request:
     trained_luts: int | None = None  # the budget that training had, where that is known
 
     def __post_init__(self) -> None:
-        self.to = checked("to", self.to, choice("c", "verilog"))
+        self.to = checked("to", self.to, choice("c", "verilog", "csv"))
         self.max_luts = checked("max_luts", self.max_luts, optional(whole(0, 10**9)))
         self.pipeline = checked("pipeline", self.pipeline, optional(whole(0, MOST_STAGES))) or None
         self.ports = checked("ports", self.ports, optional(choice("signed", "unsigned")))
@@ -48,6 +48,8 @@ class Request:
         for option, language in _LANGUAGE_OF.items():
             if getattr(self, option) is not None and self.to != language:
                 raise InputError(f"--{option} is for --to {language}")
+        if self.to == "csv" and (self.scores or self.max_luts is not None or self.name != "model"):
+            raise InputError("--name, --scores and --max-luts are for --to c and --to verilog")
 
     def refuse_levels(self, advice: str = "") -> None:
         """Refuses the options for the levels of an integer network's inputs, on behalf of any other model."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ddenn.data.examples import files_of
+from ddenn.errors import InputError
 from ddenn.exporters.comments import counted
 from ddenn.exporters.flash import flash_in_words
 from ddenn.exporters.replacing import write_sources
@@ -39,8 +40,9 @@ def export(
     ----------
     model : model, fitted estimator or path
         What `ddenn.load_model` gave, one of ddenn's fitted classifiers, or the path of a result file.
-    to : {"c", "verilog"}
-        The language. Verilog needs a circuit, or an integer network of threshold units.
+    to : {"c", "verilog", "csv"}
+        The language. Verilog needs a circuit, or an integer network of threshold units. With "csv", `model` is the
+        result file of a problem of your own, and the files are ``evaluations.csv`` and ``best.json``.
     out_dir : str or path
         The folder to write to. It is made if it is not there.
     name : str
@@ -87,6 +89,11 @@ def export(
 
 def write_export(source: Any, request: Request) -> Exported:
     """Has the model's subject make the source files, and writes all of them or none."""
+    if request.to == "csv":
+        if not is_path(source):
+            raise InputError("--to csv needs the path of a result file, since only that holds the evaluations")
+        return module_of("functions", "spreadsheets").write_spreadsheets(Path(source), request)
+
     models, trained_luts = candidates(source, request.run, request.max_luts)
     subject: Exports = module_of(str(subject_of_model(models[0])), "exports")
     make_files = subject.c_files if request.to == "c" else subject.verilog_files

@@ -14,7 +14,7 @@ from ddenn.report.cells import BLANK, Row
 from ddenn.report.groups import Group
 from ddenn.report.measures import EVALUATIONS
 from ddenn.report.running_time import SOLVED
-from ddenn.report.spelling import counted
+from ddenn.report.spelling import counted, spell
 from ddenn.report.summary import Lines, titled, wrapped
 
 _MOST_VARIABLES, _MOST_CAUSES, _FRONT_POINTS = 40, 3, 5
@@ -75,9 +75,11 @@ def _variable_text(row: Row) -> str:
 
 def _output_lines(description: Description, answer: Answer) -> Lines:
     goals = description.goals
-    values = {row["output"]: row.get("value", BLANK) for row in outputs_table(description, answer, digits=6).records}
-    beside_objective = list(values.items())[len(goals.objectives[:1]) :]
-    lines = wrapped("outputs", _listed((name, value) for name, value in beside_objective if value != BLANK))
+    numbers = set(map(spell, answer.outputs.keys() - {*goals.needed[:1]}))  # the objective has a line of its own
+    rows = outputs_table(description, answer, digits=6).records
+    lines = wrapped(
+        "outputs", _listed({row["output"]: row["value"] for row in rows if row["output"] in numbers}.items())
+    )
 
     if goals.constraints and not answer.missed:
         active = ", ".join(map(str, answer.active))

@@ -50,13 +50,13 @@ class Picture(NamedTuple):
 
 
 def plots_of(groups: Sequence[Group], drawing: Drawing, warn: Warn) -> list[Plot]:
-    """Lists every figure, with none drawn yet."""
+    """Lists every figure, with none drawn yet. Where a family has a sweep, that is its main figure."""
     sweeps = find_sweeps(groups, drawing.against)
     plots: list[Plot] = []
     for peers in by_family(groups):
         subject: FiguresRole = module_of(subject_of(peers[0].config), "figures")
-        own = [*subject.plots(peers, drawing.x_axis, warn), *confusion_figures(peers)]
-        own += [plot for sweep in sweeps if sweep.lines[0][0] in peers for plot in sweep_figures(sweep)]
+        own = [plot for sweep in sweeps if sweep.lines[0][0] in peers for plot in sweep_figures(sweep)]
+        own += [*subject.plots(peers, drawing.x_axis, warn), *confusion_figures(peers)]
         plots += [replace(plot, leads=plot is own[0]) for plot in own]
     return plots
 

@@ -22,7 +22,7 @@ _ALWAYS_COMPARED = ("strategy", "activation", "bound", "seed")
 _METHODS_WITH_PRESETS = ("dde", "cpso")
 _WORD_ORDER = (*ACTIVATIONS, *DONORS, "pisigma", "ternary")
 _FEWEST_IN_A_SWEEP = 3
-_SWEPT_SHARE = 1 / 3  # where fewer groups than this depart from a default, they are ablations and not a sweep
+_SWEPT_SHARE = 1 / 3  # where fewer groups than this have the one other value, they are ablations
 
 
 class _Choices(NamedTuple):
@@ -145,7 +145,11 @@ def _is_swept(setting: str, groups: list[Group], choices: _Choices) -> bool:
     departs = {group for group, chosen in zip(groups, choices.chosen, strict=True) if setting in chosen}
     # A default that differs between problems would give one variant several names.
     defaults = {group.config.get(setting) for group in groups if group not in departs}
-    return len(defaults) == 1 and len(departs & compared) >= _SWEPT_SHARE * len(compared) > 0
+    if len(defaults) != 1 or not compared:
+        return False
+
+    values = {group.config.get(setting) for group in compared}
+    return len(values) >= _FEWEST_IN_A_SWEEP or len(departs & compared) >= _SWEPT_SHARE * len(compared)
 
 
 def _where_it_varies(setting: str, groups: list[Group]) -> list[Group]:

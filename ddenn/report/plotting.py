@@ -175,7 +175,7 @@ def few_ticks(axes: Axes, integer: bool = False) -> MaxNLocator:
 
 def log_ticks(axis: Axis, low: float, high: float, inches: float) -> None:
     """Places plain numbers along a logarithmic axis that is `inches` long."""
-    room = max(3, int(2.5 * inches))
+    room = max(4, int(1.6 * inches))
     decades = math.log10(high / low)
     steps = next((steps for steps in ((1, 2, 5), (1, 3)) if decades * len(steps) <= room), (1,))
     axis.set_major_locator(LogLocator(subs=steps, numticks=room))

@@ -166,16 +166,25 @@ def evaluations_axis(axes: Axes) -> None:
 def _panels(groups: Sequence[Group], facet: str | None) -> list[Panel]:
     panels = []
     for rivals in partition(groups, lambda group: group.data):
-        parts = partition(rivals, lambda group: group.config.get(facet or ""))
-        if not all(len(part) > 1 for part in parts):
-            parts = [rivals]
-        panels += [_panel(some) for part in parts for some in chunks(part, len(COLOURS))]
+        panels += [_panel(some) for part in _facets(rivals, facet) for some in chunks(part, len(COLOURS))]
 
     for namesakes in partition(range(len(panels)), lambda place: panels[place].title):
         for count, place in enumerate(namesakes, 1):
             if len(namesakes) > 1:
                 panels[place] = panels[place]._replace(title=f"{panels[place].title}, part {count} of {len(namesakes)}")
     return panels
+
+
+def _facets(rivals: list[Group], facet: str | None) -> list[list[Group]]:
+    """Parts a grid of groups by `facet`. If they have more lines than there are colours, any setting will do."""
+
+    def by(setting: str) -> list[list[Group]]:
+        parts = partition(rivals, lambda group: group.config.get(setting))
+        return parts if all(len(part) > 1 for part in parts) else [rivals]
+
+    parts = by(facet) if facet else [rivals]
+    fitting = [own for own in (parts, *map(by, rivals[0].name.words)) if max(map(len, own)) <= len(COLOURS)]
+    return parts if not fitting or fitting[0] is parts else min(fitting, key=len)
 
 
 def _panel(groups: Sequence[Group]) -> Panel:

@@ -43,7 +43,8 @@ never continued: the message names what differs."""
 _COMMANDS_TAIL = """\
 ## Figure files
 
-`ddenn report --figures DIR` writes those that the results allow. A long figure continues in `NAME-2`.
+`ddenn report --figures DIR` writes those that the results allow, or those that `--figure` names. A long figure
+continues in `NAME-2`.
 
 | File | Shows |
 |---|---|
@@ -52,7 +53,9 @@ _COMMANDS_TAIL = """\
 | `*-convergence`, `*-error`, `*-diversity` | Errors and diversity during the search. |
 | `cpso-activations`, `-histograms`, `-diversity`, `-test-error` | Figs. 1 to 5 of the 2014 paper. |
 | `cpso-saturation`, `cpso-accuracy` | Saturation and test accuracy during the search. |
-| `objective-history`, `-variables`, `-late` | The objective over time, against each variable, and late in the search. |
+| `objective-history`, `-variables` | The objective over time, and against each variable. |
+| `objective-fit` | A fit's model against the data, and its residuals. |
+| `objective-importance`, `-times` | Which variables matter near the best point; each evaluation's running time. |
 | `objective-gap` | With three runs or more, the distance to the lowest value found. |
 | `objective-front`, `-hypervolume` | With several objectives, the front and its growth. |
 | `circuit-front`, `circuit-recall` | Accuracy against size, beside a decision tree's; recall. |

@@ -169,6 +169,8 @@ def test_a_fit_has_standard_errors_and_correlations(tmp_path, report):
     errors = np.sqrt(covariance.diagonal())
     assert [float(row["standard error"]) for row in table(text, "best point")] == pytest.approx(errors, rel=1e-3)
     assert table(text, "correlations")[0]["offset"] == f"{covariance[0, 1] / errors.prod():.3f}"
+    [residuals] = figures_of(tmp_path)["objective-fit"].draw().axes
+    assert residuals.lines[0].get_ydata() == pytest.approx(np.polyval(np.polyfit(x, y, 1), x) - y, abs=1e-5)
 
 
 def test_a_users_names_and_causes_stay_text(tmp_path, report):
@@ -214,3 +216,46 @@ def test_a_file_with_no_record_still_gives_its_answer(report, name):
         assert point == pytest.approx(runs.x[runs.error.idxmin()], rel=1e-7)
     figures = figures_of(path)
     assert figures["objective-convergence"].leads and "objective-history" not in figures
+
+
+def test_a_programs_fit_is_drawn_against_its_measurements(tmp_path, report):
+    times, measured = [3.0, 1.0, 2.0, 4.0], [6.5, 2.0, 3.5, 8.0]
+    (tmp_path / "data.csv").write_text("t,q\n" + "".join(f"{t},{q}\n" for t, q in zip(times, measured, strict=True)))
+    script = 'BEGIN { print "t,q" > "o.csv"; for (t = 0; t <= 5; t++) print t "," k * t > "o.csv"; print "k =", k }'
+    (tmp_path / "line.awk").write_text(script)
+    program = ddenn.Program(
+        ["awk", "-v", "k=${slope}", "-f", "line.awk"],
+        files=["line.awk"],
+        outputs={"flow": {"file": "o.csv", "column": "q", "along": "t"}},
+        fit={"flow": {"file": "data.csv", "column": "q", "along": "t", "sigma": 0.5}, "k": {"value": 2}},
+        base=tmp_path,
+    )
+    result = ddenn.minimize(program, {"slope": (0, 5)}, evaluations=24, out=tmp_path / "fit.h5")
+    slope, figures = result.x["slope"], figures_of(tmp_path / "fit.h5")
+
+    above, below, single = figures["objective-fit"].draw().axes
+    data, model = above.lines
+    assert figures["objective-fit"].leads and (above.get_ylabel(), below.get_xlabel()) == ("flow", "t")
+    assert data.get_xydata().tolist() == sorted(map(list, zip(times, measured, strict=True)))
+    assert model.get_ydata() == pytest.approx(slope * model.get_xdata(), rel=1e-5)
+    assert below.lines[0].get_ydata() == pytest.approx((model.get_ydata() - data.get_ydata()) / 0.5)
+    assert single.lines[0].get_ydata() == pytest.approx([slope - 2], abs=1e-4)
+
+
+def test_the_running_times_are_stated_and_drawn_unless_they_are_tiny(sized, report, tmp_path):
+    results = read_results(sized[0], TABLES)
+    rows = results.record["evaluations"]
+    rows["seconds"] = np.where(rows["status"] == b"ok", 0.25, 60.0)
+    [slow] = save(tmp_path, results)
+    assert "The median evaluation took 0.25 s, and the longest 60 s." in prose(report(slow).out)
+    figure = figures_of(slow)["objective-times"].draw()
+    drawn = dict(zip(legend_of(figure), figure.axes[0].lines, strict=True))
+    assert drawn["failed"].get_xydata().tolist() == [[n + 1, 60] for n in rows["evaluation"][rows["status"] != b"ok"]]
+
+    rows["seconds"] *= 1e-5
+    assert "objective-times" not in figures_of(save(tmp_path / "quick", results)[0])
+
+
+def test_the_whole_best_point_is_listed(tmp_path, report):
+    result = ddenn.minimize(lambda x: x @ x, [(-1, 2)] * 60, evaluations=32, out=tmp_path / "a.h5")
+    assert [float(row["value"]) for row in table(report(tmp_path).out, "best point")] == pytest.approx(result.x)

@@ -115,3 +115,25 @@ def test_restarts_are_marked_also_where_a_file_has_no_count(tmp_path, column):
         results.trace |= {"restarts": after.astype(int), "island_errors": 0 * results.trace["island_errors"]}
     figure = drawn(groups_of(tmp_path, results), "dde-convergence")
     assert legend_of(figure) == ["restart"] and figure.axes[0].lines[1].get_xdata().tolist() == [7]
+
+
+def test_the_papers_cells_are_ranked_by_its_chains_of_neighbours(tmp_path, report):
+    def ranks(folder, **settings):
+        for step, bound in enumerate((0.5, 1.0, 2.0, None)):
+            results = made_up("cpso", range(10), bound=bound, **settings)
+            results.runs["test_error"] = np.arange(10.0) + 2 * step
+            save(folder, results)
+        return [row["E_G"] for row in table(report(folder, "--unpaired").out, "ranks")]
+
+    assert ranks(tmp_path / "paper") == ["2.5"] * 4
+    assert ranks(tmp_path / "other", hidden=9) == ["1.5", "2", "3", "3.5"]
+
+
+def test_an_integer_network_is_compared_with_a_real_one_by_accuracy_alone(tmp_path, report):
+    paths = save(tmp_path, made_up("cpso"), made_up("cpso", bits="ternary", activation="threshold", level=0.01))
+    text = report(*paths).out
+    assert [row["E_G"] == "-" for row in table(text, "CPSO: errors")] == [False, True]
+    assert [(list(row)[2:], row["test accuracy"]) for row in table(text, "ranks")] == [
+        (["test accuracy"], "2"),
+        (["test accuracy"], "1"),
+    ]

@@ -16,7 +16,7 @@ EXAMPLES = dict(re.findall(r"### With (\w+)\n.*?```python\n(.*?)```", PAGE, re.D
 @pytest.mark.parametrize("runs", [5, 36])
 @pytest.mark.parametrize("reader", ["ddenn", "h5py", "xarray"])
 def test_example_reads_the_file(reader, runs, tmp_path, monkeypatch):
-    results = made_up("dde", range(runs))
+    results = made_up("dde", range(runs), bits=None)
     monkeypatch.chdir(tmp_path)
     Path("results").mkdir()
     Path("results/monk1.h5").write_bytes(serialise(results))
@@ -24,3 +24,5 @@ def test_example_reads_the_file(reader, runs, tmp_path, monkeypatch):
     exec(EXAMPLES[reader], names)
     assert float(names["accuracy"]) == pytest.approx(results.runs["test_accuracy"].mean())
     assert list(map(float, names["first_errors"])) == results.trace["train_error"][results.trace["run"] == 0].tolist()
+    if reader != "xarray":
+        assert names["by_bits"].to_dict() == {"none": pytest.approx(names["accuracy"])}

@@ -1,10 +1,12 @@
 """`ddenn report`: its tables against the files, its documents, and its refusals."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from reporting import AWKWARD, columns, csv_rows, made_up, prose, save, table
 from scipy.stats import mannwhitneyu
@@ -147,6 +149,8 @@ def test_a_confusion_matrix_sums_the_runs(tmp_path, report):
         ("--csv x --latex x", "also the --csv file"),
         ("--csv plain/x", "cannot write plain/x"),
         ("--figure-format pdf", "needs --figures"),
+        ("--figure dde-solved", "needs --figures"),
+        ("--figures out --figure dde-solve", "these results have dde-accuracy, dde-solved"),
         ("--against phi", "needs --figures"),
         ("--figures out --against iland", "did you mean 'islands'"),
         ("--figures out --against phi", "differ in phi alone"),
@@ -178,3 +182,18 @@ def test_tables_need_no_heavy_library_and_no_unicode_terminal(tmp_path):
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "94.5 ~ 3.2" in done.stdout
+
+
+def test_documents_for_a_paper_hold_no_hint_about_flags(tmp_path, report):
+    all_results = [made_up("dde", phi=step / 10) for step in range(6)]
+    for results in all_results:
+        results.runs["test_confusion"] = np.ones((5, 2, 2), int)
+    text = report(*save(tmp_path, *all_results), "--latex", tmp_path / "tex", "--markdown", tmp_path / "md").out
+    assert "--pairs" in text and "--confusion" in text
+    for document in ("tex", "md"):
+        assert not re.search(r"-(\{\})?-[a-z]", (tmp_path / document).read_text())
+
+
+def test_a_setting_of_none_is_a_value_in_the_csv_file(tmp_path, report):
+    report(*save(tmp_path, made_up("cpso"), made_up("cpso", bound=None)), "--csv", tmp_path / "all.csv")
+    assert pd.read_csv(tmp_path / "all.csv").groupby("bound").runs.sum().to_dict() == {"0.5": 5, "none": 5}

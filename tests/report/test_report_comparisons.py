@@ -144,3 +144,13 @@ def test_seeds_are_pooled_over_their_splits_and_still_paired(tmp_path, report):
 def test_different_data_is_not_pooled_where_the_seed_cannot_explain_it(tmp_path, report):
     save(tmp_path, made_up("dde", digest="aaaa"), made_up("dde", seed=1, digest="bbbb"))
     assert column(report(tmp_path, "--pool-seeds").out, "DDE: test", "runs") == ["5", "5"]
+
+
+def test_a_chain_of_close_groups_is_told_apart_by_all_its_pairs(tmp_path, report):
+    rng = np.random.default_rng(0)
+    for step, ert in enumerate(np.geomspace(10**4, 65 * 10**4, 12)):
+        results = timed(30, 0, 0, phi=step / 20)
+        results.runs["evaluations"] = rng.exponential(ert, 30).astype(int)
+        save(tmp_path, results)
+    ranks = np.array(column(report(tmp_path).out, "ranks", "ERT"), float)
+    assert ranks[0] <= 2 and ranks[-1] >= 11 and stats.spearmanr(ranks, range(12)).statistic > 0.95

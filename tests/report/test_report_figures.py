@@ -127,3 +127,19 @@ def test_figures_are_saved_at_the_width_of_a_column_or_a_page(tmp_path, flags, s
     names = ["accuracy", "convergence", "diversity", "islands", "solved", "test-error"]
     assert [file.name for file in files] == [f"dde-{name}.{suffix}" for name in names]
     assert all(width in file.read_bytes() for file in files)
+
+
+@pytest.mark.parametrize("name", ["dde-against-phi", "*-against-*"])
+def test_one_figure_can_be_asked_for(tmp_path, report, name):
+    save(tmp_path, *(made_up("dde", phi=phi) for phi in (0, 0.1, 0.5)))
+    report(tmp_path, "--figures", tmp_path / "figures", "--figure", name)
+    assert [file.name for file in (tmp_path / "figures").iterdir()] == ["dde-against-phi.png"]
+
+
+def test_a_large_grid_leads_with_its_sweep_and_has_a_panel_for_each_value_of_a_setting(tmp_path):
+    grid = [made_up("dde", phi=phi, migration=name) for phi in (0, 0.1, 0.5, 1) for name in ("ring", "random")]
+    groups = groups_of(tmp_path, *grid)
+    assert [plot.name for plot in plots_of(groups, Drawing(), pytest.fail) if plot.leads] == ["dde-against-phi"]
+    figure = drawn(groups, "dde-convergence")
+    assert [axes.get_title() for axes in figure.axes] == ["(a) monk1 migration=random", "(b) monk1 migration=ring"]
+    assert legend_of(figure) == ["phi=0", "phi=0.1", "phi=0.5", "phi=1"]

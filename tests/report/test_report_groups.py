@@ -112,6 +112,11 @@ def test_a_swept_value_is_named_though_it_is_the_default(tmp_path, preset):
     assert set(labels_of(tmp_path, *sweep)) == {"monk1 migration=ring", "monk1 migration=random"}
 
 
+def test_sweeps_of_one_setting_at_a_time_name_their_defaults(tmp_path):
+    changes = [{"phi": phi} for phi in (0, 1)] + [{"islands": count} for count in (1, 2, 4, 8, 32)] + [{}]
+    assert "monk1 islands=16 phi=0.1" in labels_of(tmp_path, *(made_up("dde", **change) for change in changes))
+
+
 def test_a_tuned_group_is_named_by_what_the_user_gave_and_not_by_what_followed(tmp_path):
     tuned = [made_up("dde", preset="tuned", **change) for change in ({}, {"population": 9, "mutation": 0.9})]
     older = labels_of(tmp_path / "older", *tuned)  # a file that does not say which were given

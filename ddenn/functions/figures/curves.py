@@ -84,7 +84,7 @@ def _finish(title: str, x_axis: str, axes: Axes, groups: Sequence[Group]) -> dic
     if not np.isfinite(low):
         plotting.say_empty(axes, "no finite value")
     elif title == "hypervolume":
-        axes.set_ylim(bottom=0)
+        axes.ticklabel_format(axis="y", useOffset=False)
     elif low < 0 and high > -_WIDE * low:  # the first points would press all later ones into a flat line
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(-low)))
         axes.set_ylim(1.2 * low, 1.5 * high)

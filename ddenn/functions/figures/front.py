@@ -53,7 +53,7 @@ def _frame_front(axes: Axes, letter: str, objective: Objective, values: np.ndarr
     if low > 0 and high > LOG_SPAN * low:
         room = (high / low) ** _MARGIN
         axes.set(**{f"{letter}scale": "log", f"{letter}lim": (low / room, high * room)})
-        plotting.log_ticks(getattr(axes, f"{letter}axis"), low, high, inches)
+        plotting.log_ticks(getattr(axes, f"{letter}axis"), low / room, high * room, inches)
     elif high > low:
         room = _MARGIN * (high - low)
         axes.set(**{f"{letter}lim": (low - room, high + room)})

@@ -10,7 +10,7 @@ import numpy as np
 from ddenn.columns import Columns, run_numbers, take
 from ddenn.engine.store.results import read_results
 from ddenn.errors import InputError
-from ddenn.functions.description import Answer, Description
+from ddenn.functions.description import Answer, Description, own_evaluations
 from ddenn.functions.record import Tables, scores_of
 from ddenn.functions.report.measures import HYPERVOLUME
 from ddenn.optimisers.comparison import Formulation, Scores, best, nondominated, single_errors
@@ -18,6 +18,7 @@ from ddenn.report.groups import Group, Warn, by_problem
 from ddenn.report.measures import median
 
 MOST_IN_DETAIL = 4  # problems; a record can take seconds to read
+_TIMED_MEDIAN, _TIMED_LONGEST = 1e-3, 1.0  # seconds; shorter times are mostly the machine's noise
 
 
 class BestRun(NamedTuple):
@@ -55,6 +56,15 @@ class BestRun(NamedTuple):
         """The run's evaluations so far. The record may be ahead of the trace, or may have left some out."""
         traced = np.max(self.trace.get("evaluations", 0), initial=0)
         return int(max(traced, np.max(self.evaluations.get("evaluation", -1)) + 1))
+
+    @property
+    def seconds(self) -> np.ndarray:
+        """The running times of the recorded evaluations. It is empty if they are too short to be of interest."""
+        seconds = own_evaluations(self.record).get("seconds", np.empty(0))
+        seconds = seconds[seconds > 0]
+        if len(seconds) and (np.median(seconds) >= _TIMED_MEDIAN or seconds.max() >= _TIMED_LONGEST):
+            return seconds
+        return np.empty(0)
 
     @property
     def has_variables(self) -> bool:
@@ -140,11 +150,9 @@ def _best_run(group: Group, warn: Warn) -> BestRun | None:
     if not records:
         return None
 
-    # The constraints that are known in advance are stored only when a run ends.
-    description = description._replace(goals=replace(description.goals, known=()))
-    so_far = {run: _best_so_far(description, record) for run, record in records.items()}
+    so_far = {run: best_so_far(description, record) for run, record in records.items()}
     run = min(so_far, key=lambda run: so_far[run][0])
-    return BestRun(group, part, run, description, records[run], so_far[run][1])
+    return BestRun(group, part, run, _under_way(description), records[run], so_far[run][1])
 
 
 def _part_with_best_run(group: Group) -> Group:
@@ -157,8 +165,14 @@ def _part_with_best_run(group: Group) -> Group:
     return group.pooled[np.searchsorted(ends, group.finished[_best_row(group)], "right")]
 
 
-def _best_so_far(description: Description, record: Tables) -> tuple[float, Answer | None]:
+def _under_way(description: Description) -> Description:
+    """Leaves out the constraints that are known in advance, whose values are stored only when a run ends."""
+    return description._replace(goals=replace(description.goals, known=()))
+
+
+def best_so_far(description: Description, record: Tables) -> tuple[float, Answer | None]:
     """Finds the best evaluation of a run under way. It comes after its error, which allows for the constraints."""
+    description = _under_way(description)
     rows, goals = record["evaluations"], description.goals
     scores = Scores(*np.hsplit(scores_of(rows, goals), [goals.count]))
     equalities = np.array([constraint.equality for constraint in goals.on_outputs], bool)

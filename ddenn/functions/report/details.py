@@ -32,7 +32,7 @@ def details_of(groups: Sequence[Group], warn: Warn) -> Details:
 
     tables = []
     for best in best_runs(groups, warn):
-        sentences[best.group.data] = _about_result(best) + _about_failures(best.group)
+        sentences[best.group.data] = _about_result(best) + _about_failures(best.group) + _about_times(best)
         tables += [replace(table, title=f"{best.title}: {table.title}") for table in _tables(best)]
 
     hints = []
@@ -78,6 +78,13 @@ def _about_front(best: BestRun) -> str:
     spans = ", ".join(f"{spell(name)} from {low:.6g} to {high:.6g}" for (name, _), low, high in ends)
     whose = "The best run's" if len(best.group.finished) > 1 else "The"
     return f"{whose} front has {counted(len(front), 'point')}: {spans}."
+
+
+def _about_times(best: BestRun) -> list[str]:
+    if not len(best.seconds):
+        return []
+    middle, longest = (f"{float(f'{time:.3g}'):,g} s" for time in (np.median(best.seconds), best.seconds.max()))
+    return [f"The median evaluation took {middle}, and the longest {longest}."]
 
 
 def _about_failures(group: Group) -> list[str]:
