@@ -3,16 +3,16 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ddenn.data.options import NAMED_PROBLEMS
 from ddenn.errors import InputError
-from ddenn.files import refuse_to_replace, write_together
+from ddenn.files import write_together
 from ddenn.options import checked, flag, number, word_or
 
 if TYPE_CHECKING:
+    from ddenn.report.figures import Picture
     from ddenn.report.groups import Group, Warn
 
 _DOCUMENTS = {
@@ -23,9 +23,6 @@ _DOCUMENTS = {
 }
 _WIDTHS = {"column": 3.3, "page": 7.0}  # in inches
 _X_AXES = {"iterations": "iteration", "evaluations": "evaluations"}
-# A table is never read from one of these.
-_DOCUMENT_SUFFIXES = (".html", ".htm", ".tex", ".md", ".png", ".pdf", ".svg")
-_START_OF_OUR_CSV = b"label,method,problem,runs,planned_runs,"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -93,42 +90,34 @@ def run(args: argparse.Namespace) -> int:
     width = checked("figure_width", args.figure_width or "column", word_or(_WIDTHS, number(2.5, 20)))
 
     from ddenn.report.comparisons import Testing, compare_groups
+    from ddenn.report.guard import Guard
     from ddenn.report.reading import read_groups
     from ddenn.report.render import as_latex, as_markdown, as_text
     from ddenn.report.tables import build_tables
 
-    warnings = []
-
-    def warn(message: str) -> None:
-        if message not in warnings:
-            warnings.append(message)
-            print(f"ddenn: warning: {message}", file=sys.stderr)
-
+    warn = _Warnings()
     groups = read_groups(args.paths, warn)
-    guard = _Guard(args.paths, groups)
-    for name in _DOCUMENTS:
-        if path := getattr(args, name):
-            guard.check(path, f"--{name}")
+    guard = Guard(args.paths, groups)
+    for name, path in _documents(args).items():
+        guard.check(path, f"--{name}")
+
     groups = _arranged(groups, args, warn)
     comparisons = compare_groups(groups, Testing(args.holm, args.pairs, args.unpaired))
-    tables = build_tables(groups, comparisons, warn, baseline=args.baseline, all_matrices=args.confusion)
+    build = partial(build_tables, groups, comparisons, warn, baseline=args.baseline, all_matrices=args.confusion)
+    tables = build()
 
     outputs: dict[Path, str | bytes] = {}
-    if args.html or args.figures:
-        from ddenn.report.figures import Drawing, draw_figures
-        from ddenn.report.page import as_html
-
-        drawing = Drawing(_X_AXES.get(args.x_axis), args.against, args.all_figures, args.figure)
     if args.figures:
         kind = args.figure_format or "png"
-        for picture in draw_figures(groups, kind, width, drawing, warn):
+        for picture in _pictures(groups, kind, width, args, warn):
             path = args.figures / f"{picture.name}.{kind}"
             guard.check(path, "--figures")
             outputs[path] = picture.image
     if args.html:
-        inline = draw_figures(groups, "svg", _WIDTHS["page"], drawing, warn)
-        full = build_tables(groups, comparisons, warn, baseline=args.baseline, all_matrices=args.confusion, full=True)
-        outputs[args.html] = as_html(full, inline, warnings)
+        from ddenn.report.page import as_html
+
+        pictures = _pictures(groups, "svg", _WIDTHS["page"], args, warn)
+        outputs[args.html] = as_html(build(full=True), pictures, warn.messages)
     if args.latex:
         outputs[args.latex] = as_latex(tables)
     if args.markdown:
@@ -139,10 +128,41 @@ def run(args: argparse.Namespace) -> int:
         outputs[args.csv] = as_csv(groups, comparisons)
 
     _write(outputs)  # first, so that a closed pipe on standard output does not cost the files
-    encoding = sys.stdout.encoding or "utf-8"
-    text = as_text(tables) if "±".encode(encoding, "ignore") else as_text(tables).replace("±", "~")
-    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    _show(as_text(tables))
     return 0
+
+
+class _Warnings:
+    """Prints each warning once, and keeps it for the page."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    def __call__(self, message: str) -> None:
+        if message not in self.messages:
+            self.messages.append(message)
+            print(f"ddenn: warning: {message}", file=sys.stderr)
+
+
+def _documents(args: argparse.Namespace) -> dict[str, Path]:
+    return {name: getattr(args, name) for name in _DOCUMENTS if getattr(args, name)}
+
+
+def _pictures(
+    groups: "list[Group]", kind: str, width: float, args: argparse.Namespace, warn: "Warn"
+) -> "list[Picture]":
+    from ddenn.report.figures import Drawing, draw_figures
+
+    drawing = Drawing(_X_AXES.get(args.x_axis), args.against, args.all_figures, args.figure)
+    return draw_figures(groups, kind, width, drawing, warn)
+
+
+def _show(text: str) -> None:
+    """Prints in whatever encoding the terminal has."""
+    encoding = sys.stdout.encoding or "utf-8"
+    if not "±".encode(encoding, "ignore"):
+        text = text.replace("±", "~")
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _arranged(groups: "list[Group]", args: argparse.Namespace, warn: "Warn") -> "list[Group]":
@@ -170,9 +190,11 @@ def _check_flags(args: argparse.Namespace) -> None:
             raise InputError(f"{flag(name)} chooses figures, so it needs --figures DIR or --html FILE")
     if args.figures and os.path.exists(args.figures) and not args.figures.is_dir():
         raise InputError(f"--figures {args.figures} is a file, not a folder")
+
     taken: dict[str, str] = {}
-    for name in _DOCUMENTS:
-        if (path := getattr(args, name)) and (other := taken.setdefault(os.path.realpath(path), name)) != name:
+    for name, path in _documents(args).items():
+        other = taken.setdefault(os.path.realpath(path), name)
+        if other != name:
             raise InputError(f"--{name} {path} is also the --{other} file; choose another file")
 
 
@@ -188,49 +210,3 @@ def _write(outputs: dict[Path, str | bytes]) -> None:
         else:
             files[path] = encoded
     write_together(files, "an output of the report")
-
-
-class _Guard:
-    """Keeps a report from replacing the results that it reads, or the tables that they were trained on."""
-
-    def __init__(self, given: Sequence[Path], groups: "Sequence[Group]") -> None:
-        sources = {Path(source) for group in groups for source in group.facts.get("sources", ())}
-        self._inputs = [*given, *sources, *(file for source in sources if source.is_dir() for file in _inside(source))]
-        # Version 0.1 stored no paths, and a folder may have moved since, so the tables' names count too.
-        on_rows = [group.config for group in groups if "kind" not in group.config]
-        self._stems = {
-            config["problem"] for config in on_rows if config.get("target") or config["problem"] not in NAMED_PROBLEMS
-        }
-        self._names = {config.get("test") for config in on_rows}
-
-    def check(self, path: Path, option: str) -> None:
-        from ddenn.report.reading import is_result_like
-
-        target = Path(os.path.realpath(path))
-        if os.path.isdir(target):
-            raise InputError(f"cannot write {path}: it is a folder")
-        if is_result_like(path) or is_result_like(target):
-            raise InputError(f"will not write {path}: it is an HDF5 file or is named like one, and may hold results")
-        if not os.path.isfile(target):
-            return
-        refuse_to_replace(path, self._inputs, option)
-        named = any(name.stem in self._stems or name.name in self._names for name in (path, target))
-        if named and not _is_a_report(target):
-            raise InputError(
-                f"{path} is named like a table that these results were trained or tested on; give another {option}"
-            )
-
-
-def _inside(folder: Path) -> list[Path]:
-    """The files of a folder of IDX files, which a report in the same folder must spare."""
-    return list(folder.glob("*ubyte*"))
-
-
-def _is_a_report(path: Path) -> bool:
-    if path.suffix.lower() in _DOCUMENT_SUFFIXES:
-        return True
-    try:
-        with path.open("rb") as file:
-            return file.read(len(_START_OF_OUR_CSV)) == _START_OF_OUR_CSV
-    except OSError:
-        return False
