@@ -16,6 +16,7 @@ _HOMES = {
     "run": "ddenn.api",
     "objective": "ddenn.api",
     "evaluations": "ddenn.api",
+    "sensitivity": "ddenn.functions.sensitivity",
     "Log": "ddenn.functions.kinds",
     "Integer": "ddenn.functions.kinds",
     "Choice": "ddenn.functions.kinds",

@@ -57,8 +57,16 @@ def answer_of(variables: Variables, goals: Goals, ended: Mapping[str, Any], rows
     fun = float(ended["error"] if ended["error"] < np.inf or scores is None else scores[:, 0].mean())
     missed, active = _constraints_at(variables, goals, ended, scores, rows)
 
-    local_searches = int(ended["local_searches"]) if ended.get("local_searches", -1) >= 0 else None
-    converged = bool(local_searches or ended.get("stop") == Stop.EXHAUSTED) and bool(ended["error"] < np.inf)
+    # Under noise, only a fit can tell that it has converged, and the record's gains may be luck.
+    is_noisy = ended.get("samples", 0) >= 1
+    has_local_searches = ended.get("local_searches", -1) >= 0 and (not is_noisy or "at_minimum" in ended)
+    local_searches = int(ended["local_searches"]) if has_local_searches else None
+
+    # A fit's searches may stall short of the minimum, so their ends count only once a Jacobian has been able to tell.
+    is_open = is_noisy or Obstacle.NO_MINIMUM in ended.get("stderr_obstacle", ())
+    if local_searches and is_open and not ended["at_minimum"]:
+        local_searches = 0
+    has_ended = local_searches or ended.get("at_minimum") == 1 or ended.get("stop") == Stop.EXHAUSTED
 
     answer = Answer(
         values=values,
@@ -68,10 +76,10 @@ def answer_of(variables: Variables, goals: Goals, ended: Mapping[str, Any], rows
         evaluation=int(here["evaluation"][-1]) if found else None,
         missed=missed,
         active=active,
-        on_bounds=variables.on_bounds(values, _precision(variables, ended, rows)),
-        converged=converged,
+        on_bounds=variables.on_bounds(values),
+        converged=bool(has_ended and ended["error"] < np.inf),
         local_searches=local_searches,
-        last_gain=_last_gain(rows, float(ended["error"])),
+        last_gain=None if is_noisy else _last_gain(rows, float(ended["error"])),
     )
     if not goals.residuals:
         return answer
@@ -93,7 +101,8 @@ def _mean(column: np.ndarray) -> np.ndarray:
 def _with_uncertainty(answer: Answer, variables: Variables, ended: Mapping[str, Any]) -> Answer:
     """Adds a fit's standard errors, which the search has found in its own coordinates."""
     if "stderr" not in ended:
-        return answer._replace(stderr=np.full(variables.size, np.nan))
+        unknown = np.full(variables.size, np.nan)
+        return answer._replace(stderr=unknown, independent_stderr=unknown)
 
     def names_where(mask: Any) -> list[str]:
         return [variables.name(place) for place in np.flatnonzero(mask).tolist()]
@@ -119,19 +128,6 @@ def _last_gain(rows: Columns, error: float) -> int | None:
 
     settled = rows["error"] <= error + negligible_gain(max(float(errors[0]), error), error)
     return max(int(rows["evaluation"][settled.argmax()]) + 1, 0) if settled.any() else None
-
-
-def _precision(variables: Variables, ended: Mapping[str, Any], rows: Columns) -> np.ndarray:
-    """Gives 0 for each variable that is known to be better where it is than on its bound, and infinity otherwise.
-
-    That is known if points were tried nearer to the bound, and all were clearly worse.
-    """
-    x, error = ended["x"], ended["error"]
-    bounds = np.where(x - variables.low < variables.high - x, variables.low, variables.high)
-    nearer = np.abs(rows["x"] - bounds) < np.abs(x - bounds) / 2
-
-    as_good = rows["error"] <= error + 1e-6 * abs(error)
-    return np.where(nearer.any(axis=0) & ~nearer[as_good].any(axis=0), 0, np.inf)
 
 
 def _constraints_at(

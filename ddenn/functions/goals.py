@@ -87,7 +87,8 @@ class Goals:
     @cached_property
     def needed(self) -> tuple[str, ...]:
         """The outputs that every evaluation must give."""
-        return tuple(dict.fromkeys(goal.name for goal in (*self.objectives, *self.on_outputs)))
+        names = [objective.name for objective in self.objectives] + [constraint.name for constraint in self.on_outputs]
+        return tuple(dict.fromkeys(names))
 
     def scale(self, place: int) -> float:
         """Gives the scale of this one of `constraints`, or 0 if that is not known."""

@@ -18,7 +18,7 @@ MOST_VARIABLES = 1_000_000
 RESERVED_NAMES = ("run", "evaluation", "status", "seconds")  # columns of the table of evaluations
 _WIDEST_BOUND = 1e100  # leaves room to square a difference
 _WIDEST_INTEGER = 2**52
-_AT_BOUND = 1e-6  # of the variable's range or of the bound's size, whichever is less
+_AT_BOUND = 1e-10  # of the variable's range, or of the bound's size if the range is far wider
 _SHOWN_VARIABLES = 200
 _BOUNDS_WANTED = "bounds must be a (low, high) pair for each variable, such as [(-5, 5), (0, 1)], or a dict of them"
 
@@ -212,18 +212,14 @@ class Variables:
             return ", ".join(f"{name} = {value!r}" for name, value in self.named(values).items())
         return "x = " + np.array2string(values, 120, separator=", ", floatmode="unique", threshold=_SHOWN_VARIABLES)
 
-    def on_bounds(self, values: np.ndarray, precision: Any = np.inf) -> dict[str, str]:
-        """Names the variables of one row that lie on their "lower" or "upper" bound. Choices and constants have none.
-
-        A search may stop just short of a bound. A variable that is farther from it than the `precision` to which the
-        search has located its coordinate is not on it, however wide its range is.
-        """
+    def on_bounds(self, values: np.ndarray) -> dict[str, str]:
+        """Names the variables of a row that lie on their "lower" or "upper" bound. Choices and constants have none."""
         low, high, integer = self.space
         point = self.points(values)
 
         def is_at(bound: np.ndarray) -> np.ndarray:
             near = _AT_BOUND * np.minimum(high - low, np.maximum(np.abs(bound), 1))
-            return np.abs(point - bound) <= np.where(integer, 0, np.fmin(near, precision))
+            return np.abs(point - bound) <= np.where(integer, 0, near)
 
         lower, upper = is_at(low), is_at(high)
         places = np.flatnonzero((lower | upper) & (high > low) & ~self.unordered).tolist()

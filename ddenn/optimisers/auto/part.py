@@ -52,6 +52,9 @@ class Run:
         self.max_round = self.whole_rounds(min(Rounds.MAX_POINTS, Rounds.MAX_VALUES / formulation.space.size))
         self.reserved = 0  # the places in each round that the race takes, under noise
 
+        # Under noise, a part that has located the minimum by averaging gives the result, as one row of mean scores.
+        self.estimate: Batch | None = None
+
         self.evaluations = 0  # told so far, with those of a warm start
         self.failed_retries = 0  # further tries of failed points that failed too, less those that succeeded
         self.best: Batch | None = None  # one row, once a finite error has been told

@@ -197,6 +197,14 @@ class Portfolio:
                 self.parts[asked.part].tell(asked.first, own)
             start = stop
 
+        if self.run.formulation.random and (result := self._result()):
+            self.best = self.run.box.to_space(result.points[0])
+            self.error = float(result.errors[0])
+
+    def _result(self) -> Batch | None:
+        """Gives the row that stands for the result under noise, where the best score may be luck."""
+        return self.run.estimate or self.run.best
+
     def _count(self, points: np.ndarray, scores: Scores) -> Batch:
         """Counts the evaluations, and gives them as the parts see them."""
         self.run.evaluations += len(points)

@@ -55,6 +55,8 @@ class Race(GeneratorPart):
                 champion = means.points[comparison.best(means.errors)]
 
     def estimates(self) -> dict[str, Any]:
+        if self.run.estimate:  # the part that has made it says how precise it is
+            return {}
         return {"error_stderr": self._stderr, "samples": self._samples}
 
     def _runners(self, champion: np.ndarray | None) -> np.ndarray:
@@ -107,10 +109,5 @@ class NoisyPortfolio(Portfolio):
         assert heat is not None
         return [heat, self._schedule(self.run.max_round - RUNNERS)]
 
-    def _distribute(self, all_asked: list[Asked], points: np.ndarray, scores: Scores) -> None:
-        super()._distribute(all_asked, points, scores)
-
-        result = self._race.result
-        if result is not None:
-            self.best = self.run.box.to_space(result.points[0])
-            self.error = float(result.errors[0])
+    def _result(self) -> Batch | None:
+        return self.run.estimate or self._race.result or self.run.best

@@ -24,6 +24,7 @@ class Traits(NamedTuple):
     reals: int
     objectives: int
     noisy: bool
+    fit: bool
     plain: bool  # one objective, with no constraints, residuals or noise
 
     @classmethod
@@ -35,6 +36,7 @@ class Traits(NamedTuple):
             reals=int(np.count_nonzero(~run.box.integer)),
             objectives=formulation.objectives,
             noisy=formulation.noisy,
+            fit=formulation.residuals,
             plain=not has_goals and not formulation.noisy,
         )
 
@@ -44,7 +46,7 @@ class Traits(NamedTuple):
 
         Past 300 real variables, the time to compute a step outgrows that of cheap evaluations.
         """
-        return not self.plain and not self.noisy and 0 < self.reals <= 300
+        return not self.plain and (self.fit or not self.noisy) and 0 < self.reals <= 300
 
 
 class Entry(NamedTuple):

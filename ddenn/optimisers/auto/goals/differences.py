@@ -37,7 +37,7 @@ def noise_line(point: np.ndarray, towards: np.ndarray) -> np.ndarray:
     return point + np.outer(_SCALES, _PLACES[1:]).reshape(-1, 1) * direction
 
 
-def measured_noise(centre: np.ndarray, on_line: np.ndarray, joint: int) -> Noise:
+def measured_noise(centre: np.ndarray, on_line: np.ndarray, joint: int, random: bool) -> Noise:
     """Estimates the noise from the outputs at a point and on its `noise_line`.
 
     The first `joint` outputs count as one vector. The step is the one at which a forward difference's error from the
@@ -45,6 +45,10 @@ def measured_noise(centre: np.ndarray, on_line: np.ndarray, joint: int) -> Noise
     """
     parts = [slice(first, first + _OUTPUTS_AT_ONCE) for first in range(0, len(centre), _OUTPUTS_AT_ONCE)]
     levels, variations = np.hstack([_levels_and_variations(centre[part], on_line[:, part]) for part in parts])
+
+    if random:  # the line's points may all share their noise, but the centre has its own
+        changes = np.nan_to_num(on_line[: len(_PLACES) - 1] - centre)
+        levels = np.maximum(levels, np.sqrt(np.mean(changes**2, axis=0) / 2))
 
     noises = np.append(levels[joint:], np.linalg.norm(levels[:joint]))
     variations = np.append(variations[joint:], np.linalg.norm(variations[:joint]))

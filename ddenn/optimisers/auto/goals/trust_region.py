@@ -66,6 +66,7 @@ class TrustRegion:
     jacobian: np.ndarray  # of the outputs by the real variables
     steps: np.ndarray  # of its finite differences
     nonlinearity: np.ndarray  # of the terms over each of those steps
+    failures: bool  # whether any of those steps has failed
     margins: np.ndarray  # how far within each inequality the steps aim
 
     def __init__(self, run: Run, start: Batch, goal: Goal, model: Model) -> None:
@@ -78,6 +79,7 @@ class TrustRegion:
         self.point = self._first_point(start)
         self.radius = _FIRST_RADIUS
         self.refined = False
+        self.converged = False  # whether the last `iterate` has found no step
         self.predicted_reduction = np.inf  # of the last step; infinite while the search only seeks feasibility
 
         self._random = run.formulation.random
@@ -110,7 +112,7 @@ class TrustRegion:
 
         infinite = self.outputs.infinitely_met(centre) | self.outputs.infinitely_met(on_line).any(axis=0)
         on_line[:, infinite] = 0
-        self.noise = differences.measured_noise(np.where(infinite, 0, centre), on_line, self.terms)
+        self.noise = differences.measured_noise(np.where(infinite, 0, centre), on_line, self.terms, self._random)
 
     def refine(self) -> Asking[None]:
         """Prepares to go on with central differences, sized to the noise here."""
@@ -147,13 +149,18 @@ class TrustRegion:
 
         With `prefetch`, it scores the differences about a trial point before it knows whether it needs them.
         """
+        self.converged = False
         while self.radius > self.noise.step / 1000:
             plan = self._plan()
             if plan is None:
                 break
 
             x = self._moved(plan.step)
-            batch = yield np.vstack([x, self._difference_points(x)]) if prefetch and self._last_step_held else x[None]
+            batch = (
+                yield np.vstack([x, self._difference_points(x)])
+                if prefetch and (self._last_step_held or self._random)
+                else x[None]
+            )
             first = self._first_point(batch)
             trial, rho = yield from self._corrected(plan, first)
 
@@ -165,6 +172,8 @@ class TrustRegion:
                 if trial is first and len(batch.errors) > 1:
                     self._prefetched = batch.rows(slice(1, None))
                 return True
+
+        self.converged = True
         return False
 
     def _update_radius(self, length: float, rho: float) -> None:
@@ -302,6 +311,7 @@ class TrustRegion:
             changes = changes - changes[0]
         changes[moves[:, ~self.real].any(axis=1)] = np.nan  # a repair has changed an integer
         moves = moves[:, self.real]
+        self.failures = not np.isfinite(changes).all()
 
         self.jacobian = differences.jacobian(moves, changes, self.steps)
         if isinstance(self.box, FeasibleBox):
