@@ -59,6 +59,13 @@ JOBS = {
     "tuned": Job(
         "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 8000}, "iterations"
     ),
+    "bits": Job(
+        "A ternary network on MNIST, 784-1024-10",
+        "cpso",
+        "mnist",
+        {"preset": "tuned", "image_size": 28, "bits": "ternary", "focus_rows": 1024, "iterations": 600},
+        "iterations",
+    ),
     "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"effort": 1.0, "tree": False}, "effort"),
 }
 

@@ -72,11 +72,11 @@ def test_the_kernels_take_the_steps_of_the_plain_method(problem, given):
 
 def test_a_gain_is_the_fall_in_loss_between_two_probes():
     """The output sums are 2 for the row's own class and 0 for its rival, so the shortfall from 10 is 8."""
-    layers = [LayerScales(np.zeros(1), np.ones(2), 1, shift=0, radius=3, stretch=1, gain_shift=0)] * 2
+    layers = [LayerScales(np.zeros(1), np.ones(2), 1, 1, shift=0, radius=3, stretch=1, gain_shift=0)] * 2
     scales = Scales(Feedforward(1, 2, 3, "sums"), layers, (-1.499, 1.499), margin=10)
     hidden = np.array([[1], [-1], [1]]), np.array([0, 0, 5])
     outputs = np.array([[1, 0, 1], [-1, 0, 1]]), np.array([0, 0])
-    context, y, rivals = plain.PlainContext(scales, [hidden, outputs]), np.array([0]), np.array([[False, True]])
+    context, y, rivals = plain.PlainContext(scales, [hidden, outputs]), np.array([0]), np.array([1])
     (_, hidden_sums), (_, output_sums) = context.forward(np.array([[2]]))
 
     # The first unit turns over, the second has no weights to the outputs, and the third is far from its threshold.

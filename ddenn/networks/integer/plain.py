@@ -35,22 +35,18 @@ class PlainContext:
     def _outputs(self, depth: int, sums: np.ndarray) -> np.ndarray:
         return activate(sums, self.scales.network.activation, self.scales.layers[depth].shift)
 
-    def shortfalls(self, output_sums: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Gives for each row and class how far the row's own output is from leading that class's by the margin."""
-        own = y[:, None] == np.arange(output_sums.shape[1])
-        leads = output_sums[own][:, None] - output_sums
-        return np.where(own, 0, np.maximum(self.scales.margin - leads, 0))
+    def losses(self, output_sums: np.ndarray, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        """Gives each row's squared hinge loss: how far its own output is from leading its rival's by the margin."""
+        rows = np.arange(len(y))
+        leads = output_sums[rows, y] - output_sums[rows, rivals]
+        return np.maximum(self.scales.margin - leads, 0) ** 2
 
     def gains(self, depth: int, sums: np.ndarray, y: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-        """Gives for each unit of a layer and each row how much lower the loss is with the sum raised than lowered.
-
-        The loss is the squared hinge, over the row's `rivals`: the classes that have a shortfall without a probe.
-        """
+        """Gives for each unit of a layer and each row how much lower the loss is with the sum raised than lowered."""
         layer = self.scales.layers[depth]
 
         def losses(unit: int, offset: int) -> np.ndarray:
-            shortfalls = self.shortfalls(self._probed_output_sums(depth, unit, sums, offset), y)
-            return np.square(shortfalls).sum(axis=1, where=rivals)
+            return self.losses(self._probed_output_sums(depth, unit, sums, offset), y, rivals)
 
         units = range(sums.shape[1])
         differences = np.array([losses(unit, -layer.radius) - losses(unit, layer.radius) for unit in units])
@@ -69,6 +65,12 @@ class PlainContext:
         return output_sums
 
 
+def rivals_of(output_sums: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Finds for each row the first wrong class with the largest sum."""
+    own = y[:, None] == np.arange(output_sums.shape[1])
+    return np.where(own, -np.inf, output_sums).argmax(axis=1)
+
+
 def train(settings: CPSOSettings, scales: Scales, rows: Rows, rolls: np.ndarray, run: int) -> np.ndarray:
     """Takes one run to its end, and gives its weights."""
     layers = [
@@ -85,8 +87,8 @@ def train(settings: CPSOSettings, scales: Scales, rows: Rows, rolls: np.ndarray,
 
         context = PlainContext(scales, [layer.rounded() for layer in layers])
         _, output_sums = context.forward(x)[-1]
-        rivals = context.shortfalls(output_sums, y) > 0
-        hard = rivals.any(axis=1)
+        rivals = rivals_of(output_sums, y)
+        hard = context.losses(output_sums, y, rivals) > 0
         position = batches.after(position, int(hard.sum()))
 
         for depth, (inputs, sums) in enumerate(context.forward(x[hard])):

@@ -19,19 +19,18 @@ LARGEST_BATCH = 16384
 
 LARGEST_SUM = 2**26  # leaves room for a bias and a probe in 32 bits, and for the loss in 64
 
-_TYPICAL_GAIN = 16  # for one rival; far below the largest, since a row may have many
+_TYPICAL_GAIN = 128  # of a row that is on the border of its class
 _TYPICAL_RELU = 16  # a typical sum after its shift; training makes sums several times larger
 _OUTPUT_PROBE = 0.1  # the radius of an output's probes, as a share of the margin
 _BIAS_INPUT = 0.5  # as a share of the length of a row of inputs
 _LEAST_SPREAD = 0.25  # an input that hardly varies counts as having this share of the usual spread
-_STRETCH = 1.0
-_POWER = 1.0
-_DEEP_STEP = 1.0
+_LARGEST_PULL = 1.5  # for one weight, in units of the pull that noise alone would give
 
 
 class LayerScales(NamedTuple):
     means: np.ndarray  # of the layer's inputs, as whole numbers
     steps: np.ndarray  # float32; for each input and the bias, what turns its part of a pull into weights
+    largest_pull: float  # for one weight, at a radius of 1
     bias_input: float  # what multiplies the centre of a bias
     shift: int  # of relu units
     radius: int  # a unit's two probes raise and lower its sum by this
@@ -61,7 +60,7 @@ class _Inputs(NamedTuple):
         """Gives steps with which every weight moves about as fast, whatever the spread of its input."""
         usual = self.length / math.sqrt(len(self.spreads))
         spreads = np.maximum(self.spreads.round(2), _LEAST_SPREAD * usual)
-        return np.append(half_range / usual * (usual / spreads) ** _POWER, half_range).astype(np.float32)
+        return np.append(half_range / spreads, half_range).astype(np.float32)
 
 
 def scales_for(settings: CPSOSettings, x: np.ndarray, classes: int) -> Scales:
@@ -92,13 +91,13 @@ def scales_for(settings: CPSOSettings, x: np.ndarray, classes: int) -> Scales:
         else:
             shift, stretch, radius = shifts[depth], 1, _whole(settings.probe_width * inputs.length * typical_weight)
             effect = typical_output_sum / math.sqrt(hidden[depth])
-            steps *= _DEEP_STEP if depth else 1
             if depth < len(hidden) - 1 and not relu:
-                stretch = _whole(_STRETCH * settings.probe_width * math.sqrt(hidden[depth]))
+                stretch = _whole(settings.probe_width * math.sqrt(hidden[depth]))
                 effect = typical_output_sum / 2
 
         gain_shift = _bits_to_drop(4 * margin * effect / _TYPICAL_GAIN)
-        layers.append(LayerScales(inputs.means, steps, _BIAS_INPUT * inputs.length, shift, radius, stretch, gain_shift))
+        largest_pull, bias_input = _LARGEST_PULL * float(steps[-1]), _BIAS_INPUT * inputs.length
+        layers.append(LayerScales(inputs.means, steps, largest_pull, bias_input, shift, radius, stretch, gain_shift))
 
     network = Feedforward(x.shape[1], classes, settings.hidden, "sums", settings.activation, tuple(shifts) * relu)
     return Scales(network, layers, (low - 0.499, high + 0.499), margin)

@@ -49,13 +49,17 @@ class Subswarms:
 
     def move(self, gains: np.ndarray, products: np.ndarray, iteration: int) -> None:
         """Moves each centre once. `gains` has a row for each unit, and `products` is `gains @ inputs`."""
-        settings = self.settings
+        settings, layer = self.settings, self.layer
+        radius = radius_at(settings, iteration)
         totals = gains.sum(axis=1, keepdims=True)
         norms = np.sqrt(np.einsum("ur,ur->u", gains, gains, dtype=np.int64))
 
-        pulls = np.concatenate([products - totals * self.layer.means, totals], axis=1).astype(np.float32)
-        pulls *= self.layer.steps
-        pulls *= (radius_at(settings, iteration) / np.maximum(norms, 1)).astype(np.float32)[:, None]
+        pulls = np.concatenate([products - totals * layer.means, totals], axis=1).astype(np.float32)
+        pulls *= layer.steps
+        pulls *= (radius / np.maximum(norms, 1)).astype(np.float32)[:, None]
+
+        # Where the rows agree, many units are pulled the same way, and together they would overshoot.
+        pulls.clip(-radius * layer.largest_pull, radius * layer.largest_pull, out=pulls)
 
         move_centres(self.centres, self.velocities, pulls, settings.inertia, settings.social, settings.max_velocity)
         weights = self.centres[:, :-1]

@@ -11,6 +11,8 @@ from ddenn.networks.integer.scales import LARGEST_BATCH
 from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.options import flag
 
+_MANY_ROWS = 30_000
+
 # What the method is, in the terms of CPSO's settings.
 _FIXED = {
     "move": "centre",
@@ -46,14 +48,22 @@ def _check(given: Mapping[str, Any]) -> None:
 def tuned(train: Rows, classes: int, given: Mapping[str, Any]) -> dict[str, Any]:
     """Gives the departures from the default settings. A setting `given` that has no meaning here is an InputError."""
     _check(given)
-    rows = len(train.y)
+    rows, inputs = train.x.shape
+    hidden = given.get("hidden", int(np.clip(2 ** round(np.log2(4 * rows**0.5)), 32, 1024)))
+
+    # Many rows pay for large batches, which also keep many ranks busy. A short run needs its steps more.
+    iterations = given.get("iterations", 600 if rows >= _MANY_ROWS else 1000)
+    focus_rows = int(np.clip(2 * iterations, 256, 1024)) if rows >= _MANY_ROWS else 256
+
     return _FIXED | {
         "activation": "threshold",
-        "hidden": int(np.clip(2 ** round(np.log2(4 * rows**0.5)), 32, 1024)),
-        "iterations": 1000,
+        "hidden": hidden,
+        "iterations": iterations,
         "batch_size": LARGEST_BATCH,
-        "focus_rows": 512,
-        "radius": 0.02,
+        "focus_rows": focus_rows,
+        "probe_width": round(float(np.clip(0.2 * inputs**0.21, 0.3, 0.8)), 2),
+        "output_margin": 4.0 if isinstance(hidden, tuple) and given.get("activation") != "relu" else 2.5,
+        "radius": float(f"{0.02 * min(1, (1000 / iterations) ** 0.4):.2g}"),  # a long run has time for finer steps
         "output_radius": 0.3,
         "inertia": 0.8,
         "social": 1.0,

@@ -163,10 +163,10 @@ class CPSOSettings:
         None, BITS, "integer weights of this many bits, or ternary, for threshold or relu units; none is real", ROWS
     )
     probe_width: float = option(
-        0.8, number(0.01, 10), "with --bits, how far a probe moves a unit's sum, as a share of a typical sum", ROWS
+        0.4, number(0.01, 10), "with --bits, how far a probe moves a unit's sum, as a share of a typical sum", ROWS
     )
     output_margin: float = option(
-        3.0, number(0.01, 10), "with --bits, the lead that a row's own output needs, in typical output sums", ROWS
+        2.5, number(0.01, 10), "with --bits, the lead that a row's own output needs, in typical output sums", ROWS
     )
     image_shift: int | str = option(
         0,

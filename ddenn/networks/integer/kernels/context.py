@@ -4,7 +4,7 @@ import numpy as np
 
 from ddenn.data.rows import Rows
 from ddenn.kernels.vectors import aligned, padded
-from ddenn.networks.integer.kernels.probes import Rivals, probe_rows
+from ddenn.networks.integer.kernels.probes import probe_rows
 from ddenn.networks.integer.kernels.products import SCAN, TILE
 from ddenn.networks.integer.kernels.rows import BLOCK, LAYER, Net, Scratch, name_classes
 from ddenn.networks.integer.scales import Scales
@@ -45,8 +45,9 @@ class Context:
 
         shape = BLOCK + 1, int(starts[-1]) + 2 * SCAN
         lists = aligned(BLOCK * max(widths), np.int32), np.zeros(BLOCK + 1, np.int64)
-        self._scratch = Scratch(aligned(shape, np.int16), aligned(shape, np.int32), *lists)
-        self._rivals = Rivals(*np.zeros((2, network.classes), np.int64), aligned(output_weights.shape, np.int16))
+        self._scratch = Scratch(
+            aligned(shape, np.int16), aligned(shape, np.int32), *lists, aligned(widths[-2], np.int16)
+        )
 
     def set_output_layer(self, weights: np.ndarray, biases: np.ndarray) -> None:
         self._net.output_weights[:, : weights.shape[1]] = weights
@@ -71,4 +72,4 @@ class Context:
 
     def probe(self, data: Rows, rows: np.ndarray, rolls: np.ndarray, first_place: int, records: np.ndarray) -> int:
         """Writes the records of `probe_rows`, and counts them."""
-        return probe_rows(self._net, self._scratch, self._rivals, data.x, data.y, rows, rolls, first_place, records)
+        return probe_rows(self._net, self._scratch, data.x, data.y, rows, rolls, first_place, records)

@@ -50,8 +50,9 @@ def _sum_gains(records: np.ndarray, gains_at: int, rows: int, totals: np.ndarray
 
 
 @inline
-def _moved(rule: _Rule, centres: np.ndarray, velocities: np.ndarray, place: int, pull: Any) -> Any:
-    """Follows `move_centres` for one line, and gives its new centres."""
+def _moved(rule: _Rule, centres: np.ndarray, velocities: np.ndarray, place: int, pull: Any, limit: float) -> Any:
+    """Limits the pull of one line, follows `move_centres`, and gives its new centres."""
+    pull = minimum(maximum(pull, -limit), limit)
     velocity = load(velocities, place, TILE) * rule.inertia + pull * rule.social
     velocity = minimum(maximum(velocity, -rule.max_velocity), rule.max_velocity)
     store(velocities, place, velocity)
@@ -85,6 +86,7 @@ def _move(
     products: np.ndarray,
     totals: np.ndarray,
     shares: np.ndarray,
+    limit: float,
     centres: np.ndarray,
     velocities: np.ndarray,
     weights: np.ndarray,
@@ -97,11 +99,11 @@ def _move(
         for line in range(inputs):
             product = load(products, (tile * inputs + line) * TILE, TILE) - total * at(rule.means, line)
             pull = convert(product, np.float32) * at(rule.steps, line) * share
-            centre = _moved(rule, centres, velocities, start + line * TILE, pull)
+            centre = _moved(rule, centres, velocities, start + line * TILE, pull, limit)
             store(centres, start + line * TILE, minimum(maximum(centre, rule.low), rule.high))
 
         pull = convert(total, np.float32) * at(rule.steps, inputs) * share
-        store(centres, start + inputs * TILE, _moved(rule, centres, velocities, start + inputs * TILE, pull))
+        store(centres, start + inputs * TILE, _moved(rule, centres, velocities, start + inputs * TILE, pull, limit))
         _round_tile(rule, centres, weights, tile)
 
 
@@ -116,6 +118,7 @@ class TiledSubswarms:
         inputs = len(layer.means)
         lines = padded(inputs, 2)
         self._settings, self._weights = settings, weights
+        self._largest_pull = layer.largest_pull
         self._lines_in_use = np.append(np.arange(inputs), lines)
 
         means, steps = np.zeros(lines, np.int32), np.zeros(lines + 1, np.float32)
@@ -153,5 +156,7 @@ class TiledSubswarms:
         multiply(inputs, inputs_at, records, gains_at, rows, self._products, self._room)
         _sum_gains(records, gains_at, rows, self._totals, self._squares)
 
-        shares = (radius_at(self._settings, iteration) / np.maximum(np.sqrt(self._squares), 1)).astype(np.float32)
-        _move(self._rule, self._products, self._totals, shares, self._centres, self._velocities, self._weights)
+        radius = radius_at(self._settings, iteration)
+        shares = (radius / np.maximum(np.sqrt(self._squares), 1)).astype(np.float32)
+        pulls = self._products, self._totals, shares, radius * self._largest_pull
+        _move(self._rule, *pulls, self._centres, self._velocities, self._weights)

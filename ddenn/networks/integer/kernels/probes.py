@@ -8,35 +8,15 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from ddenn.kernels.compile import inline, kernel, routine
 from ddenn.kernels.vectors import at, convert, fill, load, magnitude, maximum, minimum, put, store, where
 from ddenn.networks.integer.kernels.products import TILE, add_product, dot, lane_mask, list_pairs
-from ddenn.networks.integer.kernels.rows import BLOCK, Net, Scratch, activate, forward, gather_inputs
+from ddenn.networks.integer.kernels.rows import BLOCK, Net, Scratch, activate, forward, gather_inputs, largest_sum
 from ddenn.networks.integer.scales import LARGEST_GAIN
 
 
-class Rivals(NamedTuple):
-    """Room for the classes that one row's own class fails to lead by the margin."""
-
-    classes: np.ndarray
-    shortfalls: np.ndarray
-    weights: np.ndarray  # int16; each rival's output weights, less those of the row's own class
-
-
-@inline
-def _find_rivals(net: Net, sums: np.ndarray, outputs: int, label: int, rivals: Rivals) -> int:
-    """Fills `rivals` for the output sums that begin at `sums[outputs]`, and counts them."""
-    classes, width = net.output_weights.shape
-    count = 0
-    for rival in range(classes):
-        shortfall = at(sums, outputs + rival) - at(sums, outputs + label) + net.margin
-        if rival == label or shortfall <= 0:
-            continue
-
-        put(rivals.classes, count, rival)
-        put(rivals.shortfalls, count, shortfall)
-        for unit in range(0, width, TILE):
-            own = load(net.output_weights, label * width + unit, TILE)
-            store(rivals.weights, count * width + unit, load(net.output_weights, rival * width + unit, TILE) - own)
-        count += 1
-    return count
+class _Row(NamedTuple):
+    start: int  # in the arrays of `Scratch`
+    label: int
+    rival: int
+    shortfall: int  # how far the label's output is from leading the rival's by the margin
 
 
 @inline
@@ -45,20 +25,16 @@ def _gain(difference: int, gain_shift: int) -> int:
     return size if difference > 0 else -size
 
 
-@routine
-def _probe_outputs(net: Net, rivals: Rivals, count: int, label: int, gains: np.ndarray, to: int) -> None:
-    """A probe of a rival's output moves one shortfall, and a probe of the row's own moves them all."""
+@inline
+def _probe_outputs(net: Net, row: _Row, gains: np.ndarray, to: int) -> None:
+    """Only the probes of the label's output and of the rival's change the loss, and they do so in opposite ways."""
     layer = net.layers[-1]
     for unit in range(0, layer.tiles * TILE, TILE):
         store(gains, to + unit, fill(0, np.int16, TILE))
 
-    total = 0
-    for rival in range(count):
-        shortfall = at(rivals.shortfalls, rival)
-        difference = (shortfall + layer.radius) ** 2 - max(shortfall - layer.radius, 0) ** 2
-        put(gains, to + at(rivals.classes, rival), _gain(-difference, layer.gain_shift))
-        total += difference
-    put(gains, to + label, _gain(total, layer.gain_shift))
+    difference = (row.shortfall + layer.radius) ** 2 - max(row.shortfall - layer.radius, 0) ** 2
+    put(gains, to + row.label, _gain(difference, layer.gain_shift))
+    put(gains, to + row.rival, _gain(-difference, layer.gain_shift))
 
 
 @inline
@@ -76,30 +52,21 @@ def _squared_hinge(shortfalls: Any) -> Any:
     return wide * wide
 
 
-@routine
-def _probe_last_hidden(
-    net: Net, scratch: Scratch, row: int, rivals: Rivals, count: int, gains: np.ndarray, to: int
-) -> None:
+@inline
+def _probe_last_hidden(net: Net, scratch: Scratch, row: _Row, gains: np.ndarray, to: int) -> None:
     """These units feed the outputs alone, so the probes of a whole tile are scored at once."""
-    layer, width = net.layers[-2], rivals.weights.shape[1]
-    for unit in range(0, width, TILE):
-        ahead, behind = _changes(net, scratch, layer, row + layer.units_at + unit)
-
-        difference = fill(0, np.int64, TILE)
-        for rival in range(count):
-            shortfall = at(rivals.shortfalls, rival)
-            weights = convert(load(rivals.weights, rival * width + unit, TILE), np.int32)
-            difference = difference + _squared_hinge(behind * weights + shortfall)
-            difference = difference - _squared_hinge(ahead * weights + shortfall)
+    layer = net.layers[-2]
+    for unit in range(0, len(scratch.contrast), TILE):
+        ahead, behind = _changes(net, scratch, layer, row.start + layer.units_at + unit)
+        weights = convert(load(scratch.contrast, unit, TILE), np.int32)
+        difference = _squared_hinge(behind * weights + row.shortfall) - _squared_hinge(ahead * weights + row.shortfall)
 
         size = minimum(magnitude(difference) >> layer.gain_shift, LARGEST_GAIN)
         store(gains, to + unit, convert(where(difference > 0, size, 0 - size), np.int16))
 
 
 @inline
-def _loss_after(
-    net: Net, scratch: Scratch, row: int, rivals: Rivals, count: int, depth: int, unit: int, change: int
-) -> int:
+def _loss_after(net: Net, scratch: Scratch, row: _Row, depth: int, unit: int, change: int) -> int:
     """Finds the row's loss if one unit's output changes. Each later layer passes on only its own changes."""
     probe, entries = BLOCK * scratch.values.shape[1], scratch.entries
     put(entries, 0, unit // 2 * TILE)
@@ -113,25 +80,20 @@ def _loss_after(
 
         for tile in range(layer.tiles):
             place, weights = layer.units_at + tile * TILE, layer.weights_at + tile * layer.tile_size
-            sums = add_product(load(scratch.sums, row + place, TILE), net.weights, weights, entries, 0, end)
+            sums = add_product(load(scratch.sums, row.start + place, TILE), net.weights, weights, entries, 0, end)
             outputs = convert(activate(net, sums, layer.shift), np.int16)
-            store(scratch.values, probe + place, outputs - load(scratch.values, row + place, TILE))
+            store(scratch.values, probe + place, outputs - load(scratch.values, row.start + place, TILE))
 
-    changes, width, loss = probe + net.layers[-1].inputs_at, rivals.weights.shape[1], 0
-    for rival in range(count):
-        moved = dot(scratch.values, changes, rivals.weights, rival * width, width)
-        loss += max(at(rivals.shortfalls, rival) + moved, 0) ** 2
-    return loss
+    moved = dot(scratch.values, probe + net.layers[-1].inputs_at, scratch.contrast, 0, len(scratch.contrast))
+    return max(row.shortfall + moved, 0) ** 2
 
 
-@routine
-def _probe_earlier(
-    net: Net, scratch: Scratch, row: int, rivals: Rivals, count: int, depth: int, gains: np.ndarray, to: int
-) -> None:
+@inline
+def _probe_earlier(net: Net, scratch: Scratch, row: _Row, depth: int, gains: np.ndarray, to: int) -> None:
     """Scores only the units whose two probes differ, which for threshold units are those near their threshold."""
     layer, changes = net.layers[depth], BLOCK * scratch.values.shape[1]
     for first in range(0, layer.tiles * TILE, TILE):
-        ahead, behind = _changes(net, scratch, layer, row + layer.units_at + first)
+        ahead, behind = _changes(net, scratch, layer, row.start + layer.units_at + first)
         store(scratch.sums, changes, ahead)
         store(scratch.sums, changes + TILE, behind)
         store(gains, to + first, fill(0, np.int16, TILE))
@@ -142,32 +104,34 @@ def _probe_earlier(
             differing &= differing - 1
 
             difference = 0
-            for side in range(2):
+            for side in range(2):  # this ends as the loss behind less the loss ahead
                 change = at(scratch.sums, changes + side * TILE + lane)
-                difference = _loss_after(net, scratch, row, rivals, count, depth, first + lane, change) - difference
+                difference = _loss_after(net, scratch, row, depth, first + lane, change) - difference
             put(gains, to + first + lane, _gain(difference, layer.gain_shift))
 
 
 @routine
-def _write_record(
-    net: Net, scratch: Scratch, row: int, rivals: Rivals, count: int, label: int, records: np.ndarray, record: int
-) -> None:
+def _write_record(net: Net, scratch: Scratch, row: _Row, records: np.ndarray, record: int) -> None:
+    width = len(scratch.contrast)
+    for unit in range(0, width, TILE):
+        to_rival = load(net.output_weights, row.rival * width + unit, TILE)
+        store(scratch.contrast, unit, to_rival - load(net.output_weights, row.label * width + unit, TILE))
+
     first_unit, outputs_at = net.layers[0].units_at, net.layers[-1].units_at
     for unit in range(first_unit, outputs_at, TILE):
-        store(records, record + unit - first_unit, load(scratch.values, row + unit, TILE))
+        store(records, record + unit - first_unit, load(scratch.values, row.start + unit, TILE))
 
     gains = record + outputs_at - 2 * first_unit  # a layer's gains begin at this plus its `units_at`
     for depth in range(len(net.layers) - 2):
-        _probe_earlier(net, scratch, row, rivals, count, depth, records, gains + net.layers[depth].units_at)
-    _probe_last_hidden(net, scratch, row, rivals, count, records, gains + net.layers[-2].units_at)
-    _probe_outputs(net, rivals, count, label, records, gains + outputs_at)
+        _probe_earlier(net, scratch, row, depth, records, gains + net.layers[depth].units_at)
+    _probe_last_hidden(net, scratch, row, records, gains + net.layers[-2].units_at)
+    _probe_outputs(net, row, records, gains + outputs_at)
 
 
 @kernel
 def probe_rows(
     net: Net,
     scratch: Scratch,
-    rivals: Rivals,
     x: np.ndarray,
     y: np.ndarray,
     rows: np.ndarray,
@@ -187,10 +151,13 @@ def probe_rows(
         forward(net, scratch, last - first)
 
         for place in range(first, last):
-            row, label = (place - first) * stride, at(y, at(rows, place))
-            count = _find_rivals(net, scratch.sums, row + net.layers[-1].units_at, label, rivals)
-            if count:
-                _write_record(net, scratch, row, rivals, count, label, records, hard * length)
+            start, label = (place - first) * stride, at(y, at(rows, place))
+            outputs = start + net.layers[-1].units_at
+            rival = largest_sum(net, scratch.sums, outputs, label)
+            shortfall = net.margin - at(scratch.sums, outputs + label) + at(scratch.sums, outputs + rival)
+
+            if shortfall > 0:
+                _write_record(net, scratch, _Row(start, label, rival, shortfall), records, hard * length)
                 hard += 1
                 put(records, hard * length - 1, first_place + place)
     return hard

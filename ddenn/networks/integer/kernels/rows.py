@@ -45,6 +45,7 @@ class Scratch(NamedTuple):
     sums: np.ndarray  # int32
     entries: np.ndarray  # the lists of `products.py`
     ends: np.ndarray  # row r's list lies between `ends[r]` and `ends[r + 1]`
+    contrast: np.ndarray  # int16; the output weights of a row's rival, less those of its label
 
 
 @inline
@@ -107,6 +108,16 @@ def forward(net: Net, scratch: Scratch, rows: int) -> None:
             put(scratch.sums, row + layer.units_at + unit, weighted + at(net.output_biases, unit))
 
 
+@inline
+def largest_sum(net: Net, sums: np.ndarray, outputs: int, left_out: int) -> int:
+    """Finds the first class but `left_out` with the largest of the sums that begin at `sums[outputs]`."""
+    best = 1 if left_out == 0 else 0
+    for unit in range(best + 1, len(net.output_biases)):
+        if unit != left_out and at(sums, outputs + unit) > at(sums, outputs + best):
+            best = unit
+    return best
+
+
 @kernel
 def name_classes(
     net: Net, scratch: Scratch, x: np.ndarray, rows: np.ndarray, rolls: np.ndarray, named: np.ndarray
@@ -119,8 +130,4 @@ def name_classes(
         forward(net, scratch, last - first)
 
         for place in range(first, last):
-            outputs, best = (place - first) * stride + outputs_at, 0
-            for unit in range(len(net.output_biases)):
-                if at(scratch.sums, outputs + unit) > at(scratch.sums, outputs + best):
-                    best = unit
-            put(named, place, best)
+            put(named, place, largest_sum(net, scratch.sums, (place - first) * stride + outputs_at, -1))
