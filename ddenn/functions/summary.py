@@ -57,7 +57,7 @@ def _value_line(description: Description, answer: Answer, group: Group, row: int
 
 
 def _point_lines(description: Description, answer: Answer) -> Lines:
-    texts = list(map(_variable_text, point_table(description, answer, _MOST_VARIABLES).records))
+    texts = list(map(_variable_text, point_table(description, answer, most=_MOST_VARIABLES).records))
     left_out = description.variables.size - len(texts)
     if left_out:
         texts.append(f"and {counted(left_out, 'more variable')}, which ddenn export --to csv writes")

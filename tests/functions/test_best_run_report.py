@@ -259,3 +259,21 @@ def test_the_running_times_are_stated_and_drawn_unless_they_are_tiny(sized, repo
 def test_the_whole_best_point_is_listed(tmp_path, report):
     result = ddenn.minimize(lambda x: x @ x, [(-1, 2)] * 60, evaluations=32, out=tmp_path / "a.h5")
     assert [float(row["value"]) for row in table(report(tmp_path).out, "best point")] == pytest.approx(result.x)
+
+
+def test_the_report_says_whether_the_search_has_converged_and_which_variables_matter(tmp_path, report):
+    def bowl(p):
+        return 1 + p["a"] ** 2 + 3 * p["b"] ** 2
+
+    bounds = dict.fromkeys(["unused", "a", "b"], (-1, 2))
+    ddenn.minimize(bowl, bounds, evaluations=300, out=tmp_path / "long.h5")
+    text = report(tmp_path / "long.h5").out
+    assert "The search has converged" in prose(text) and "last real gain" in prose(text)
+    assert [row["importance %"] for row in table(text, "best point")] == ["0.0", "25.0", "75.0"]
+    [axes] = figures_of(tmp_path / "long.h5")["objective-importance"].draw().axes
+    assert [tick.get_text() for tick in axes.get_yticklabels()] == ["b", "a", "unused"]
+
+    ddenn.minimize(bowl, bounds, evaluations=5, out=tmp_path / "short.h5")
+    text = prose(report(tmp_path / "short.h5").out)
+    assert "has not converged" in text and "cannot tell which variables matter" in text
+    assert "objective-importance" not in figures_of(tmp_path / "short.h5")

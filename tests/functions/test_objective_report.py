@@ -65,4 +65,4 @@ def test_curves_cope_with_negative_and_infinite_values(folder):
 def test_one_run_has_one_best_so_far_curve_and_no_diversity(tmp_path):
     ddenn.minimize(bowl, [(-5, 4)] * 3, vectorized=True, population=8, evaluations=200, out=tmp_path / "one.h5")
     plots = plots_of(read_groups([tmp_path], pytest.fail), Drawing(), pytest.fail)
-    assert [plot.name for plot in plots] == ["objective-history", "objective-variables"]
+    assert [plot.name.removeprefix("objective-") for plot in plots] == ["history", "importance", "variables"]

@@ -39,7 +39,7 @@ def test_the_files_hold_what_the_search_gave(tmp_path, capsys):
     ]
 
     best = best_in(tmp_path / "out")
-    for key in ("x", "fun", "message"):
+    for key in ("x", "fun", "converged", "message"):
         assert best[key] == result[key]
     assert best["stderr"] == {name: None if np.isnan(error) else error for name, error in result.stderr.items()}
     assert best["outputs"] == {"misfit": result.residuals.tolist(), "end": result.outputs["end"]}

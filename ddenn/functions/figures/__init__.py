@@ -6,6 +6,7 @@ from ddenn.functions.figures.curves import curve_figures
 from ddenn.functions.figures.evaluations import history_figures, variable_figures
 from ddenn.functions.figures.fit import fit_figures
 from ddenn.functions.figures.front import front_figures
+from ddenn.functions.figures.importance import importance_figures
 from ddenn.functions.figures.times import time_figures
 from ddenn.functions.report.best_run import best_runs
 from ddenn.report.groups import Group, Warn, by_problem
@@ -24,5 +25,6 @@ def plots(groups: Sequence[Group], x_axis: str | None, warn: Warn) -> Iterator[P
     yield from fit_figures(best)
     yield from curve_figures(compared, x_axis or "evaluations")
     yield from history_figures(best)
+    yield from importance_figures(best)
     yield from variable_figures(best)
     yield from time_figures(best)

@@ -36,7 +36,7 @@ def variable_figures(runs: Sequence[BestRun]) -> Iterator[Plot]:
         "The objective, or the first of several, against each variable. All variables change at once, so this "
         "shows where the search looked and did well, and not the effect of one variable alone."
     )
-    shown = [best for best in runs if best.evaluations and best.has_variables and _free_variables(best)]
+    shown = [best for best in runs if best.evaluations and best.has_variables and best.free_variables()]
     return pages("objective-variables", caption, shown, _variables)
 
 
@@ -71,22 +71,18 @@ def _best_so_far(axes: Axes, best: BestRun, rows: Columns) -> dict[str, Any]:
     return entries
 
 
-def _free_variables(best: BestRun) -> list[int]:
-    variables = best.description.variables
-    return np.flatnonzero(variables.high > variables.low).tolist()
-
-
 def _variables(best: BestRun) -> Figure:
-    free = _free_variables(best)
+    free = best.free_variables()
     figure, all_axes = plotting.grid(min(len(free), MOST_PANELS), shape=0.8)
 
     entries: dict[str, Any] = {}
-    for axes, place in zip(all_axes, free, strict=False):
+    for axes, place in zip(all_axes, sorted(free[:MOST_PANELS]), strict=True):
         entries |= _variable_panel(axes, best, place)
         if not axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel("")
 
-    capped = f": the first {MOST_PANELS} of {len(free):,} variables" if len(free) > MOST_PANELS else ""
+    which = f"first {MOST_PANELS}" if best.shares is None else f"{MOST_PANELS} most important"
+    capped = f": the {which} of {len(free):,} variables" if len(free) > MOST_PANELS else ""
     plotting.add_title(figure, best.title + capped)
     plotting.figure_legend(figure, entries)
     return figure

@@ -77,7 +77,10 @@ def _draw(part: tuple[BestRun, Sequence[_Series]]) -> Figure:
         if one.measured is None:
             below = figure.add_subplot(cells[place])
         else:
-            above, below = cells[place].subgridspec(2, 1, height_ratios=(2, 1)).subplots(sharex=True)
+            parts = cells[place].subgridspec(2, 1, height_ratios=(2, 1))
+            above = figure.add_subplot(parts[0])
+            below = figure.add_subplot(parts[1], sharex=above)
+            above.tick_params(labelbottom=False)
             entries |= _draw_model(above, one)
         _draw_residuals(below, one)
 

@@ -13,8 +13,10 @@ _MOST_COLUMNS = 10  # of variables
 _NARROW = 100  # a range is narrow if its ends are this many times its width
 
 
-def point_table(description: Description, answer: Answer, most: int = _MOST_VARIABLES) -> TextTable:
-    """Lists the variables. Where there are more than `most`, those with a remark are kept first."""
+def point_table(
+    description: Description, answer: Answer, shares: np.ndarray | None = None, most: int = _MOST_VARIABLES
+) -> TextTable:
+    """Lists the variables, with their `shares` of importance. Past `most`, those with a remark are kept first."""
     variables = description.variables
     values = variables.named(answer.values)
     remarks = dict.fromkeys(answer.undetermined, "not determined")
@@ -29,6 +31,7 @@ def point_table(description: Description, answer: Answer, most: int = _MOST_VARI
                 "variable": spell(variable.name),
                 "value": _cell(values[variable.name], _form_of(variable)),
                 "standard error": BLANK if answer.stderr is None else number(answer.stderr[place], ".4g"),
+                "importance %": BLANK if shares is None else number(100 * shares[place], ".1f"),
                 "range": _range_of(variable),
                 "remark": remarks.get(variable.name, BLANK),
             }
@@ -36,6 +39,8 @@ def point_table(description: Description, answer: Answer, most: int = _MOST_VARI
 
     title = "the least infeasible point" if answer.missed else "the best point"
     table = table_of(title, rows, _point_notes(answer))
+    if shares is not None:
+        table.notes.append("Importance is a variable's share of the objective's change near the best point.")
     if variables.size > most:
         table.notes.append(f"These are {most:,} of {variables.size:,} variables.")
         table.hints.append("ddenn export --to csv writes the whole point.")

@@ -1,9 +1,8 @@
 """The best run on each of a user's problems, with its record of evaluations. A report shows this run in detail."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ddenn.errors import InputError
 from ddenn.functions.description import Answer, Description, own_evaluations
 from ddenn.functions.record import Tables, scores_of
 from ddenn.functions.report.measures import HYPERVOLUME
+from ddenn.functions.sensitivity import Importances, importances
 from ddenn.optimisers.comparison import Formulation, Scores, best, nondominated, single_errors
 from ddenn.report.groups import Group, Warn, by_problem
 from ddenn.report.measures import median
@@ -21,7 +21,8 @@ MOST_IN_DETAIL = 4  # problems; a record can take seconds to read
 _TIMED_MEDIAN, _TIMED_LONGEST = 1e-3, 1.0  # seconds; shorter times are mostly the machine's noise
 
 
-class BestRun(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BestRun:
     group: Group
     part: Group  # where seeds are pooled, the group of this run's seed; otherwise the same
     run: int
@@ -74,6 +75,27 @@ class BestRun(NamedTuple):
     @property
     def has_front(self) -> bool:
         return self.description.goals.count > 1 and bool(np.any(self.evaluations.get("error", np.inf) < np.inf))
+
+    @cached_property
+    def importances(self) -> Importances | None:
+        """Which variables matter. It is None where the question does not arise, as for a front or a lone variable."""
+        answer, description = self.answer, self.description
+        if not (answer and self.evaluations and self.has_variables) or answer.missed or not np.isfinite(answer.fun):
+            return None
+        if description.goals.count > 1 or np.count_nonzero(description.variables.high > description.variables.low) < 2:
+            return None
+        return importances(description, self.record, answer.values, self.run)
+
+    @property
+    def shares(self) -> np.ndarray | None:
+        """Each variable's importance, if the record can tell."""
+        return self.importances.shares if self.importances and not self.importances.cause else None
+
+    def free_variables(self) -> list[int]:
+        """Lists the places of the variables that are not fixed, the most important first if that is known."""
+        variables = self.description.variables
+        free = np.flatnonzero(variables.high > variables.low)
+        return (free if self.shares is None else free[np.argsort(-self.shares[free], kind="stable")]).tolist()
 
     def objectives(self, rows: Columns) -> np.ndarray:
         """Gives a column for each objective of these evaluations, in the user's own sign."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ddenn.engine.plain import Stop
 from ddenn.functions.description import Answer
+from ddenn.functions.outcome import trust_in
 from ddenn.functions.report.answer_tables import (
     correlation_tables,
     failure_tables,
@@ -67,8 +68,8 @@ def _about_result(best: BestRun) -> list[str]:
     if "error_stderr" in part.runs:
         stderr = part.runs["error_stderr"][best.row]
         sentences.append(f"That is a mean of noisy scores, with a standard error of {stderr:.2g}.")
-    elif answer.evaluation is not None and answer.evaluation >= 0:
-        sentences.append(f"It came at evaluation {answer.evaluation + 1:,} of {best.spent:,}.")
+    if part.runs:
+        sentences += map(spell, trust_in(best.description, answer))
     return sentences
 
 
@@ -109,7 +110,9 @@ def _tables(best: BestRun) -> list[TextTable]:
 def _point_tables(best: BestRun, answer: Answer) -> list[TextTable]:
     tables = []
     if best.has_variables:
-        point = point_table(best.description, answer)
+        point = point_table(best.description, answer, best.shares)
+        if best.importances and best.importances.cause:
+            point.notes.append(best.importances.cause)
         tables.append(point if best.group.runs else replace(point, title=f"{point.title} so far"))
     if answer.outputs or answer.vectors or best.description.goals.constraints:
         tables.append(outputs_table(best.description, answer))
