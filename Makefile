@@ -34,6 +34,7 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test-slurm test-install test-hosts: test-%: $(VENV)/.with-dev
 	$(BIN)/python -m pytest -m $* $(ARGS)

@@ -25,8 +25,8 @@ import numpy as np
 
 from ddenn.data.options import DataOptions
 from ddenn.data.problems import load_problem
-from ddenn.engine.config import Request
-from ddenn.engine.experiment.setup import load_setup
+from ddenn.engine.experiment.loading import load_setup
+from ddenn.engine.request import Request
 from ddenn.engine.trainer import solo_queue
 from ddenn.networks.mlp.kernels.grouping import parts_for
 from ddenn.networks.mlp.trainer import CPSOTrainer

@@ -1,34 +1,24 @@
 """ddenn from Python: `minimize`, `run`, `evaluations` and `objective`."""
 
-import hashlib
 import inspect
-import logging
 import os
-import warnings
 from collections.abc import Callable
-from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ddenn.cli.console import Console
-from ddenn.engine.cluster.joining import joined
-from ddenn.engine.cluster.ranks import Cluster
-from ddenn.engine.config import RANKS, RUNS, Call, Request
-from ddenn.engine.experiment.assigning import assignment_for
-from ddenn.engine.experiment.running import Assignment, run_experiment
-from ddenn.engine.store.results import Results, read_results
+from ddenn.calling import search, warn_caller
+from ddenn.engine.request import Request
+from ddenn.engine.store.results import read_results
 from ddenn.errors import InputError
 from ddenn.functions.description import Description
 from ddenn.functions.outcome import outcome_of
 from ddenn.functions.problem import GOAL_KEYWORDS, Problem
-from ddenn.functions.trainer import find_problem
-from ddenn.kernels.blas import one_blas_thread
-from ddenn.methods import METHODS, OWN
-from ddenn.options import as_keywords, checked, choice, in_keywords, number
-from ddenn.user_code import name_of
+from ddenn.functions.record import RecordLimit, missing_rows
+from ddenn.methods import AUTO
+from ddenn.options import checked, choice, in_keywords
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,8 +26,6 @@ if TYPE_CHECKING:
 
     from ddenn.report.frames import Frames
 
-_LOG = logging.getLogger("ddenn")
-_LOG.addHandler(logging.NullHandler())
 _IN_PLACE_OF_SCIPYS = {
     "args": "functools.partial(f, ...)",
     "disp": "progress",
@@ -51,11 +39,18 @@ _IN_PLACE_OF_SCIPYS = {
 }
 
 
+class _Unstated(str):
+    """The default of `method`, which gives way to differential evolution if one of that's own settings is named."""
+
+
+_DEFAULT_METHOD = _Unstated(AUTO)
+
+
 @in_keywords
 def minimize(
     f: Callable[..., Any] | Problem,
     bounds: Any = None,
-    method: str | Callable[..., Any] = "dde",
+    method: str | Callable[..., Any] = _DEFAULT_METHOD,
     integer: Any = False,
     vectorized: bool = False,
     x0: Any = None,
@@ -72,9 +67,10 @@ def minimize(
     ----------
     f, bounds, integer, vectorized
         As `Problem` takes them. `f` may also be a `Problem` or a `NetworkProblem`, which has its own bounds.
-    method : {"dde", "cpso"} or callable
-        The default search, cooperative PSO, or any optimiser: ``method(space, seed)`` must give an object with
-        ``ask()`` and ``tell(points, errors)``, whose random numbers all follow from the seed.
+    method : {"auto", "dde", "cpso"} or callable
+        The default search, differential evolution, cooperative PSO, or any optimiser: ``method(space, seed)`` must give
+        an object with ``ask()`` and ``tell(points, errors)``, whose random numbers all follow from the seed. A call
+        that gives no method, but names a setting of differential evolution or the paper preset, gets "dde".
     x0 : array_like or dict, optional
         A point, or a list of points, to score first.
     callback : callable, optional
@@ -120,9 +116,18 @@ def minimize(
     if callback is not None and not callable(callback):
         raise InputError(f"the callback must be a function, not {type(callback).__name__}")
 
-    start = {} if x0 is None else {"start": x0}
-    results = _search(method, problem, callback and partial(_call_back, callback), runs=1, out=out, **start, **settings)
-    return OptimizeResult(outcome_of(results, problem.variables))
+    settings |= {"runs": 1, "out": out} | ({} if x0 is None else {"start": x0})
+    goals = _take_goals(settings)
+    stated = None if isinstance(method, _Unstated) else method
+    results, warnings = search(stated, problem, goals, callback and partial(_call_back, callback), **settings)
+
+    result = OptimizeResult(outcome_of(results, problem.variables))
+    result.message += "".join(f" Warning: {warning}." for warning in warnings)
+    return result
+
+
+def _take_goals(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: settings.pop(name) for name in GOAL_KEYWORDS if name in settings}
 
 
 def _call_back(
@@ -144,7 +149,7 @@ def _call_back(
 
 
 def _in_its_form(callback: Callable[..., Any]) -> Callable[[Any, float], Any]:
-    """SciPy has two forms of callback, and tells them apart by their parameters."""
+    """Adapts either of SciPy's two forms of callback, which their parameters tell apart."""
     try:
         parameters = inspect.signature(callback).parameters
     except (TypeError, ValueError):  # some built-in functions have no signature
@@ -176,6 +181,7 @@ def evaluations(path: str | os.PathLike[str]) -> "pd.DataFrame":
         A row for each evaluation, with ``run``, ``evaluation``, each variable (``x0``, ``x1`` and so on if they have no
         names), each output, ``status``, ``seconds``, the ``error`` that was minimised, and the ``cause`` of a failure.
         The status is ok, nan, failed, missing (an output), timeout or crashed. With constraints there is ``feasible``.
+        If the file lacks some evaluations, a warning says so, and ``attrs["missing"]`` counts them.
 
     Examples
     --------
@@ -191,17 +197,27 @@ def evaluations(path: str | os.PathLike[str]) -> "pd.DataFrame":
         )
     if "evaluations" not in results.record and results.trace["evaluations"].any():
         raise InputError(f"{path} has no record of evaluations, since ddenn {results.versions['ddenn']} kept none")
-    return Description.of(results.model).table(results.record)
+
+    description = Description.of(results.model)
+    limit = RecordLimit.of(results.config["record_limit"], description.variables.size)
+    missing = missing_rows(results.record, results.trace, limit, results.config["count_repeats"])
+    if missing:
+        cause = "they were quicker to make than to store" if limit.is_default else "they are past its record_limit"
+        warn_caller(f"{path} lacks {missing:,} evaluations, since {cause}; it has each that failed or improved")
+
+    table = description.table(results.record)
+    table.attrs["missing"] = missing
+    return table
 
 
 @in_keywords
 def run(method: str | Callable[..., Any], problem: Problem | str | os.PathLike[str], **settings: Any) -> "Frames":
-    """Does what `ddenn dde`, `ddenn cpso` or `ddenn circuit` does, and gives the results as `load` would.
+    """Does what `ddenn dde`, `cpso`, `circuit` or `minimize` does, and gives the results as `load` would.
 
     Parameters
     ----------
-    method : {"dde", "cpso", "circuit"} or callable
-        The command's name, or an optimiser of your own as `minimize` takes it.
+    method : {"dde", "cpso", "circuit", "auto"} or callable
+        The command's name, "auto" for the default search, or an optimiser of your own as `minimize` takes it.
     problem : Problem, str or path
         A problem of your own, or what the command takes: a name such as "monk1", a table, "task.py:problem" or
         "amp.toml".
@@ -215,7 +231,7 @@ def run(method: str | Callable[..., Any], problem: Problem | str | os.PathLike[s
     comm : mpi4py.MPI.Comm, optional
         The ranks that make this call. The default is all that the launcher started.
     progress : bool
-        Whether to show progress and warnings on standard error. Otherwise warnings go to the logger "ddenn".
+        Whether to show progress and warnings on standard error. Otherwise warnings are Python's own.
     **settings
         ``preset``, any setting or data option, with ``_`` for ``-``, and the keywords of `Problem`.
 
@@ -233,87 +249,12 @@ def run(method: str | Callable[..., Any], problem: Problem | str | os.PathLike[s
     """
     from ddenn.report.frames import frames_of
 
-    return frames_of([_search(method, problem, None, **settings)])
-
-
-class _Logged(Console):
-    """Without `progress`, warnings go to the logger."""
-
-    def _say(self, kind: str, message: str) -> None:
-        if self.quiet:
-            _LOG.warning(as_keywords(message))
-        else:
-            super()._say(kind, as_keywords(message))
-
-
-def _search(
-    method: str | Callable[..., Any],
-    problem: Problem | str | os.PathLike[str],
-    callback: Callable[..., bool] | None,
-    /,
-    *,
-    runs: int | None = None,
-    out: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    checkpoint_every: float = 60,
-    ranks_per_run: int | None = None,
-    comm: Any = None,
-    progress: bool = False,
-    **settings: Any,
-) -> Results:
     if not isinstance(problem, Problem | str | os.PathLike):
         raise InputError(f"the problem must be a ddenn.Problem, a name or a path, not {type(problem).__name__}")
-    own, goals = (
-        problem if isinstance(problem, Problem) else None,
-        {name: settings.pop(name) for name in GOAL_KEYWORDS if name in settings},
-    )
-    call = Call(own, goals, callback, method if callable(method) else None)
-    if callable(method):
-        method, settings = OWN, settings | {"optimiser": name_of(method)}
-    else:
-        method = checked("method", method, choice(*(name for name in METHODS if name != OWN)))
-    request = Request.parse(method, own.name if own else str(problem), settings, call)
-    count = checked("runs", METHODS[method].default_runs if runs is None else runs, RUNS)
-    interval = checked("checkpoint_every", checkpoint_every, number(0, 1e9))
-    sharing = checked("ranks_per_run", ranks_per_run, RANKS)
-    path, watcher = (
-        None if out is None else Path(out),
-        _Logged(quiet=not progress, title="searching" if request.is_own_objective else "training"),
-    )
 
-    def notify(message: str) -> None:
-        watcher.note(message) if progress else warnings.warn(as_keywords(message), stacklevel=2)
-
-    def assign() -> Assignment:
-        assignment = assignment_for(request, path, count, overwrite, interval)
-        for notice in assignment.setup.notices:
-            notify(notice)
-        return assignment._replace(ranks_per_run=sharing)
-
-    threads = nullcontext() if request.is_own_objective else one_blas_thread()
-    with threads, joined(comm, heed_signals=path is not None) as cluster, closing(watcher):
-        _require_one_call(cluster, request, count)
-        results = run_experiment(cluster, assign, watcher, call if request.is_own_objective else None)
-        if results and not request.is_own_objective:
-            from ddenn.report.warnings import warnings_for
-
-            for warning in warnings_for(results):
-                notify(warning)
-        results = cluster.broadcast(results)
-    assert results
-    return results
-
-
-def _require_one_call(cluster: Cluster, request: Request, runs: int) -> None:
-    """Whether the ranks' functions give the same values is found by scoring a point."""
-    if cluster.size > 1:
-        problem = request.call.problem and find_problem(None, request.call)
-        call = hashlib.sha256(repr((request, runs, problem and problem.describe())).encode()).digest()
-        if len(set(cluster.all_gather(call))) > 1:
-            raise InputError(
-                "the ranks were given different problems or settings, but they search together; to have each "
-                "search alone, pass comm=MPI.COMM_SELF or set DDENN_MPI=0"
-            )
+    goals = _take_goals(settings)
+    results, _ = search(method, problem, goals, None, **settings)
+    return frames_of([results])
 
 
 @in_keywords
@@ -342,6 +283,6 @@ def objective(problem: str | os.PathLike[str], method: str = "dde", **settings: 
     >>> len(monk.bounds), monk([0] * 36), monk.measure([0] * 36)["test_accuracy"]
     (36, 0.5, 0.5)
     """
-    from ddenn.engine.experiment.rows import RowsObjective
+    from ddenn.rows_objective import RowsObjective
 
     return RowsObjective(Request.parse(checked("method", method, choice("dde", "cpso")), str(problem), settings))

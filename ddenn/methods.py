@@ -1,77 +1,99 @@
-"""The table of methods. Commands, defaults and checks all follow from it, so a new method needs one entry here."""
+"""The table of methods. Commands, defaults and checks all follow from it, so a new method needs one entry here.
+
+An entry names its code, which is imported when it is first used. A search therefore loads no other method.
+"""
 
 from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from ddenn.circuits.settings import CircuitSettings
-from ddenn.data.rows import Rows
-from ddenn.engine.trainer import Trainer
 from ddenn.errors import InputError
-from ddenn.optimisers.de import presets as de_presets
-from ddenn.optimisers.de.evolution import DifferentialEvolution
-from ddenn.optimisers.de.settings import DDESettings
-from ddenn.optimisers.own import OwnSettings
-from ddenn.optimisers.protocol import Optimiser, Space
-from ddenn.optimisers.pso import CooperativePSO
-from ddenn.optimisers.pso import presets as pso_presets
-from ddenn.optimisers.pso.settings import CPSOSettings
 
 if TYPE_CHECKING:
     from ddenn.data.encoder import Encoder
+    from ddenn.data.rows import Rows
+    from ddenn.engine.trainer import Trainer
 
-Settings = DDESettings | CPSOSettings | CircuitSettings | OwnSettings
-OWN = "own"  # the method of a user's own optimiser, which has no command
+AUTO = "auto"  # the default search of a user's problem
+OWN = "own"  # a user's own optimiser
 
 
 class Learner(Protocol):
     """The module that fits a method's model to labelled rows. `classes` is 0 for regression."""
 
-    def settings_for(self, preset: str, train: Rows, classes: int, given: dict[str, Any]) -> Any:
-        """The settings of `preset` for these rows, overridden by those `given`."""
+    def settings_for(self, preset: str, train: "Rows", classes: int, given: dict[str, Any]) -> Any:
+        """Gives the settings of `preset` for these rows, overridden by those `given`."""
 
-    def earlier_settings(self, preset: str, train: Rows, classes: int, given: dict[str, Any]) -> Any:
-        """The same as version 0.1 had them, for the files that it began."""
+    def trainer_for(self, settings: Any, train: "Rows", test: "Rows", encoder: "Encoder") -> "Trainer":
+        """Makes the trainer. A job past a size limit is an InputError."""
 
-    def trainer_for(self, settings: Any, train: Rows, test: Rows, encoder: "Encoder") -> Trainer:
-        """A job past a size limit is an InputError."""
+
+class OnRows(NamedTuple):
+    """How a method trains a model of labelled rows."""
+
+    learner: str
+    inputs: Callable[[Mapping[str, Any]], str]  # from the given settings: "integer", "real" or "raw"
+
+
+class OnScores(NamedTuple):
+    """How a method searches a user's problem."""
+
+    optimiser: str
+    preset: str | None = None  # a function that gives a preset's departures from the default settings
+    replayed: bool = False  # whether it is continued by replay of the record, since it has no state to save
 
 
 class Method(NamedTuple):
-    settings: type[Settings]
+    settings_class: str
     default_runs: int
-    inputs: str  # how a table's columns are encoded for it: "integer", "real" or "raw"
-    learner: Callable[[], Learner]  # imports it, since each method has kernels that the others do not need
-    # For a user's own problem: the optimiser, and a preset's departures from the default settings.
-    optimiser: Callable[..., Optimiser] | None = None
-    preset: Callable[[str, Space, Mapping[str, Any]], dict[str, Any]] | None = None
+    on_rows: OnRows | None
+    on_scores: OnScores | None
 
+    @property
+    def settings(self) -> Any:
+        """The dataclass that declares the method's settings."""
+        return resolve_name(self.settings_class)
 
-def _threshold_networks() -> Learner:
-    from ddenn.networks.threshold import trainer
-
-    return trainer
-
-
-def _perceptrons() -> Learner:
-    from ddenn.networks.mlp import trainer
-
-    return trainer
-
-
-def _circuits() -> Learner:
-    from ddenn.circuits.search import trainer
-
-    return trainer
-
-
-def _no_learner() -> Learner:
-    raise InputError("an optimiser of your own needs a Problem; ddenn.objective makes one of a network on rows")
+    def learner(self) -> Learner:
+        if not self.on_rows:
+            raise InputError(
+                "this method needs a problem of your own, as FILE.toml or FILE.py:NAME; "
+                "ddenn.objective makes one of a network on rows"
+            )
+        return resolve_name(self.on_rows.learner)
 
 
 METHODS = {
-    "dde": Method(DDESettings, 30, "integer", _threshold_networks, DifferentialEvolution, de_presets.settings_for),
-    "cpso": Method(CPSOSettings, 1, "real", _perceptrons, CooperativePSO, pso_presets.settings_for),
-    "circuit": Method(CircuitSettings, 1, "raw", _circuits),
-    OWN: Method(OwnSettings, 1, "real", _no_learner),
+    "dde": Method(
+        "ddenn.optimisers.de.settings:DDESettings",
+        default_runs=30,
+        on_rows=OnRows("ddenn.networks.threshold.trainer", lambda given: "integer"),
+        on_scores=OnScores(
+            "ddenn.optimisers.de.evolution:DifferentialEvolution", "ddenn.optimisers.de.presets:settings_for"
+        ),
+    ),
+    "cpso": Method(
+        "ddenn.optimisers.pso.settings:CPSOSettings",
+        default_runs=1,
+        on_rows=OnRows("ddenn.networks.mlp.trainer", lambda given: "integer" if given.get("bits") else "real"),
+        on_scores=OnScores("ddenn.optimisers.pso:CooperativePSO", "ddenn.optimisers.pso.presets:settings_for"),
+    ),
+    "circuit": Method(
+        "ddenn.circuits.settings:CircuitSettings",
+        default_runs=1,
+        on_rows=OnRows("ddenn.circuits.search.trainer", lambda given: "raw"),
+        on_scores=None,
+    ),
+    AUTO: Method(
+        "ddenn.optimisers.auto.settings:AutoSettings",
+        default_runs=1,
+        on_rows=None,
+        on_scores=OnScores("ddenn.optimisers.auto.search:auto_search", replayed=True),
+    ),
+    OWN: Method(
+        "ddenn.optimisers.own:OwnSettings",
+        default_runs=1,
+        on_rows=None,
+        on_scores=OnScores("ddenn.optimisers.own:OwnSearch", replayed=True),
+    ),
 }
-SETTINGS_CLASSES = [method.settings for method in METHODS.values()]

@@ -31,6 +31,11 @@ def option(default: Any, parse: Parser, help: str, kinds: tuple[str, ...] = EVER
     return field(default=default, metadata={"parse": parse, "help": help, "kinds": kinds})
 
 
+def preset_only(default: Any, kinds: tuple[str, ...]) -> Any:
+    """A dataclass field that only a preset sets. A result file stores it, but it is no flag."""
+    return field(default=default, metadata={"kinds": kinds})
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -139,7 +144,8 @@ def switch(value: Any) -> bool:
 
 
 def options_of(*classes: type) -> dict[str, Field[Any]]:
-    return {entry.name: entry for cls in classes for entry in fields(cls)}
+    """Gives the fields that are flags, by name. Of two with one name, the later class's counts."""
+    return {entry.name: entry for cls in classes for entry in fields(cls) if "parse" in entry.metadata}
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

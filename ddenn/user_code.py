@@ -23,11 +23,10 @@ from ddenn.errors import InputError, Original, UserCodeError
 _REFERENCE = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):([A-Za-z_][\w.]*)")
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parent))
 _MOST_BYTES = 2**28  # of an array, past which a digest takes a sample
-_DEEPEST = 12  # levels of objects within objects that a digest looks into
 
 
 def is_reference(text: object) -> bool:
-    """Whether it reads `file.py:name` or `package.module:name`."""
+    """Says whether it reads `file.py:name` or `package.module:name`."""
     return isinstance(text, str) and bool(_REFERENCE.fullmatch(text))
 
 
@@ -78,7 +77,7 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def failure_of(error: BaseException, culprit: str, where: str) -> UserCodeError:
-    """The user's part of the traceback, in a form that can travel to another rank."""
+    """Gives the user's part of the traceback, in a form that can travel to another rank."""
     frames = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_LIBRARIES[-1]):
         frames = frames.tb_next
@@ -98,11 +97,16 @@ class Digest:
     It labels experiments, so that reports do not pool two objectives of one name. It can err both ways.
     """
 
+    DEPTH = 12  # the levels of objects within objects that it looks into
+
     def __init__(self, function: Any) -> None:
-        self._code, self._values = hashlib.sha256(), hashlib.sha256()
+        self._code = hashlib.sha256()
+        self._values = hashlib.sha256()
         self._seen: dict[int, Any] = {}
-        self._add(function, _DEEPEST)
-        self.code, self.values = self._code.hexdigest(), self._values.hexdigest()
+        self._add(function, self.DEPTH)
+
+        self.code = self._code.hexdigest()
+        self.values = self._values.hexdigest()
 
     def _add(self, thing: Any, depth: int) -> None:
         if isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
@@ -130,7 +134,7 @@ class Digest:
         elif isinstance(thing, set | frozenset):
             yield from sorted(map(repr, thing))
         elif isinstance(thing, type | ModuleType):
-            own = isinstance(thing, type) and _is_users(sys.modules.get(thing.__module__))
+            own = isinstance(thing, type) and is_users_module(sys.modules.get(thing.__module__))
             yield from (
                 [value for value in vars(thing).values() if inspect.isfunction(value)] if own else [thing.__name__]
             )
@@ -147,43 +151,51 @@ class Digest:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # a cell that is not yet filled
                 yield cell.cell_contents
-        if function.__code__.co_filename.startswith(_LIBRARIES):
+        if is_library_code(function.__code__):
             self._code.update(function.__qualname__.encode())
             return
         self._code.update(_meaning(function.__code__).encode())
         yield from (function.__defaults__, function.__kwdefaults__)
-        names = [name for code in _nested(function.__code__) for name in code.co_names]
+        names = [name for code in nested_code(function.__code__) for name in code.co_names]
         for value in [function.__globals__[name] for name in names if name in function.__globals__]:
-            if isinstance(value, ModuleType) and _is_users(value):
+            if isinstance(value, ModuleType) and is_users_module(value):
                 yield from [vars(value)[name] for name in names if name in vars(value)]
             else:
                 yield value
 
 
-def _is_users(module: ModuleType | None) -> bool:
+def is_library_code(code: CodeType) -> bool:
+    return code.co_filename.startswith(_LIBRARIES)
+
+
+def is_users_module(module: ModuleType | None) -> bool:
     file = getattr(module, "__file__", None)
     return not file.startswith(_LIBRARIES) if file else getattr(module, "__name__", "") == "__main__"
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 def _meaning(code: CodeType) -> str:
-    """The source without its comments and layout. A lambda shares its line with other code, so it goes by bytecode."""
+    """Gives the source without comments and layout. A lambda shares its line, so it goes by its bytecode."""
     if code.co_name != "<lambda>":
         with suppress(OSError, SyntaxError):
             return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(code))))
+    return bytecode_of(code)
+
+
+def bytecode_of(code: CodeType) -> str:
     constants = [
         sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
-        for inner in _nested(code)
+        for inner in nested_code(code)
         for constant in inner.co_consts
         if not isinstance(constant, CodeType)
     ]
-    return repr(([(inner.co_code, inner.co_names) for inner in _nested(code)], constants))
+    return repr(([(inner.co_code, inner.co_names) for inner in nested_code(code)], constants))
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}

@@ -41,6 +41,8 @@ _ON_RANKS = (*_METHODS, "minimize", "run")
 
 
 class _Parser(argparse.ArgumentParser):
+    words: list[str]  # what a command's parser will be given, on which its help may depend
+
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         # argparse would take a value such as -0.9,0.9 or -1e-3 for a flag.
@@ -56,9 +58,10 @@ class _Parser(argparse.ArgumentParser):
 def add_command(parser: argparse.ArgumentParser, name: str) -> None:
     """Only the command that is asked for is imported. Each method is a command, and any other has a file."""
     if name in _METHODS:
-        from ddenn.cli.training import add_training_flags, train
+        from ddenn.cli.search_flags import add_search_flags
+        from ddenn.cli.training import train
 
-        add_training_flags(parser, name)
+        add_search_flags(parser, name)
         parser.set_defaults(action=partial(train, name))
     else:
         module = import_module(f"ddenn.cli.{name}")
@@ -81,6 +84,7 @@ def _command(arguments: Sequence[str]) -> Callable[..., Any]:
             name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", allow_abbrev=False
         )
         if name in arguments[:1]:
+            command.words = list(arguments[1:])
             add_command(command, name)
     parsed, unknown = parser.parse_known_args(arguments)
     if unknown:

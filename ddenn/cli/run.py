@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ddenn.cli.console import Console
-from ddenn.cli.training import add_saving_flags, checkpoint_interval, ranks_per_run
+from ddenn.cli.search_flags import add_saving_flags
 from ddenn.engine.cluster.ranks import Cluster
-from ddenn.engine.config import RUNS, Call
+from ddenn.engine.experiment.assignment import Assignment, Launch
 from ddenn.engine.experiment.jobs import Shard, read_job
+from ddenn.engine.request import RUNS, Call
 from ddenn.errors import InputError, Paused
 from ddenn.options import checked
 
@@ -30,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
-    shard, interval, sharing = Shard.parse(arguments.shard), checkpoint_interval(arguments), ranks_per_run(arguments)
+    shard = Shard.parse(arguments.shard)
+    launch = Launch.parse(False, arguments.checkpoint_every, arguments.ranks_per_run)
     runs = None if arguments.runs is None else checked("runs", arguments.runs, RUNS)
     if not arguments.out_dir and not arguments.dry_run:
         raise InputError("--out-dir DIR is needed, to say where the results go")
@@ -38,8 +40,8 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
     console = Console(arguments.quiet)
     grid: Grid
 
-    def plan() -> list[tuple[bool, Call | None]]:
-        """For each cell, whether the ranks are needed, and the call of a user's problem. Rank 0 alone reads files."""
+    def plan() -> list[Call | None]:
+        """Gives each cell's call, or None if the ranks are not needed for it. Rank 0 alone reads the files."""
         nonlocal grid
         cells = read_job(arguments.job, runs)
         from ddenn.engine.experiment.grid import Grid
@@ -56,25 +58,19 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
             raise
         # An objective that has changed must not pass for finished, so one finished cell of each is checked.
         checked_cells = {work.cell.request.problem: work for work in grid.works if work.path and not len(work.pending)}
-        requests = [work.cell.request for work in grid.works]
-        return [
-            (
-                bool(len(work.pending)) or (own.is_own_objective and checked_cells.get(own.problem) is work),
-                own.call if own.is_own_objective else None,
-            )
-            for work, own in zip(grid.works, requests, strict=True)
-        ]
+        to_check = {work for work in checked_cells.values() if work.cell.request.is_own_objective}
+        return [work.cell.request.call if len(work.pending) or work in to_check else None for work in grid.works]
 
-    unfinished = cluster.from_root(plan)
-    from ddenn.engine.experiment.running import Assignment, run_experiment
+    calls = cluster.from_root(plan)
+    from ddenn.engine.experiment.running import run_experiment
 
     def assign(number: int) -> Assignment:
-        return grid.assignment(grid.works[number], interval)._replace(ranks_per_run=sharing)
+        return grid.assignment(grid.works[number], launch)
 
-    for number, (has_work, call) in enumerate(unfinished):
-        console.title = f"cell {number + 1} of {len(unfinished)}"
+    for number, call in enumerate(calls):
+        console.title = f"cell {number + 1} of {len(calls)}"
         with closing(console):
-            results = run_experiment(cluster, partial(assign, number), console, call) if has_work else None
+            results = run_experiment(cluster, partial(assign, number), console, call) if call else None
         if cluster.rank == 0:
             from ddenn.report.warnings import warnings_for
 

@@ -109,7 +109,7 @@ def _runs_in(table: "Columns") -> list[int]:
 
 def _cut_short(files: Files) -> set[int]:
     """The runs of a user's problem that failures or a callback ended. They go on when they are started again."""
-    from ddenn.engine.experiment.lengthening import was_cut_short
+    from ddenn.engine.experiment.extending import was_cut_short
 
     ended = [file.runs for file in files.values() if "stop" in file.runs]
     for_good = {run for runs in ended for run in runs["run"][~was_cut_short(runs)].tolist()}

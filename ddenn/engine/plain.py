@@ -1,131 +1,136 @@
 """The plain path of a network on rows: any optimiser on any scorer, with the scoring shared among the ranks."""
 
-from enum import IntEnum
-from typing import Any, NamedTuple, Protocol
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ddenn.columns import Columns, one_row
-from ddenn.engine.schedule import next_trace_point
-from ddenn.engine.scoring import ScoringWorker, SharedScoring, Task
-from ddenn.engine.stepwise import StepwiseSearch
-from ddenn.engine.workers import Workers
-from ddenn.optimisers.comparison import as_errors
+from ddenn.engine.ask_tell import AskTellSearch
+from ddenn.engine.drivers import WithState
+from ddenn.engine.loop import Stop
+from ddenn.engine.schedule import is_trace_point
+from ddenn.engine.scoring import Scorer, ScoringWorker, Task
+from ddenn.engine.trainer import Spread, group_size_for_calls
+from ddenn.engine.workers import RankGroup, Workers
+from ddenn.optimisers.comparison import Scores, as_errors
 from ddenn.optimisers.protocol import Optimiser
 
 
-class Stop(IntEnum):
-    """Why a run ended. The result file stores these numbers."""
+class PlainTrainer:
+    """The part of a `Trainer` that is the same for every problem on the plain path. A subclass adds `measure`.
 
-    NOT_YET = 0
-    ITERATIONS = 1
-    EVALUATIONS = 2
-    GOAL = 3
-    CALLBACK = 4
-    EXHAUSTED = 5
-    NOTHING_NEW = 6
-    FAILURES = 7
+    `make_optimiser` takes a run's number. It must pickle, as must the scorer.
+    """
 
+    slow_to_measure = False
 
-class Plan(Protocol):
-    """What a problem decides about its runs."""
+    def __init__(self, settings: Any, scorer: Scorer, make_optimiser: Callable[[int], Optimiser]) -> None:
+        self.settings = settings
+        self.scorer = scorer
+        self.optimiser = make_optimiser
+        self.facts: dict[str, Any] = {}
+        self.model: dict[str, Any] = {}
+        self.most_candidates = settings.candidates_at_once
 
-    settings: Any  # with `iterations` and `evaluations`
-    most_candidates: int  # in one ask
+    def choose(self, spread: Spread) -> None:
+        """Does nothing, since no setting is left to the data."""
 
-    def optimiser(self, run: int) -> Optimiser: ...
+    def group_size(self, ranks: int, runs: int) -> int:
+        return group_size_for_calls(ranks, runs, math.ceil(self.most_candidates / self.scorer.call_size))
+
+    def worker(self, group: RankGroup) -> ScoringWorker:
+        return ScoringWorker(self.scorer, group)
+
+    def search(self, workers: Workers[ScoringWorker]) -> AskTellSearch:
+        return AskTellSearch(workers, partial(PlainRun, self))
 
     def stop_early(self, optimiser: Optimiser, iteration: int, evaluations: int) -> Stop:
-        """Called after each iteration."""
+        """Is called after each iteration."""
+        goal = self.settings.stop_error
+        return Stop.GOAL if goal and optimiser.error < goal else Stop.NOT_YET
 
     def observe(self, optimiser: Optimiser) -> dict[str, Any]:
-        """A trace row's columns, beside those that count the run's progress."""
+        """Gives a trace row's columns, beside those that count the run's progress."""
+        return {"x": optimiser.best, "error": optimiser.error} | optimiser.observe()
 
 
-class Batch(NamedTuple):
-    iteration: int
-    candidates: np.ndarray
-    errors: np.ndarray  # NaN where a candidate has not been scored yet
+class PlainRun:
+    """A `Run` in which every candidate is scored. A candidate's ticket is its row in the round."""
 
+    asynchronous = False
 
-class PlainSearch(StepwiseSearch):
-    def __init__(self, workers: Workers[ScoringWorker], plan: Plan) -> None:
-        super().__init__()
-        self.plan, self.scoring, self.group = plan, SharedScoring(workers, self._on_scored), workers.group
-        self.last, self.budget = plan.settings.iterations, plan.settings.evaluations or np.inf
-        self.batch: Batch | None = None
+    def __init__(self, trainer: PlainTrainer, number: int, state: Mapping[str, Any]) -> None:
+        self.finished = False
+        self.trace: list[Columns] = []
+        self._trainer = trainer
+        self._number = number
+        self._budget = trainer.settings.evaluations or math.inf
+        self._driver = WithState(trainer.optimiser(number))
+        self._spent = int(state.get("spent", 0))
 
-    def begin(self, runs: np.ndarray, saved: Columns) -> None:
-        self.run, self.evaluations, self.batch, self.running = int(runs[0]), 0, None, True
-        self.optimiser = optimiser = self.plan.optimiser(self.run)
-        if saved:
-            optimiser.restore({name: column[0] for name, column in saved.items()})
-            self.evaluations = int(saved["spent"][0])
-        self.trace_point = next_trace_point(optimiser.iteration - 1, self.last) if optimiser.iteration else 0
-        if saved and not np.isnan(known := saved["batch_errors"][0]).all():
-            self.batch = batch = self._ask(optimiser)
-            batch.errors[: len(known)] = known[: len(batch.errors)]
-            self._submit(batch)
+        # The errors of the present round, with NaN for a candidate that has not been scored yet.
+        self._errors = np.array(state.get("batch_errors", ()), np.float64)
+        self._is_under_way = False
+        if state:
+            self._driver.restore(state)
 
-    def iterations(self) -> np.ndarray:
-        if not self.running:
-            return np.zeros(0, np.int64)
-        # Fractions count, so that progress shows while a slow first batch is being scored.
-        scored = np.count_nonzero(~np.isnan(self.batch.errors)) if self.batch else 0
-        within = scored / len(self.batch.errors) if self.batch and not self.optimiser.iteration else 0
-        return np.array([max(self.optimiser.iteration, within, self.last * (self.evaluations + scored) / self.budget)])
+    def ask(self) -> Sequence[Task]:
+        if self._is_under_way:
+            return ()
 
-    def _ask(self, optimiser: Optimiser) -> Batch:
-        candidates = optimiser.ask()
-        self._asked = len(candidates)
-        candidates = candidates[: int(min(len(candidates), self.budget - self.evaluations))]
-        return Batch(optimiser.iteration, candidates, np.full(len(candidates), np.nan))
+        candidates = self._driver.ask()
+        count = int(min(len(candidates), self._budget - self._spent))
+        self._errors = _padded(self._errors, count)
+        self._is_under_way = True
 
-    def _submit(self, batch: Batch) -> None:
-        rows = np.flatnonzero(np.isnan(batch.errors))
-        self.scoring.submit(Task(self.run, batch.iteration, rows, batch.candidates[rows]))
+        rows = np.flatnonzero(np.isnan(self._errors))
+        return (Task(self._number, self._driver.iteration, rows, candidates[rows]),)
 
-    def _on_scored(self, task: Task, errors: list[float]) -> None:
-        assert self.batch
-        self.batch.errors[task.numbers] = as_errors(errors)
+    def tell(self, task: Task, results: list[float]) -> None:
+        self._errors[task.numbers] = as_errors(results)
 
-    def _step(self, deadline: float) -> bool:
-        optimiser = self.optimiser
-        if self.batch is None:
-            if self.group.pause_wanted():
-                return False
-            self.batch = self._ask(optimiser)
-            self._submit(self.batch)
-        if not self.scoring.advance(deadline):
-            return False
-        iteration, errors, self.batch = self.batch.iteration, self.batch.errors, None
-        self.evaluations += len(errors)
-        cut_off = self._asked - len(errors)
-        optimiser.tell(np.pad(errors, (0, cut_off), constant_values=np.inf) if cut_off else errors)
-        if optimiser.iteration > iteration or self.evaluations >= self.budget:
-            self._end_iteration(optimiser, iteration)
-        return True
+    def end_round(self) -> None:
+        iteration = self._driver.iteration
+        errors = self._errors[:, None]
+        self._errors = np.empty(0)
+        self._is_under_way = False
 
-    def _end_iteration(self, optimiser: Optimiser, iteration: int) -> None:
-        stop = self.plan.stop_early(optimiser, iteration, self.evaluations)
-        if not stop and self.evaluations >= self.budget:
+        self._spent += len(errors)
+        self._driver.tell(0, Scores(errors, errors[:, :0]))
+        if self._driver.iteration > iteration or self._spent >= self._budget:
+            self._end_iteration(iteration)
+
+    def _end_iteration(self, iteration: int) -> None:
+        optimiser = self._driver.optimiser
+        stop = self._trainer.stop_early(optimiser, iteration, self._spent)
+        if not stop and self._spent >= self._budget:
             stop = Stop.EVALUATIONS
-        if not stop and iteration >= self.last:
+        if not stop and iteration >= self._trainer.settings.iterations:
             stop = Stop.ITERATIONS
-        if stop or iteration >= self.trace_point:
-            row = {"run": self.run, "iteration": iteration, "evaluations": self.evaluations}
-            self._due.append(
-                one_row(row | {"finished": bool(stop), "stop": np.uint8(stop)} | self.plan.observe(optimiser))
-            )
-            self.trace_point = next_trace_point(iteration, self.last)
-        if stop:
-            self.running = False
 
-    def save(self) -> Columns:
-        if self.group.pause_wanted():
-            self.scoring.collect()
-        known = np.full(self.plan.most_candidates, np.nan)
-        if self.batch:
-            known[: len(self.batch.errors)] = self.batch.errors[: len(known)]
-        progress = {"run": self.run, "iteration": self.optimiser.iteration, "spent": self.evaluations}
-        return one_row(self.optimiser.state() | progress | {"batch_errors": known})
+        self.finished = bool(stop)
+        if stop or is_trace_point(iteration):
+            row: dict[str, Any] = {"run": self._number, "iteration": iteration, "evaluations": self._spent}
+            row |= {"finished": self.finished, "stop": np.uint8(stop)}
+            self.trace.append(one_row(row | self._trainer.observe(optimiser)))
+
+    def progress(self) -> float:
+        scored = np.count_nonzero(~np.isnan(self._errors))
+        by_budget = self._trainer.settings.iterations * (self._spent + scored) / self._budget
+        # Fractions count, so that progress shows while a slow first round is being scored.
+        by_iterations = self._driver.iteration or scored / max(len(self._errors), 1)
+        return max(by_budget, by_iterations)
+
+    def state(self) -> Columns:
+        progress = {"run": self._number, "iteration": self._driver.iteration, "spent": self._spent}
+        errors = _padded(self._errors, self._trainer.most_candidates)
+        return one_row(self._driver.state() | progress | {"batch_errors": errors})
+
+
+def _padded(errors: np.ndarray, length: int) -> np.ndarray:
+    padded = np.full(length, np.nan)
+    padded[: len(errors)] = errors[:length]
+    return padded

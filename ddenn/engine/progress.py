@@ -28,9 +28,9 @@ class RecordingSearch(Protocol):
         """
 
     def news(self) -> tuple[list[dict[str, Columns]], list[RunStatus]]:
-        """The record's new rows, by table, and the status of the runs that have been under way since the last call."""
+        """Gives the record's new rows, by table, and the status of each run that was under way since the last call."""
 
     def final_states(self) -> Columns:
-        """Checkpoint rows of the runs that have ended since the last call, from which a longer run can go on."""
+        """Gives the states from which longer runs can go on, for the runs whose end `news` has told since last time."""
 
     def close(self) -> None: ...

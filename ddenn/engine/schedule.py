@@ -10,3 +10,8 @@ def next_trace_point(iteration: int, last: int, per_tenfold: int = 10) -> int:
     power = 10 ** (len(str(most)) - 1)
     step = max(lead * power for lead in (1, 2, 5) if lead * power <= most)
     return min(last, (iteration // step + 1) * step)
+
+
+def is_trace_point(iteration: int) -> bool:
+    """Says whether the trace records this iteration, even if it is not the last."""
+    return iteration == 0 or next_trace_point(iteration - 1, iteration + 1) == iteration

@@ -13,6 +13,7 @@ from ddenn.engine.workers import RankGroup, Workers
 # Applies a function to each task, on whatever ranks there are, and gives all results in order.
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 _EVEN_ENOUGH = 0.85  # the share of the time that ranks with whole runs must be busy
+_SHARING_COST = 1.1  # ranks that share a run wait for each other, and ranks with runs of their own do not
 
 
 class Trainer(Protocol):
@@ -29,20 +30,20 @@ class Trainer(Protocol):
         """Adds to `facts` the values of the settings that are `auto`. Every rank calls it."""
 
     def group_size(self, ranks: int, runs: int) -> int:
-        """How many of the ranks are to work on the same runs."""
+        """Says how many of the ranks are to work on the same runs."""
 
     def worker(self, group: RankGroup) -> Any:
-        """This rank's share of its group's runs."""
+        """Makes this rank's share of its group's runs."""
 
     def search(self, workers: Workers[Any]) -> Search:
-        """The leader's side."""
+        """Makes the leader's side of the search."""
 
     def measure(self, observed: Columns) -> tuple[Columns, Columns]:
-        """From the rows of `Search.advance`, those of /runs and of /trace. With `{}`, the two tables with no rows."""
+        """Turns rows of `Search.advance` into those of /runs and /trace. Given `{}`, it gives both with no rows."""
 
 
 def group_size_for(ranks: int, runs: int, parts: int, worth_sharing: bool = True) -> int:
-    """For a search whose ranks host its `parts`, which are its islands or subswarms.
+    """Gives the size of a group, for a search whose ranks host its `parts`, which are islands or subswarms.
 
     With a rank for each part, each rank owns one, as in the papers. Fewer ranks take whole runs, so that none waits for
     another, unless the runs cannot be dealt evenly and one is `worth_sharing`.
@@ -51,6 +52,17 @@ def group_size_for(ranks: int, runs: int, parts: int, worth_sharing: bool = True
         return parts
     even = runs >= _EVEN_ENOUGH * ranks * math.ceil(runs / ranks)
     return 1 if even or not worth_sharing else ranks
+
+
+def group_size_for_calls(ranks: int, runs: int, calls: int) -> int:
+    """Gives the largest size with which the runs would end soonest, if all `calls` of a round took equally long."""
+
+    def duration(size: int) -> float:
+        runs_in_turn = math.ceil(runs / (ranks // size))
+        calls_in_turn = math.ceil(calls / size)
+        return runs_in_turn * calls_in_turn * (_SHARING_COST if size > 1 else 1)
+
+    return min(range(min(ranks, calls), 0, -1), key=duration)
 
 
 def one_by_one(function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:

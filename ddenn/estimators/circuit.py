@@ -12,13 +12,13 @@ from ddenn.circuits.settings import CircuitSettings
 from ddenn.circuits.stored import best_first
 from ddenn.data.encoder import Encoder, InputForm
 from ddenn.data.rows import Rows
-from ddenn.engine.config import RUNS
+from ddenn.engine.experiment.rows import settings_on_rows
+from ddenn.engine.request import Request
 from ddenn.engine.trainer import solo_queue
 from ddenn.estimators.base import Classifier
 from ddenn.estimators.parameters import with_parameters
 from ddenn.estimators.pickling import ENCODER_FORM, PlainForm, settings_form
 from ddenn.model import Model
-from ddenn.options import checked, parse_options
 
 
 def _describe_front(front: list[Model]) -> dict[str, Any]:
@@ -88,8 +88,9 @@ class CircuitClassifier(Classifier):
         return InputForm(None, raw=True)
 
     def _train(self, train: Rows, given: dict[str, Any]) -> None:
-        runs = checked("runs", given.pop("runs", 1), RUNS)
-        self.settings_ = CircuitSettings(**parse_options(given, CircuitSettings))
+        request = Request.parse("circuit", "X", given)
+        runs = request.runs
+        self.settings_ = settings_on_rows(request, train, len(self.classes_))
         trainer = CircuitTrainer(self.settings_, self.encoder_, train, train.take(slice(0)))
         for notice in trainer.notices:
             warnings.warn(notice, stacklevel=3)

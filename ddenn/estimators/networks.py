@@ -4,9 +4,10 @@ from typing import Any, ClassVar
 
 from ddenn.columns import stack, take
 from ddenn.data.encoder import Encoder, InputForm, NumberColumn, NumberEncoder
-from ddenn.data.options import LEVELS, DataOptions
+from ddenn.data.options import LEVELS
 from ddenn.data.rows import Rows
-from ddenn.engine.config import PRESET, RUNS
+from ddenn.engine.experiment.rows import inputs_for, settings_on_rows
+from ddenn.engine.request import PRESET, Request
 from ddenn.engine.trainer import one_by_one, solo_queue
 from ddenn.errors import InputError
 from ddenn.estimators.base import Classifier
@@ -17,8 +18,8 @@ from ddenn.model import best_among
 from ddenn.networks.description import describe_network, network_from
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.pso.settings import CPSOSettings
-from ddenn.optimisers.settings import BITS, Start
-from ddenn.options import checked, parse_options
+from ddenn.optimisers.settings import Start
+from ddenn.options import checked
 
 _NETWORK_FORMS = {"encoder_": ENCODER_FORM, "network_": PlainForm(describe_network, network_from)}
 
@@ -26,25 +27,27 @@ _NETWORK_FORMS = {"encoder_": ENCODER_FORM, "network_": PlainForm(describe_netwo
 class _NetworkClassifier(Classifier):
     _method: ClassVar[str]
 
-    def _input_form(self, given: dict[str, Any]) -> InputForm:
-        levels = parse_options({"levels": given.get("levels", LEVELS)}, DataOptions)["levels"]
-        tuned = checked("preset", given.get("preset"), PRESET) == "tuned"
-        if self._method == "dde" or checked("bits", given.get("bits"), BITS):
-            return InputForm(levels, uneven=tuned)
+    def _request(self, given: dict[str, Any]) -> Request:
+        preset = checked("preset", given.get("preset"), PRESET)
+        return Request.parse(self._method, "X", {"runs": 1} | given | {"preset": preset})
 
-        if levels != LEVELS:
+    def _input_form(self, given: dict[str, Any]) -> InputForm:
+        request = self._request(given)
+        is_integer = inputs_for(request) == "integer"
+        if not is_integer and request.options.levels != LEVELS:
             raise InputError("--levels is for integer networks, and so needs --bits")
-        return InputForm(None, uneven=tuned)
+        return InputForm(request.options.levels if is_integer else None, uneven=request.preset == "tuned")
 
     def _train(self, train: Rows, given: dict[str, Any]) -> None:
-        preset, runs = checked("preset", given.pop("preset"), PRESET), checked("runs", given.pop("runs", 1), RUNS)
-        given.pop("levels", None)
-        problem, classes = METHODS[self._method].learner(), len(self.classes_)
-        given = parse_options(given, METHODS[self._method].settings)
-        if not isinstance(given.get("start"), Start | None):
+        request = self._request(given)
+        runs = request.runs
+        if not isinstance(request.given.get("start"), Start | None):
             raise InputError("start must be an array of weights, such as ddenn.load_model(path).weights")
-        self.settings_ = problem.settings_for(preset, train, classes, given)
-        trainer = problem.trainer_for(self.settings_, train, train.take(slice(0)), self.encoder_)
+
+        self.settings_ = settings_on_rows(request, train, len(self.classes_))
+        trainer = (
+            METHODS[self._method].learner().trainer_for(self.settings_, train, train.take(slice(0)), self.encoder_)
+        )
         trainer.choose(one_by_one)
         self.network_, self.facts_ = network_from(trainer.model["network"]), trainer.facts
         ends = (take(seen, seen["finished"]) for seen in solo_queue(trainer, runs) if seen and seen["finished"].any())

@@ -1,125 +1,138 @@
-"""The schedule in which a free rank gets a new point at once.
+"""The run in which a free rank gets a new point at once.
 
 Each result is recorded with its place in the order of results, and with the number of points that had been asked for by
 then. That is enough to replay the search.
 """
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ddenn.columns import Columns
-from ddenn.engine.plain import Stop
+from ddenn.engine.drivers import WithReplay
+from ddenn.engine.loop import Stop
 from ddenn.engine.scoring import Task
-from ddenn.functions.drivers import Replayed
+from ddenn.functions.batch import Batch
 from ddenn.functions.evaluator import Evaluation
-from ddenn.functions.rounds import Round
-from ddenn.functions.search import FunctionSearch
+from ddenn.functions.record import Restart
+from ddenn.functions.run import FunctionRun
 
 
-class AsynchronousSearch(FunctionSearch):
-    """Each point is a `Round` of its own. An iteration is `parallel` results, for the trace and the callback."""
+class AsynchronousRun(FunctionRun):
+    """Each point is a batch of its own. For the trace and the callback, an iteration is `parallel` results.
 
-    driver: Replayed
+    Start points still make a round, which comes first.
+    """
 
-    def begin(self, runs: np.ndarray, saved: Columns) -> None:
-        self._under_way: dict[int, tuple[int, Round]] = {}  # the ticket and the round of each evaluation
-        self._started, self._stop = False, Stop.NOT_YET
-        self.scoring.refill = None
-        super().begin(runs, saved)
+    asynchronous = True
 
-    def _step(self, deadline: float) -> bool:
-        if self.driver.start is not None:
-            return super()._step(deadline)
-        if not self._started:
-            self._replay()
-            self.scoring.refill = self._ask_new
-        if self.group.pause_wanted() or not self.scoring.advance(deadline):
-            return False
-        self._trace(self.driver.iteration, self._stop or Stop.EVALUATIONS, whole=False)
-        return True
+    def _begin_stage(self, restart: Restart, state: Mapping[str, Any]) -> None:
+        super()._begin_stage(restart, state)
+        self._under_way: dict[int, Batch] = {}  # by the number of the evaluation
+        self._waiting: dict[int, list[Batch]] = defaultdict(list)  # repeats of points that are under way
+        self._asked = 0
+        self._results = 0
+        self._next_order: int | None = None  # until the record has been replayed
+        self._stop = Stop.NOT_YET  # the run ends only when all that is under way has come back
 
-    def _replay(self) -> None:
-        self._repeats: dict[int, list[tuple[int, Round]]] = defaultdict(list)  # of points that are under way
-        self._under_way, self._tickets, self._results, self._stop = {}, 0, 0, Stop.NOT_YET
-        self._started, self._live, first = True, False, self.spent
-        told = self.record.in_order_told()
-        self._order = int(told["order"].max(initial=-1)) + 1 if told else 0
-        for number, asked in zip(
-            *(told.get(name, np.empty(0)).tolist() for name in ("evaluation", "asked")), strict=True
-        ):
+    def ask(self) -> Sequence[Task]:
+        stage = self.stage
+        if getattr(stage.driver, "start", None) is not None or self._finish_later:
+            return super().ask()
+
+        tasks = self._replay() if self._next_order is None else self._ask_repeats()
+        if tasks or self.stage is not stage:
+            return tasks or self.ask()
+
+        while not (self._stop or stage.limit_reached or (self._gauge and self._gauge.found)):
+            batch = self._ask_one()
+            if len(batch.new):
+                return (self._task(batch),)
+        return ()
+
+    def _task(self, batch: Batch) -> Task:
+        """Each evaluation meets noise of its own, so its number stands for the iteration."""
+        return Task(self.number, int(batch.numbers[0]), batch.numbers, batch.values)
+
+    def _ask_one(self) -> Batch:
+        batch = self.stage.next_batch()
+        self._asked += 1
+
+        if len(batch.new):
+            self._under_way[int(batch.numbers[0])] = batch
+        elif batch.scores():
+            self._tell_one(batch)
+        else:
+            self._waiting[int(batch.numbers[0])].append(batch)
+        return batch
+
+    def _replay(self) -> Sequence[Task]:
+        """Asks and tells in the recorded order. Gives the points that were under way when the record ended."""
+        stage = self.stage
+        told = stage.history.stored.in_order_told()
+        first = stage.spent
+        self.is_live = False
+
+        for number, asked in zip(told["evaluation"].tolist(), told["asked"].tolist(), strict=True) if told else ():
             if number < first:
                 continue
-            while self._tickets < asked:
+            while self._asked < asked and stage.numbered < stage.budget:
                 self._ask_one()
-            if number not in self._under_way or not self._recall(self._under_way[number][1]):
-                self._leave_record()
-                return self._replay()
-            self._tell_one(number)
-        self._live = True
-        for _, round in self._under_way.values():
-            self._submit(round)
 
-    def _after(self, iteration: int) -> int:
-        return max(self._traced, self.driver.iteration)
+            batch = self._under_way.get(number)
+            if not batch or not stage.recall(batch) or len(batch.unscored()):
+                self._leave_record(stage.driver.iteration)
+                return ()
+            self._take_result(number)
 
-    def _ask_one(self) -> Round:
-        round, ticket = self._new_round(self.driver.ask_one()), self._tickets
-        self._tickets, self.spent = ticket + 1, self.spent + round.cost
-        if len(round.new):
-            self._under_way[int(round.numbers[0])] = ticket, round
-            return round
-        if scores := round.scores():
-            self.driver.tell_one(ticket, scores)
-        else:
-            self._repeats[int(round.numbers[0])].append((ticket, round))
-        self._note_stop(self.stopping.after_round(round, self.spent, self._live))
-        return round
+        self.is_live = True
+        self._next_order = int(told["order"].max(initial=-1)) + 1 if told else 0
+        return [self._task(batch) for batch in self._under_way.values()]
 
-    def _ask_new(self) -> bool:
-        while not self._stop and self.spent < self.budget:
-            if len((round := self._ask_one()).new):
-                self._submit(round)
-                return True
-        return False
+    def tell(self, task: Task, results: list[Evaluation]) -> None:
+        number = int(task.numbers[0])
+        if number not in self._under_way:
+            super().tell(task, results)
+            return
 
-    def _submit(self, round: Round) -> None:
-        """Each evaluation meets noise of its own, which its number decides."""
-        self.scoring.submit(Task(self.run, int(round.numbers[0]), round.numbers, round.values))
+        assert self._next_order is not None
+        order = {"order": np.array([self._next_order]), "asked": np.array([self._asked])}
+        self._next_order += 1
+        self._add(self._under_way[number], task, results, order)
+        self._take_result(number)
 
-    def _on_scored(self, task: Task, evaluations: list[Evaluation]) -> None:
-        if self.round:
-            return super()._on_scored(task, evaluations)
-        number, place = int(task.numbers[0]), {"order": np.array([self._order]), "asked": np.array([self._tickets])}
-        self._order += 1
-        self.stopping.note_statuses(evaluations)
-        scores = self.record.add(task.numbers, task.iteration, task.candidates, evaluations, place)
-        self._under_way[number][1].fill(task.numbers, scores)
-        self._tell_one(number)
+    def _take_result(self, number: int) -> None:
+        batch = self._under_way.pop(number)
+        for answered in (batch, *self._waiting.pop(number, ())):
+            self._tell_one(answered)
 
-    def _tell_one(self, number: int) -> None:
-        ticket, round = self._under_way.pop(number)
-        self._note_told(round)
-        for own_ticket, own in [(ticket, round), *self._repeats.pop(number, ())]:
-            self.driver.tell_one(own_ticket, own.scores())
-        self._note_stop(self.stopping.after_round(round, self._told(), self._live))
+        stage = self.stage
+        stage.history.release_vectors(batch.numbers, batch.values)
         self._results += 1
-        if self._results % self.settings.parallel == 0:
-            self.driver.iteration += 1
-            self._end_iteration(self.driver.iteration - 1, Stop.NOT_YET)
+        if self._results % self._trainer.settings.parallel:
+            return
 
-    def _note_stop(self, stop: Stop) -> None:
+        assert isinstance(stage.driver, WithReplay)
+        iteration = stage.driver.iteration
+        stage.driver.iteration += 1
+        stop = self._stop_after(iteration, Stop.NOT_YET)
+        self._stop = self._stop or stop
+        if self.tracer.is_due(iteration):
+            self.tracer.add_row(stage, iteration)
+
+    def _tell_one(self, batch: Batch) -> None:
+        scores = batch.scores()
+        assert scores
+        stop = self._tell_batch(batch, scores)
         self._stop = self._stop or stop
 
-    def _trace(self, iteration: int, stop: Stop, whole: bool = True, before: Columns | None = None) -> None:
-        """The run ends only when the evaluations that are under way have come back."""
-        if self._started and whole:
-            self._note_stop(stop)
-            stop = Stop.NOT_YET
-        super()._trace(iteration, stop, whole, before)
-
-    def _told(self) -> int:
-        return self.spent - len(self._under_way)
-
-    def _scored(self) -> int:
-        return super()._scored() - len(self._under_way)
+    def end_round(self) -> None:
+        stage = self.stage
+        responds_to_noise = self._gauge and self._gauge.found and self._stop != Stop.CALLBACK
+        if self._next_order is None or self._finish_later or responds_to_noise:
+            super().end_round()
+        else:
+            stop = self._stop or stage.limit_reached
+            self._finish(stop, partial(self.tracer.finish, stage, stage.driver.iteration, stop, is_regular=False))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddenn.columns import Columns, take
-from ddenn.engine.plain import Stop
+from ddenn.engine.loop import Stop
 from ddenn.functions.constraints import SCALE_SAMPLES, Constraint
 from ddenn.functions.goals import Goals
 from ddenn.functions.record import outputs_in, scores_of

@@ -20,6 +20,7 @@ from ddenn.engine.scoring import ScoringWorker, Task
 from ddenn.engine.workers import RankGroup
 from ddenn.errors import InputError, ObjectiveError, UserCodeError
 from ddenn.functions.causes import cause_of_exception
+from ddenn.functions.folders import folder_of
 from ddenn.functions.forking import blames_fork, call_with_timeout
 from ddenn.functions.isolation import Isolated, Lost
 from ddenn.functions.problem import Answer, Problem
@@ -35,11 +36,6 @@ _CANNOT_FORK = (
     "It now runs in this process, where a crash ends the search and a time-out only leaves the evaluation behind. "
     "To avoid that, do not call it or its libraries before the search"
 )
-
-
-def folder_of(folder: Path, run: int, number: int) -> Path:
-    """Gives the folder in which a program's evaluation runs. A negative number is a check, outside the search."""
-    return folder / f"run-{run}" / (f"{number:06}" if number >= 0 else f"check{number}")
 
 
 class _Call(NamedTuple):

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ddenn.engine.plain import Stop
+from ddenn.engine.loop import Stop
 from ddenn.functions.dense import dense_model
 from ddenn.functions.description import Answer, Description, commonest_failures
-from ddenn.functions.evaluator import folder_of
+from ddenn.functions.folders import folder_of
 from ddenn.functions.variables import Variables
 from ddenn.optimisers.auto.goals.obstacles import Obstacle
 

@@ -65,7 +65,7 @@ class Problem:
     --------
     >>> import ddenn
     >>> problem = ddenn.Problem(lambda x: abs(x - 2.6).sum(), [(0, 9), (0, 9)], integer=[True, False])
-    >>> runs, trace = ddenn.run("dde", problem, runs=2, evaluations=2000)
+    >>> runs, trace = ddenn.run("auto", problem, runs=2, evaluations=2000)
     >>> runs.x[0].round(2).tolist()
     [3.0, 2.6]
     """

@@ -1,15 +1,19 @@
 """A problem with a program as its objective, from a TOML file. docs/simulator.md describes the format."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ddenn.engine.handling import Handling
 from ddenn.errors import InputError, blame
 from ddenn.files import by_name, read_toml
 from ddenn.functions.kinds import KINDS, Choice
 from ddenn.functions.problem import Problem
 from ddenn.functions.program import Program
-from ddenn.options import checked_argument, suggestion, switch
+from ddenn.methods import AUTO, METHODS
+from ddenn.optimisers.settings import Start, start
+from ddenn.options import checked_argument, flag, options_of, suggestion, switch
 
 _PROGRAM_KEYS = ("command", "templates", "files", "stdin", "placeholder", "exit_codes", "outputs", "fit")
 # The keys that describe the problem. All others are settings.
@@ -25,7 +29,7 @@ class _TomlProgram(Program):
 
 
 def read_problem(path: Path) -> Problem:
-    """Reads a problem file, whose paths count from its folder. The settings among its keys are read elsewhere."""
+    """Reads a problem file, whose paths count from its folder. `settings_in` reads its other keys."""
     with blame(path):
         keys = by_name(read_toml(path, "problem file"))
         _require_keys(keys)
@@ -41,6 +45,35 @@ def read_problem(path: Path) -> Problem:
             noisy=checked_argument("noisy", keys.get("noisy", False), switch),
             **{key: keys[key] for key in ("objective", "equality_tolerance") if key in keys},
         )
+
+
+def settings_in(problem_file: str) -> dict[str, Any]:
+    """Gives the keys of a problem file that are settings. Its paths count from its folder."""
+    path = Path(problem_file)
+    with blame(path):
+        keys = by_name(read_toml(path, "problem file"))
+        values = {name: value for name, value in keys.items() if name not in PROBLEM_KEYS}
+        _require_settings(values)
+
+    if isinstance(values.get("start"), str) and not isinstance(start(values["start"]), Start | None):
+        values["start"] = str(path.parent / values["start"])
+    if "folder" in values:
+        values["folder"] = str(path.parent / str(values["folder"]))
+    return values
+
+
+def _require_settings(names: Iterable[str]) -> None:
+    known = ["preset", *options_of(METHODS[AUTO].settings, Handling)]
+    for name in names:
+        if name in ("method", "runs", "out"):
+            raise InputError(f"{flag(name)} is a flag of the command, not a key")
+        if name == "problem":
+            raise InputError("unknown key 'problem'; a job file is for `ddenn run`")
+
+        if name not in known:
+            known += options_of(*(method.settings for method in METHODS.values() if method.on_scores))
+        if name not in known:
+            raise InputError(f"unknown key {name!r}{suggestion(name, [*known, *PROBLEM_KEYS])}")
 
 
 def _require_keys(keys: dict[str, Any]) -> None:

@@ -1,12 +1,12 @@
 """A user's problem joined to a search."""
 
 import math
-import os
-import tempfile
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -15,174 +15,200 @@ from ddenn.columns import Columns, one_row
 from ddenn.engine.cluster.ranks import Cluster
 from ddenn.engine.cluster.signals import Signals
 from ddenn.engine.cluster.teams import Team
-from ddenn.engine.config import Call, is_program_file
+from ddenn.engine.drivers import WithReplay, WithState
 from ddenn.engine.handling import Handling
-from ddenn.engine.plain import Stop
-from ddenn.engine.plain_trainer import candidates_at_once, group_size_for_calls
-from ddenn.engine.trainer import Spread
+from ddenn.engine.loop import Stop
+from ddenn.engine.request import Call, is_program_file
+from ddenn.engine.trainer import Spread, group_size_for_calls
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
-from ddenn.functions.asynchronous import AsynchronousSearch
-from ddenn.functions.drivers import Checkpointed, Replayed
 from ddenn.functions.evaluator import EvaluatingWorker, Evaluator
 from ddenn.functions.network import NetworkProblem
 from ddenn.functions.problem import Problem
-from ddenn.functions.program import Program
-from ddenn.functions.program_file import read_problem
-from ddenn.functions.record import RunRecord, Tables, record_limit
 from ddenn.functions.search import FunctionSearch
+from ddenn.functions.stage import FINAL, observed_columns
 from ddenn.methods import METHODS, OWN
-from ddenn.optimisers.auto.search import auto_search
-from ddenn.optimisers.own import OwnSearch
+from ddenn.optimisers.comparison import Formulation
 from ddenn.streams import NumpyDraws
 from ddenn.user_code import load_reference
 
-_FINAL = "final."
 _ONLY_IN_RUNS = ("x", "stop", "failures", "known_constraints")
+_OWN_TO_A_RANK = ("problem", "evaluator", "warn", "_call", "_cluster", "_team")
 
 
 def find_problem(reference: str | None, call: Call, hidden: Any = None) -> Problem:
     """Each rank finds the problem for itself, by its reference or in its own call, so that no function is pickled."""
     if reference is None:
         problem = call.problem
+    elif is_program_file(reference):
+        from ddenn.functions.program_file import read_problem
+
+        problem = read_problem(Path(reference))
     else:
-        problem = read_problem(Path(reference)) if is_program_file(reference) else load_reference(reference)
+        problem = load_reference(reference)
+
     if not isinstance(problem, Problem):
         remedy = "; give it bounds with ddenn.Problem(f, bounds)" if callable(problem) else ""
         raise InputError(f"{reference} is a {type(problem).__name__}, not a ddenn.Problem{remedy}")
+
     problem.prepare()
-    problem = problem.with_goals(call.goals) if call.goals else problem
-    return problem.with_hidden(hidden) if hidden is not None and isinstance(problem, NetworkProblem) else problem
-
-
-def is_replayed(method: str, settings: Any) -> bool:
-    return method == OWN or getattr(settings, "hybrid", False)
+    if call.goals:
+        problem = problem.with_goals(call.goals)
+    if hidden is not None and isinstance(problem, NetworkProblem):
+        problem = problem.with_hidden(hidden)
+    return problem
 
 
 class ObjectiveTrainer:
-    """Other ranks get a copy without the `Call`, and `at_work` gives each its own."""
+    """A `Trainer`. Other ranks get a copy without the `Call`, and `at_work` gives each its own.
+
+    `earlier` has the evaluations of the search that this one starts from, and `stored_goals` the keywords that a file
+    which is continued keeps.
+    """
 
     slow_to_measure = False
 
     def __init__(
-        self, method: str, reference: str | None, call: Call, handling: Handling, earlier: Columns | None, settings: Any
+        self,
+        method: str,
+        reference: str | None,
+        call: Call,
+        handling: Handling,
+        earlier: Columns | None,
+        settings: Any,
+        stored_goals: dict[str, Any] | None = None,
     ) -> None:
-        """`earlier` has the evaluations of the search that this one starts from."""
-        self.method, self.settings, self.handling, self.earlier = method, settings, handling, earlier
-        self._reference, self._call = reference, call
-        self._signals = Signals()
-        self._team: Team | None = None
-        self.warn: Callable[[str], None] = print
-        self.threads_allowed = True
-        self.folder: Path | None = None  # in which a program's evaluations run
+        self.method = method
+        self.settings = settings
+        self.handling = handling
+        self.earlier = earlier
+        self._reference = reference
+        self._call = call
+        self._stored_goals = stored_goals or {}
+
         self.facts: dict[str, Any] = {}
         self.model = self.problem.describe()
-        self.most_candidates = candidates_at_once(settings)
+        self.folder: Path | None = None  # in which a program's evaluations run
+        self.shows_noise = False  # whether a check of the stored evaluations has met with noise
 
     def __getstate__(self) -> dict[str, Any]:
-        own_to_a_rank = ("_call", "problem", "evaluator", "_signals", "warn")
-        return {name: value for name, value in vars(self).items() if name not in own_to_a_rank}
+        return {name: value for name, value in vars(self).items() if name not in _OWN_TO_A_RANK}
 
     @cached_property
     def problem(self) -> Problem:
-        hidden = getattr(self.settings, "hidden", None)
-        return find_problem(self._reference, self._call, hidden)
-
-    @cached_property
-    def evaluator(self) -> Evaluator:
-        alone = Team(Cluster(self._signals), 1) if self.handling.ranks_per_evaluation and not self._team else None
-        return Evaluator(self.problem, self.settings, self.handling, self.folder, self._signals, self._team or alone)
-
-    def choose_folder(self, out: Path | None) -> None:
-        """Rank 0 calls this before it shares the trainer."""
-        if not isinstance(self.problem.f, Program):
-            return
-        chosen = self.handling.folder
-        try:
-            if chosen:
-                os.makedirs(chosen, exist_ok=True)
-            if out:
-                self.folder = Path(chosen or out.parent, f"{out.stem}.evaluations").absolute()
-            else:
-                self.folder = Path(tempfile.mkdtemp(prefix="ddenn-", dir=chosen)).absolute()
-        except OSError as error:
-            raise InputError(f"cannot use --folder {chosen}: {error.strerror}") from None
-        for source in self.problem.f.sources:
-            if self.folder.is_relative_to(source):
-                raise InputError(
-                    f"the evaluations would run inside {source}, which is copied for each; give a --folder"
-                )
-
-    @contextmanager
-    def at_work(self, call: Call, cluster: Cluster, warn: Callable[[str], None]) -> Iterator[None]:
-        """Every rank enters this. When the block ends, so have all the processes of its evaluations."""
-        self._call, self._signals, self.warn, self.threads_allowed = call, cluster.signals, warn, cluster.allows_threads
-        with ExitStack() as stack:
-            if self.handling.ranks_per_evaluation:
-                self._team = Team(cluster, self.handling.ranks_per_evaluation)
-            stack.callback(self.evaluator.close)
-            yield
-            if self._team:  # after a failure, the other ranks might not come to do the same
-                self._team.close()
-            if self.folder and cluster.rank == 0:
-                with suppress(OSError):  # it stays unless it is empty
-                    self.folder.rmdir()
+        call = self._call._replace(goals={**self._call.goals, **self._stored_goals})
+        return find_problem(self._reference, call, getattr(self.settings, "hidden", None))
 
     @property
-    def callback(self) -> Callable[..., bool] | None:
-        return self._call.callback and partial(self._call.callback, self.problem)
+    def is_replayed(self) -> bool:
+        on_scores = METHODS[self.method].on_scores
+        return bool(on_scores and on_scores.replayed)
+
+    @property
+    def is_asynchronous(self) -> bool:
+        return getattr(self.settings, "asynchronous", False)
 
     @property
     def team_size(self) -> int:
         return self.handling.ranks_per_evaluation or 1
 
-    def choose(self, spread: Spread) -> None:
-        """Nothing is left to the data."""
-
-    def group_size(self, ranks: int, runs: int) -> int:
-        teams, call_size = max(1, ranks // self.team_size), self.settings.call_size if self.problem.vectorized else 1
-        if self.method == OWN or self._asynchronous:  # any number of ranks may find work
-            return self.team_size * max(1, teams // runs)
-        return self.team_size * group_size_for_calls(teams, runs, math.ceil(self.most_candidates / call_size))
+    @property
+    def threads_allowed(self) -> bool:
+        return self._cluster.allows_threads
 
     @property
-    def _asynchronous(self) -> bool:
-        return getattr(self.settings, "asynchronous", False)
+    def callback(self) -> Callable[..., bool] | None:
+        return self._call.callback and partial(self._call.callback, self.problem)
+
+    @contextmanager
+    def at_work(self, call: Call, cluster: Cluster, warn: Callable[[str], None]) -> Iterator[None]:
+        """Every rank enters this. When the block ends, so have all the processes of its evaluations."""
+        self._call = call
+        self._cluster = cluster
+        self._team = Team(cluster, self.team_size) if self.handling.ranks_per_evaluation else None
+        self.warn = warn
+
+        try:
+            yield
+        finally:
+            self.work_in(self.folder)
+        if self._team:  # after a failure, the other ranks might not come to do the same
+            self._team.close()
+
+    def alone_at_work(self) -> AbstractContextManager[None]:
+        """Does what `at_work` does, for the one process that made the trainer."""
+        return self.at_work(self._call, Cluster(Signals()), warnings.warn)
+
+    def work_in(self, folder: Path | None) -> None:
+        """Ends the processes of the evaluations so far, and has the next ones run in `folder`."""
+        if "evaluator" in vars(self):
+            vars(self).pop("evaluator").close()
+        self.folder = folder
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        signals = self._cluster.signals
+        evaluator = Evaluator(self.problem, self.settings, self.handling, self.folder, signals, self._team)
+        evaluator.warn = self.warn
+        return evaluator
+
+    def choose(self, spread: Spread) -> None:
+        """Does nothing, since no setting is left to the data."""
+
+    def group_size(self, ranks: int, runs: int) -> int:
+        teams = max(1, ranks // self.team_size)
+        if self.method == OWN or self.is_asynchronous:  # any number of ranks may find work
+            return self.team_size * max(1, teams // runs)
+
+        call_size = self.settings.call_size if self.problem.vectorized else 1
+        calls = math.ceil(self.settings.candidates_at_once / call_size)
+        return self.team_size * group_size_for_calls(teams, runs, calls)
 
     def worker(self, group: RankGroup) -> EvaluatingWorker:
-        return EvaluatingWorker(self.evaluator, group, self._asynchronous)
+        return EvaluatingWorker(self.evaluator, group, self.is_asynchronous)
 
     def search(self, workers: Workers[EvaluatingWorker]) -> FunctionSearch:
-        return (AsynchronousSearch if self._asynchronous else FunctionSearch)(workers, self)
+        ranks_must_wait = not self.threads_allowed and not self.evaluator.isolated
+        if self.is_asynchronous and workers.group.size > self.team_size and ranks_must_wait:
+            self.warn(
+                "this MPI allows no second thread, so free ranks wait while the first one evaluates; "
+                "--isolate true avoids that"
+            )
+        return FunctionSearch(workers, self)
 
-    def driver(self, run: int, start: np.ndarray | None = None) -> Checkpointed | Replayed:
-        """`start` holds values, and takes the place of the setting."""
-        settings, problem, formulation = self.settings, self.problem, self.problem.formulation()
-        start = settings.start.points if start is None and settings.start else start
-        x0 = None if start is None else problem.space.nearest(problem.variables.points(start))
+    def driver(self, run: int, formulation: Formulation, with_start: bool = True) -> WithState | WithReplay:
+        """Makes a run's optimiser."""
+        start = self.settings.start
+        return self._driver(run, formulation, start.points if start and with_start else None)
+
+    def _driver(self, run: int, formulation: Formulation, start_values: np.ndarray | None) -> WithState | WithReplay:
+        settings, problem, on_scores = self.settings, self.problem, METHODS[self.method].on_scores
+        assert on_scores
+        make = resolve_name(on_scores.optimiser)
+        start = None if start_values is None else problem.space.nearest(problem.variables.points(start_values))
+
         if self.method == OWN:
-            make = self._call.make or load_reference(settings.optimiser)
-            return Replayed(partial(OwnSearch, make, formulation, settings.seed, run), x0)
-        if is_replayed(self.method, settings):
-            schedule = settings.parallel, settings.asynchronous
-            return Replayed(lambda: auto_search(formulation, NumpyDraws(settings.seed, run), *schedule), x0)
-        optimiser: Any = METHODS[self.method].optimiser
-        return Checkpointed(optimiser(problem.space, settings, NumpyDraws(settings.seed, run), x0), formulation)
+            make_own = self._call.make or load_reference(settings.optimiser)
+            return WithReplay(make(make_own, formulation, settings.seed, run), start)
 
-    def record(self, run: int, replayed: bool, stored: Tables) -> RunRecord:
-        limit = record_limit(self.settings.record_limit, self.problem.space.size)
-        return RunRecord(run, self.problem.goals, self.problem.formulation(), limit, replayed, stored)
+        draws = NumpyDraws(settings.seed, run)
+        if on_scores.replayed:
+            optimiser = make(formulation, draws, settings.parallel, settings.asynchronous)
+            return WithReplay(optimiser, start, settings.asynchronous)
+        return WithState(make(problem.space, settings, draws, start), formulation)
 
     def state_after(self, ended: Columns) -> Columns:
-        """A checkpoint row at its best point, for a finished run of which version 0.2.0 kept no state."""
+        """Makes a checkpoint row at the best point of a finished run, for a file that has no final state of it."""
         row = {name: column[0] for name, column in ended.items()}
-        state = self.driver(int(row["run"]), ended["x"]).state()
+        state = self._driver(int(row["run"]), self.problem.formulation(), ended["x"]).state()
         state |= {"run": row["run"], "iteration": row["iterations"] + 1, "spent": row["evaluations"]}
-        state |= {"best": row["x"], "error": row["error"], "batch_errors": np.full(self.most_candidates, np.nan)}
+        if not self.is_replayed:
+            state |= {"best": row["x"], "error": row["error"]}
+            state["batch_errors"] = np.full(self.settings.candidates_at_once, np.nan)
         return one_row(state)
 
     def still_stops(self, ended: Columns) -> bool:
-        """Whether this call's callback, too, ends a finished run where an earlier one did."""
+        """Says whether this call's callback, too, ends a finished run where an earlier one did."""
         row = {name: column[0] for name, column in ended.items()}
         if row["stop"] != Stop.CALLBACK or not self.callback:
             return False
@@ -191,30 +217,26 @@ class ObjectiveTrainer:
 
     def measure(self, observed: Columns) -> tuple[Columns, Columns]:
         observed = observed or self._nothing_observed()
-        runs = {
-            name: observed[name]
-            for name in ("run", "evaluations", "error", "diversity", *_ONLY_IN_RUNS)
-            if name in observed
-        }
-        runs |= {name.removeprefix(_FINAL): column for name, column in observed.items() if name.startswith(_FINAL)}
+        estimates = {name: column for name, column in observed.items() if name.startswith(FINAL)}
+
+        shared = ("run", "evaluations", "error", "diversity")
+        runs = {name: observed[name] for name in (*shared, *_ONLY_IN_RUNS) if name in observed}
+        runs |= {name.removeprefix(FINAL): column for name, column in estimates.items()}
         runs |= {"iterations": observed["iteration"], "solved": (observed["stop"] == Stop.GOAL).astype(np.uint8)}
-        trace = {
-            name: column
-            for name, column in observed.items()
-            if name not in (*_ONLY_IN_RUNS, "finished") and not name.startswith(_FINAL)
-        }
+
+        not_traced = (*_ONLY_IN_RUNS, *estimates, "finished")
+        trace = {name: column for name, column in observed.items() if name not in not_traced}
         return {name: column[observed["finished"]] for name, column in runs.items()}, trace
 
     def _nothing_observed(self) -> Columns:
-        """The columns that the search gives, with no rows."""
+        """Gives the columns that the search does, with no rows."""
         row: dict[str, Any] = {"run": 0, "iteration": 0, "evaluations": 0, "finished": False, "stop": np.uint8(0)}
-        row |= {"x": self.problem.space.low, "error": 0.0, "failures": 0}
-        if self.problem.known:
-            row["known_constraints"] = np.zeros(len(self.problem.goals.known))
         if self.method == OWN:  # the user's own is not made an extra time
-            row |= {"diversity": 0.0, "restarts": 0}
+            traced, estimates = {"diversity": 0.0, "restarts": 0}, {}
         else:
             with np.errstate(all="ignore"):
-                driver = self.driver(0)
-                row |= driver.observe() | {_FINAL + name: value for name, value in driver.estimates().items()}
+                driver = self.driver(0, self.problem.formulation())
+                traced, estimates = driver.observe(), driver.estimates()
+
+        row |= observed_columns(self.problem, self.problem.variables.low, 0.0, 0, estimates) | traced
         return {name: column[:0] for name, column in one_row(row).items()}

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ddenn.options import SCORES, number, option, optional, several, switch, whole, word_or
+from ddenn.options import SCORES, number, option, optional, preset_only, several, whole, word_or
 
 MOST_ITERATIONS = 10**8
 SEED = whole(0, 2**64 - 1)
@@ -72,12 +72,13 @@ def start_option() -> Any:
     return option(None, start, START_HELP)
 
 
-def call_size_option() -> Any:
-    return option(20, whole(1, 10**8), "most candidates in one call of a vectorised objective", SCORES)
+def call_size_option(default: int = 20) -> Any:
+    return option(default, whole(1, 10**8), "most candidates in one call of a vectorised objective", SCORES)
 
 
-def count_repeats_option() -> Any:
-    return option(True, switch, "count a repeated point against the budget, though the record answers it", SCORES)
+def count_repeats_option(default: bool = True) -> Any:
+    """Declares whether a repeated point counts against the budget, as in the papers, though the record answers it."""
+    return preset_only(default, SCORES)
 
 
 def record_limit_option() -> Any:

@@ -48,7 +48,7 @@ def summarise(results: Results, wanted: int, path: Path) -> str:
 
 def _title(group: Group) -> str:
     config = group.config
-    method = "auto" if config.get("hybrid") else group.method
+    method = group.method
     preset = f", preset {config['preset']}" if method in _METHODS_WITH_PRESETS else ""
     if "kind" in config:
         method = _SEARCHES.get(method, method)

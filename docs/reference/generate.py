@@ -10,12 +10,12 @@ from typing import Any
 
 import ddenn
 from ddenn.cli.main import COMMANDS, add_command
+from ddenn.cli.search_flags import paper_defaults
 from ddenn.data.options import DataOptions
 from ddenn.engine.config import spell
 from ddenn.engine.handling import Handling
-from ddenn.methods import METHODS, SETTINGS_CLASSES
+from ddenn.methods import AUTO, METHODS
 from ddenn.model import Model
-from ddenn.optimisers.pso.settings import paper_settings
 from ddenn.options import EVERY_KIND, flag, options_of, switch
 
 FOLDER = Path(__file__).parent
@@ -126,7 +126,8 @@ def _command(name: str) -> Iterator[str]:
     parser = argparse.ArgumentParser(add_help=False)
     add_command(parser, name)
     searches = name in (*METHODS, "minimize")
-    left_out = [*options_of(*SETTINGS_CLASSES, DataOptions, Handling), "help", "help_all"] if searches else []
+    declared = [*(method.settings for method in METHODS.values()), DataOptions, Handling]
+    left_out = [*options_of(*declared), "help", "help_all"] if searches else []
     needed = [_usage(action) for action in parser._actions if action.required]
     yield f"## ddenn {name}"
     yield _sentence(COMMANDS[name])
@@ -144,15 +145,18 @@ def _command(name: str) -> Iterator[str]:
     if parser.epilog:
         yield _text(parser.epilog)
     if name == "minimize":
+        yield "### Settings of auto"
         yield (
-            "It also takes the flags for [evaluations](#evaluations), and the settings of [dde](#settings-of-dde) or "
-            "[cpso](#settings-of-cpso) that apply to a function."
+            "The command also takes the flags for [evaluations](#evaluations). With `--method dde` or `cpso`, it takes "
+            "`--preset`, and those settings of [dde](#settings-of-dde) or [cpso](#settings-of-cpso) that apply to a "
+            "function."
         )
+        yield _settings(METHODS[AUTO].settings, {})
     elif searches:
         yield f"### Settings of {name}"
         presets = "" if name == "circuit" else "The defaults are those of `--preset paper` on rows. "
         yield f"{presets}The command also takes the [data options](#data-options)."
-        yield _settings(METHODS[name].settings, paper_settings({}) if name == "cpso" else {})
+        yield _settings(METHODS[name].settings, paper_defaults(name))
 
 
 def _usage(action: argparse.Action) -> str:

@@ -15,9 +15,9 @@ from launching import ENDLESS
 
 from ddenn import minimize
 from ddenn.cli.main import main
-from ddenn.engine.config import Request
 from ddenn.engine.experiment import estimate, forecast
-from ddenn.engine.experiment.setup import load_setup
+from ddenn.engine.experiment.loading import load_setup
+from ddenn.engine.request import Request
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -158,7 +158,7 @@ def test_a_dry_run_times_a_program_and_leaves_nothing_behind(tmp_path, monkeypat
     (tmp_path / "p.toml").write_text(
         'command = ["sh", "-c", "sleep 0.05; echo y = ${x}"]\nobjective = "y"\nvariables.x = [0, 1]'
     )
-    setup = load_setup(Request.parse("dde", str(tmp_path / "p.toml"), {"evaluations": 1000, "timeout": 60}))
+    setup = load_setup(Request.parse("auto", str(tmp_path / "p.toml"), {"evaluations": 1000, "timeout": 60}))
     children = psutil.Process().children()
     assert estimate.seconds_a_run(setup, 1) > 0.9 * 0.05 * 1000
     assert os.listdir(tmp_path) == ["p.toml"] and psutil.Process().children() == children

@@ -40,14 +40,14 @@ def test_variants_are_crossed_with_the_sweep(tmp_path):
         runs = 2
     """
     cells = read_job(written(tmp_path, text))
-    assert [(cell.request.problem, cell.runs, cell.request.given) for cell in cells] == [
+    assert [(cell.request.problem, cell.request.runs, cell.request.given) for cell in cells] == [
         (problem, runs, {"batch_size": rows, "max_velocity": 2, "activation": activation, "bound": bound})
         for problem, runs, rows in [("monk1", 4, 10), ("monk2", 2, 20)]
         for activation in ("tanh", "relu")
         for bound in (None, 1)
     ]
     assert cells[4].label == "activation=tanh bound=none batch-size=20 problem=monk2"
-    assert {cell.runs for cell in read_job(tmp_path / "job.toml", runs=7)} == {7}
+    assert {cell.request.runs for cell in read_job(tmp_path / "job.toml", runs=7)} == {7}
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_shards_deal_each_run_once_and_evenly(count):
     [("dde-table1", 6, 1000), ("cpso-table2", 12, 30), ("cpso-table2-laptop", 12, 30), ("dde-phi", 28, 200)],
 )
 def test_the_papers_grids_have_their_size(name, cells, runs):
-    assert [cell.runs for cell in read_job(ROOT / "jobs" / f"{name}.toml")] == [runs] * cells
+    assert [cell.request.runs for cell in read_job(ROOT / "jobs" / f"{name}.toml")] == [runs] * cells
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "jobs").glob("*.toml")), ids=lambda path: path.stem)

@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import ddenn
 
-METHODS = pytest.mark.parametrize("method", ["dde", "cpso"])
+METHODS = pytest.mark.parametrize("method", ["auto", "dde", "cpso"])
+PAPERS = pytest.mark.parametrize("method", ["dde", "cpso"])
 BOX = [(-5, 5)] * 3
 
 
@@ -29,8 +30,9 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@METHODS
-@pytest.mark.parametrize("preset", ["tuned", "paper"])
+@pytest.mark.parametrize(
+    ("method", "preset"), [("auto", "tuned"), ("dde", "tuned"), ("dde", "paper"), ("cpso", "tuned"), ("cpso", "paper")]
+)
 @pytest.mark.parametrize("budget", [1, 37, 1001])
 def test_the_budget_is_spent_exactly_on_points_within_bounds(method, preset, budget):
     seen = []
@@ -44,8 +46,9 @@ def test_the_budget_is_spent_exactly_on_points_within_bounds(method, preset, bud
     result = ddenn.minimize(f, bounds, method, integer, evaluations=budget, preset=preset)
     points = np.array(seen)
     assert isinstance(result, OptimizeResult) and result.success
-    assert result.nfev == budget and len(np.unique(points, axis=0)) == len(seen)
-    assert len(seen) == budget if preset == "tuned" else len(seen) <= budget  # the papers count a repeated point
+    distinct = len(np.unique(points, axis=0))
+    assert result.nfev == budget and 1 <= len(seen) - distinct <= 4  # the repeats are the test for noise
+    assert distinct == budget if preset == "tuned" else distinct <= budget  # the papers count a repeated point
     assert (points >= [-2, 0, 4]).all() and (points <= [3, 1e-3, 4]).all() and not (points[:, 0] % 1).any()
     assert result.fun == bowl(result.x) == min(map(bowl, seen))
 
@@ -99,7 +102,7 @@ def test_it_stops_early_only_if_asked(method):
     reached = ddenn.minimize(bowl, BOX, method, stop_error=-6.9, evaluations=5000)
     assert reached.success and reached.fun < -6.9 and reached.nfev < 2500
     assert not ddenn.minimize(bowl, BOX, method, stop_error=-8, evaluations=200).success
-    assert ddenn.minimize(bowl, BOX, method, preset="paper", iterations=3).nit == 3
+    assert ddenn.minimize(bowl, BOX, method, iterations=3).nit == 3
 
 
 @METHODS
@@ -116,10 +119,11 @@ def test_noise_is_keyed_by_seed_run_and_iteration():
         found = []
         problem = ddenn.Problem(lambda x, rng: found.append(rng.random()) or 0, BOX)
         ddenn.run("dde", problem, runs=2, iterations=2, population=4, restart=False, **settings)
-        return np.reshape(found, (6, 4))
+        return np.array(found)
 
     first = draws()
-    assert (first == first[:, :1]).all() and len(set(first[:, 0])) == 6
+    rounds, fresh_scores = first[:24].reshape(6, 4), first[24:]
+    assert (rounds == rounds[:, :1]).all() and len(set(first)) == 6 + len(fresh_scores)
     assert (first == draws()).all() and not np.isin(first, draws(seed=1)).any()
 
 
@@ -150,7 +154,8 @@ def test_a_failure_shows_the_point_and_the_run_goes_on_from_where_it_was(method,
         ddenn.minimize(fragile, BOX, method, evaluations=600, out="a.h5")
     assert "at x = [" in caught.value.__notes__[-1] and "in fragile" in caught.value.__notes__[-1]
     result = ddenn.minimize(fragile, BOX, method, evaluations=600, out="a.h5")
-    assert len(os.environ["CALLS"]) == 603  # with the one that failed, and two stored points scored again
+    # Beside the budget: the one that failed, two stored points that are scored again, and the test for noise.
+    assert len(os.environ["CALLS"]) == 603 + (2 if method == "auto" else 1)
     assert result.x.tolist() == ddenn.minimize(bowl, BOX, method, evaluations=600, out="b.h5").x.tolist()
     assert ddenn.load("a.h5").trace.error.tolist() == ddenn.load("b.h5").trace.error.tolist()
 
@@ -165,7 +170,7 @@ def test_a_changed_objective_is_refused_and_a_changed_counter_is_not(tmp_path):
     assert ddenn.minimize(shifted(np.ones(3), calls), BOX, **options).fun == first.fun
     for f, bounds, cause in [
         (shifted(np.zeros(3), []), BOX, "it gave .* and now gives"),
-        (lambda x: bowl(x - 1) + 1, BOX, "it gave .* and now gives"),
+        (lambda x: bowl(x - 1) + 1, BOX, "the source of <lambda>"),
         (shifted(np.ones(3), []), [(-5, 6)] * 3, "its bounds"),
     ]:
         with pytest.raises(ddenn.InputError, match=f"objective has changed.*{cause}"):
@@ -206,20 +211,20 @@ def test_bad_input_names_its_cause(changes, cause):
 
 
 def test_run_gives_what_load_gives():
-    runs, trace = ddenn.run("dde", ddenn.Problem(rosen, BOX), runs=3, evaluations=400, out="a.h5")
+    runs, trace = ddenn.run("auto", ddenn.Problem(rosen, BOX), runs=3, evaluations=400, out="a.h5")
     stored = ddenn.load("a.h5")
     assert runs.error.tolist() == stored.runs.error.tolist() == [rosen(x) for x in runs.x]
     assert trace.error.tolist() == stored.trace.error.tolist() and set(runs.problem) == {"rosen"}
     assert runs.error[0] == ddenn.minimize(rosen, BOX, evaluations=400).fun
 
 
-@METHODS
+@PAPERS
 def test_a_built_in_problem_keeps_to_its_budget(method):
     runs, _ = ddenn.run(method, "monk2", runs=1, evaluations=2000, hidden=3)
     assert 1600 < runs.evaluations[0] <= 2000
 
 
-@METHODS
+@PAPERS
 def test_a_built_in_problem_is_an_objective_with_the_errors_that_training_reports(method):
     runs, _ = ddenn.run(method, "monk2", runs=2, iterations=5, hidden=3)
     problem = ddenn.objective("monk2", method, hidden=3)

@@ -50,7 +50,8 @@ def test_every_evaluation_is_a_row_in_the_users_terms():
     variables = {"r": ddenn.Log(1e-9, 1e3), "w": (1, 2), "n": ddenn.Integer(1, 8), "kind": ddenn.Choice(["a", "b"])}
     result = ddenn.minimize(simulate, variables, objective="-gain", evaluations=200, out="a.h5")
     table = ddenn.evaluations("a.h5")
-    assert table[list(variables)].to_dict("records") == calls and table.evaluation.tolist() == list(range(200))
+    distinct = [call for place, call in enumerate(calls) if call not in calls[:place]]
+    assert table[list(variables)].to_dict("records") == distinct and table.evaluation.tolist() == list(range(200))
     assert list(map(type, calls[0].values())) == [float, float, int, str]
     assert 0.2 < (table.r[:16] < 1e-3).mean() < 0.8  # half of the decades
     assert (table["loss/dB"] == table.r * table.n).all() and (table.output_status == 7).all()
@@ -62,10 +63,10 @@ def test_every_evaluation_is_a_row_in_the_users_terms():
 
 
 @SEARCHES
-def test_no_point_is_paid_for_twice_and_an_exhausted_search_ends(search):
+def test_only_the_test_for_noise_repeats_a_point_and_an_exhausted_search_ends(search):
     f = Counted()
     result = ddenn.minimize(f, [(0, 4)] * 2, integer=True, evaluations=1000, **search)
-    assert len(f.calls) == len(set(f.calls)) <= 25 and result.success and result.x.tolist() == [1, 1]
+    assert len(f.calls) - 4 <= len(set(f.calls)) <= 25 and result.success and result.x.tolist() == [1, 1]
     if not search:
         assert result.nfev == 25 and "Every point" in result.message
 
@@ -84,7 +85,7 @@ def test_a_larger_budget_pays_only_for_the_rest_and_ends_as_one_search_does(sear
     for budget in (101, 128, 300):
         result = ddenn.minimize(parts, BOX, evaluations=budget, out="parts.h5", **options)
         assert result.nfev == budget
-    assert len(parts.calls) <= len(whole.calls) + 4  # two points are scored again each time
+    assert len(parts.calls) <= len(whole.calls) + 6  # each launch checks two stored points, and its result
     assert_equal_tables(tables("parts.h5"), tables("whole.h5"))
     pd.testing.assert_frame_equal(recorded("parts.h5"), recorded("whole.h5"))
     assert (len(recorded("whole.h5")) < 200) == bool(limit) and recorded("whole.h5").error.min() == result.fun
@@ -106,7 +107,7 @@ def test_de_alone_takes_a_larger_budget_with_the_settings_that_it_began_with():
     f, errors = Counted(), []
     for budget in (6000, 7000, 7000):
         errors.append(ddenn.minimize(f, BOX, islands=1, evaluations=budget, out="a.h5"))
-    assert [result.nfev for result in errors] == [6000, 7000, 7000] and len(f.calls) == 7004
+    assert [result.nfev for result in errors] == [6000, 7000, 7000] and len(f.calls) == 7006
     fresh, _ = ddenn.run("dde", ddenn.Problem(f, BOX), runs=1, islands=1, evaluations=7000, iterations=1)
     assert (ddenn.load("a.h5").runs.population[0], fresh.population[0]) == (16, 32)
 
@@ -123,27 +124,31 @@ def test_a_finished_default_search_of_version_0_2_goes_on(tmp_path, monkeypatch)
     assert ddenn.evaluations("dde-function.h5").evaluation.min() == 12_000
 
 
-def test_a_start_file_gives_all_its_evaluations_unless_the_function_has_changed(caplog):
+def test_a_start_file_gives_all_its_evaluations_unless_the_function_has_changed():
     grid, first, second = {"bounds": [(0, 9)] * 2, "integer": True}, Counted(), Counted()
     ddenn.minimize(first, **grid, evaluations=60, out="first.h5")
     result = ddenn.minimize(second, **grid, start="first.h5", out="second.h5")
-    assert len(set(first.calls + second.calls)) == 100 and len(second.calls) == result.nfev == 41
+    assert (
+        len(set(first.calls + second.calls)) == 100
+        and len(set(second.calls) - set(first.calls)) + 1 == result.nfev == 41
+    )
     assert len(ddenn.evaluations("second.h5")) == 41
     narrower = ddenn.minimize(Counted(), [(3, 9)] * 2, integer=True, start="second.h5")
     assert narrower.nfev == 1 and narrower.fun == min(Counted()(np.add(x, 3.0)) for x in np.ndindex(7, 7))
-    other = ddenn.minimize(lambda x: 5 + x.sum(), **grid, start="first.h5")
-    assert (other.fun, other.nfev) == (5, 100) and "scores otherwise now" in caplog.text
+    with pytest.warns(UserWarning, match="scores otherwise now"):
+        other = ddenn.minimize(lambda x: 5 + x.sum(), **grid, start="first.h5")
+    assert (other.fun, other.nfev) == (5, 100) and "scores otherwise now" in other.message
 
 
-def test_a_record_that_cannot_be_replayed_is_still_used(caplog):
+def test_a_record_that_cannot_be_replayed_is_still_used(recwarn):
     f = Counted()
     first = ddenn.minimize(f, BOX, evaluations=96, out="a.h5")
     with h5py.File("a.h5", "r+") as file:  # as if another CPU had rounded otherwise
         file["evaluations/x"][40, 0] += 1e-12
     for budget in (150, 200):
         result = ddenn.minimize(f, BOX, evaluations=budget, out="a.h5", same_objective=True)
-    assert caplog.text.count("other points than its record holds") == 1
-    assert len(f.calls) == result.nfev == len(ddenn.evaluations("a.h5")) == 200 and result.fun <= first.fun
+    assert ["other points than its record holds" in str(warning.message) for warning in recwarn] == [True]
+    assert len(set(f.calls)) == result.nfev == len(ddenn.evaluations("a.h5")) == 200 and result.fun <= first.fun
 
 
 @SEARCHES
@@ -184,14 +189,16 @@ def test_finished_evaluations_reach_the_file_while_rank_0_is_stuck_in_its_own(dd
     assert job.until(lambda: "under way" in ddenn("status a.h5").out)
     job.kill()
     ddenn(f"{command} --same-objective", env={"STUCK": "none"}).succeeded()
-    assert len((tmp_path / "ended").read_text().split()) == len(evaluations(path)) == 16 * runs
+    ended = (tmp_path / "ended").read_text().split()
+    assert len(set(ended)) == len(evaluations(path)) == 16 * runs and len(ended) == 17 * runs
 
 
 def test_the_later_runs_of_a_large_study_keep_only_their_best_points():
     problem, options = ddenn.Problem(Counted(), BOX), {"runs": 13, "record_limit": 32}
-    runs, _ = ddenn.run("dde", problem, evaluations=32, out="a.h5", **options)
-    table = ddenn.evaluations("a.h5")
+    runs, _ = ddenn.run("auto", problem, evaluations=32, out="a.h5", **options)
+    with pytest.warns(UserWarning, match="lacks 62 evaluations"):
+        table = ddenn.evaluations("a.h5")
     assert table.groupby("run").size().tolist() == [32] * 11 + [1, 1]
     assert table.groupby("run").error.min().tolist() == runs.error.tolist()
-    longer, _ = ddenn.run("dde", problem, evaluations=64, out="a.h5", **options)
-    assert longer.error.tolist() == ddenn.run("dde", problem, evaluations=64, **options).runs.error.tolist()
+    longer, _ = ddenn.run("auto", problem, evaluations=64, out="a.h5", **options)
+    assert longer.error.tolist() == ddenn.run("auto", problem, evaluations=64, **options).runs.error.tolist()

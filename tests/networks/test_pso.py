@@ -294,7 +294,7 @@ def test_a_budget_decides_the_iterations_and_is_never_exceeded(preset, given):
 
 
 def test_the_papers_preset_departs_from_version_0_1_in_three_settings():
-    now, before = (asdict(make("paper", examples(), 7, {})) for make in (mlp.settings_for, mlp.earlier_settings))
+    now, before = asdict(mlp.settings_for("paper", examples(), 7, {})), asdict(CPSOSettings())
     assert {name for name in now if now[name] != before[name]} == {"context_update", "output", "target_range"}
     assert departures({"method": "cpso", **now}) == []
     assert departures({"method": "cpso"}) == ["output", "target_range", "context_update"]

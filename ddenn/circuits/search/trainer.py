@@ -170,8 +170,5 @@ def settings_for(preset: str, train: Rows, classes: int, given: dict[str, Any]) 
     return CircuitSettings(**given)
 
 
-earlier_settings = settings_for
-
-
 def trainer_for(settings: CircuitSettings, train: Rows, test: Rows, encoder: "Encoder") -> CircuitTrainer:
     return CircuitTrainer(settings, encoder=encoder, train=train, test=test)

@@ -63,12 +63,13 @@ class Cluster:
         """`function` of each task, with each rank taking its share."""
         results = []
         for first in range(0, len(tasks), self.size):
-            self.from_root(self._heed_signals)
+            self.from_root(self.heed_signals)
             own = tasks[first + self.rank : first + self.rank + 1]
             results += [result for reply in self.all_gather([function(task) for task in own]) for result in reply]
         return results
 
-    def _heed_signals(self) -> None:
+    def heed_signals(self) -> None:
+        """Raises Paused if a pause is wanted."""
         if self.pause_wanted():
             raise Paused
 

@@ -1,7 +1,5 @@
 """How long a run will take on one core, from a short measurement."""
 
-import shutil
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,7 +8,6 @@ import numpy as np
 from ddenn.engine.experiment.forecast import trace_rows
 from ddenn.engine.setup import Setup
 from ddenn.engine.trainer import Trainer, one_by_one, solo_search
-from ddenn.functions.trainer import ObjectiveTrainer
 from ddenn.kernels.clock import working_clock
 
 _SAMPLE_RUNS = 16
@@ -24,12 +21,7 @@ def seconds_a_run(setup: Setup, runs: int) -> float:
     unchosen: dict[str, Any] = {name: 0 for name, value in asdict(settings).items() if value == "auto"}
     trainer = setup.make_trainer(replace(settings, **unchosen))
     trainer.choose(one_by_one)
-    with ExitStack() as tidying:
-        if isinstance(trainer, ObjectiveTrainer):  # a program needs a folder, and may get a helper process
-            trainer.choose_folder(None)
-            if trainer.folder:
-                tidying.callback(shutil.rmtree, trainer.folder, ignore_errors=True)
-            tidying.callback(trainer.evaluator.close)
+    with setup.trial(trainer):
         return _sampled_seconds(trainer, settings.iterations, runs)
 
 

@@ -3,20 +3,18 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ddenn.columns import Columns, take
-from ddenn.data.problems import load_problem
-from ddenn.engine.experiment.continuing import any_released, setup_to_continue
+from ddenn.engine.experiment.assignment import Assignment, Launch
+from ddenn.engine.experiment.continuing import StoredFiles
+from ddenn.engine.experiment.extending import was_cut_short
 from ddenn.engine.experiment.jobs import Cell, Shard, stem_of
-from ddenn.engine.experiment.lengthening import was_cut_short
-from ddenn.engine.experiment.record import read_to_continue
-from ddenn.engine.experiment.running import Assignment
-from ddenn.engine.experiment.setup import load_setup
+from ddenn.engine.experiment.opening import read_to_continue
 from ddenn.engine.setup import Identity, Setup
 from ddenn.engine.store.results import Results
 from ddenn.engine.store.writer import tidy
@@ -57,73 +55,82 @@ class CellWork:
         return dict(zip(self.scored, means.tolist(), strict=True))
 
 
+class _Experiment(NamedTuple):
+    """The cells of a job that come to the same settings and data. The first stands for all, with the most runs."""
+
+    cell: Cell
+    identity: Identity
+    begun: Path | None
+    replaces_existing_file: bool
+
+
 class Grid:
     def __init__(
         self, job: Path, cells: list[Cell], folder: Path | None, shard: Shard, note: Callable[[str], None]
     ) -> None:
-        self._load = lru_cache(maxsize=2)(load_problem)  # neighbouring cells mostly share their data
-        self.works: list[CellWork] = []
-        self._files = files = _files_by_stem(folder)
-        by_prefix: dict[str, list[Path]] = defaultdict(list)
-        for stem, paths in files.items():
-            by_prefix["-".join((stem or "").split("-")[:2])] += paths
-        self._any_released = cache(lambda prefix: any_released(by_prefix[prefix]))
-        self._void: set[str] = set()  # the stems of files that hold only failures of another objective
-        earlier = 0
+        files = _files_by_stem(folder)
+        self._stored = StoredFiles(path for stem, paths in files.items() if stem for path in paths)
         with blame(job):
-            distinct = self._distinct(cells, note)
-        for stem, (cell, identity) in distinct.items():
-            work = CellWork(cell, shard.runs(earlier, cell.runs))
-            earlier += cell.runs
+            experiments = self._distinct(cells, note)
+
+        self.works: list[CellWork] = []
+        dealt = 0
+        for stem, experiment in experiments.items():
+            runs = experiment.cell.request.runs
+            work = CellWork(experiment.cell, shard.runs(dealt, runs))
+            dealt += runs
             if not work.runs:
                 continue
-            for path in files[stem]:
-                if stem not in self._void and (stored := read_to_continue(path, identity, _REMEDY, tables=("runs",))):
+
+            for path in () if experiment.replaces_existing_file else files[stem]:
+                stored = read_to_continue(path, experiment.identity, _REMEDY, tables=("runs",))
+                if stored:
                     work.count(stored.runs)
             if folder and (work.pending or folder / shard.file_name(stem) in files[stem]):
                 work.path = folder / shard.file_name(stem)
             self.works.append(work)
+
         if not self.works:
-            note(f"shard {shard.number}/{shard.of} has no work, since the job has only {earlier} run(s)")
+            note(f"shard {shard.number}/{shard.of} has no work, since the job has only {dealt} run(s)")
         self.label_width = max((len(work.cell.label) for work in self.works), default=0)
 
     def setup(self, cell: Cell) -> Setup:
-        request, setup = cell.request, load_setup(cell.request, self._load)
-        released = partial(self._any_released, setup.config.prefix)
-        return setup_to_continue(request, setup, self._files_of, released, partial(load_setup, request, self._load))
+        return self._stored.setup_for(cell.request)
 
-    def _files_of(self, setup: Setup) -> list[Path]:
-        stem = setup.config.stem
-        return self._files.get(f"{stem}-{setup.digest[:8]}") or self._files.get(stem, [])
-
-    def _distinct(self, cells: list[Cell], note: Callable[[str], None]) -> dict[str, tuple[Cell, Identity]]:
-        """By the stems of their files. Cells that come to the same settings and data are one, with the most runs."""
-        found: dict[str, dict[str, tuple[Cell, Identity]]] = defaultdict(dict)
+    def _distinct(self, cells: list[Cell], note: Callable[[str], None]) -> dict[str, _Experiment]:
+        """Gives the job's experiments by the stems of their files."""
+        found: dict[str, dict[str, _Experiment]] = defaultdict(dict)
         notices: dict[str, None] = {}
         for cell in cells:
             with blame(f"cell {cell.label}"):
                 setup = self.setup(cell)
                 setup.trainer()  # refuses what is past a limit of size
-            self._void |= {setup.config.stem} if setup.void else set()
             notices |= dict.fromkeys(setup.notices)
-            identity, namesakes = setup.identity(), found[setup.config.stem]
-            first, _ = namesakes.get(identity.data_digest, (cell, identity))
-            namesakes[identity.data_digest] = first._replace(runs=max(first.runs, cell.runs)), identity
+
+            namesakes = found[setup.config.stem]
+            first = namesakes[setup.digest].cell if setup.digest in namesakes else cell
+            request = replace(first.request, runs=max(first.request.runs, cell.request.runs))
+            cell = first._replace(request=request)
+            namesakes[setup.digest] = _Experiment(cell, setup.identity(), setup.begun, setup.replaces_existing_file)
+
         for notice in notices:
             note(notice)
-        if repeats := len(cells) - sum(map(len, found.values())):
+        repeats = len(cells) - sum(map(len, found.values()))
+        if repeats:
             note(f"{repeats} of the {len(cells)} cells repeat another, and are left out")
-        # Tables of one name in several folders would otherwise share a file.
-        return {
-            f"{stem}-{digest[:8]}" if len(namesakes) > 1 else stem: entry
-            for stem, namesakes in found.items()
-            for digest, entry in namesakes.items()
-        }
 
-    def assignment(self, work: CellWork, checkpoint_every: float) -> Assignment:
+        experiments = {}
+        for stem, namesakes in found.items():
+            for digest, experiment in namesakes.items():
+                # Tables of one name in several folders would otherwise share a file.
+                new_stem = f"{stem}-{digest[:8]}" if len(namesakes) > 1 else stem
+                experiments[(experiment.begun and stem_of(experiment.begun.name)) or new_stem] = experiment
+        return experiments
+
+    def assignment(self, work: CellWork, launch: Launch) -> Assignment:
         assert work.path
         runs = np.array(work.pending, np.int64)
-        return Assignment(self.setup(work.cell), work.path, runs, work.cell.runs, checkpoint_every=checkpoint_every)
+        return Assignment(self.setup(work.cell), work.path, runs, work.cell.request.runs, launch)
 
 
 def _files_by_stem(folder: Path | None) -> dict[str | None, list[Path]]:

@@ -4,29 +4,32 @@ import itertools
 import math
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddenn.data.options import NAMED_PROBLEMS, DataOptions
-from ddenn.engine.config import RUNS, Request, spell
+from ddenn.engine.config import spell
 from ddenn.engine.handling import Handling
+from ddenn.engine.request import GENERAL_KEYS, Request
 from ddenn.errors import InputError, blame
 from ddenn.files import by_name, read_toml
-from ddenn.methods import METHODS, SETTINGS_CLASSES
+from ddenn.methods import AUTO, METHODS
 from ddenn.optimisers.settings import Start, start
 from ddenn.options import checked, choice, flag, options_of, suggestion
 from ddenn.user_code import is_reference
 
 MOST_CELLS = 10_000
 MOST_SHARDS = 1_000_000
-_GENERAL_KEYS = ("method", "problem", "preset", "runs", "same_objective", "objective")
 _COMMAND_FLAGS = ("out", "out_dir", "overwrite", "checkpoint_every", "ranks_per_run", "quiet", "shard", "dry_run")
+_CODE_KEYS = ("strategy", "optimiser", "activation")  # these may be FILE.py:NAME
+# The other method's word for a setting.
+_NAMESAKES = {"topology": "migration", "migration": "topology", "particles": "population", "population": "particles"}
 
 
 class Cell(NamedTuple):
     label: str  # what sets it apart from the others
     request: Request
-    runs: int
 
 
 class Shard(NamedTuple):
@@ -86,51 +89,52 @@ def _variants(tables: Any) -> list[dict[str, Any]]:
     return [by_name(table) for table in tables]
 
 
-def _check_keys(values: dict[str, Any]) -> str:
-    """Gives the method, which decides what the other keys may be."""
+def _check_keys(values: dict[str, Any]) -> None:
     method = checked("method", values["method"], choice(*METHODS)) if "method" in values else None
-    known = [
-        *_GENERAL_KEYS,
-        *options_of(*([METHODS[method].settings] if method else SETTINGS_CLASSES), DataOptions, Handling),
-    ]
+    methods = [method] if method else list(METHODS)
+    # `Request.parse` says whether the settings of the default search apply.
+    classes = [METHODS[name].settings for name in (AUTO, *methods)]
+    known = ["method", "problem", *GENERAL_KEYS, *options_of(*classes, DataOptions, Handling)]
+
     for name in values:
         if name in known:
             continue
         if name in _COMMAND_FLAGS:
             raise InputError(f"{flag(name)} is not a setting of a job; see ddenn run --help")
-        if name in options_of(*SETTINGS_CLASSES):
-            raise InputError(f"{_key(name)!r} is not a setting of {method}")
         if name in ("sweep", "variant"):
             raise InputError(f"{name!r} belongs at the top of the file, not inside another table")
+        if name in options_of(*(other.settings for other in METHODS.values())):
+            hint = f"; its key for that is {_NAMESAKES[name]!r}" if _NAMESAKES.get(name) in known else ""
+            raise InputError(f"{_key(name)!r} is not a setting of {method}{hint}")
         keys = map(_key, [*known, "sweep", "variant"])
         raise InputError(f"unknown key {_key(name)!r}{suggestion(_key(name), keys)}")
+
     if method is None:
-        raise InputError('there is no method; add method = "dde" or method = "cpso"')
+        raise InputError('there is no method; add one, such as method = "dde", "cpso" or "auto"')
     if "problem" not in values:
         raise InputError('there is no problem; add one, such as problem = "monk1"')
-    return method
 
 
 def _cell(fixed: dict[str, Any], own: dict[str, Any], folder: Path, runs: int | None) -> Cell:
     values = fixed | own
-    method = _check_keys(values)
+    _check_keys(values)
     label = " ".join(f"{_key(name)}={spell(value)}" for name, value in own.items() if name != "runs") or "base"
+
     with blame(f"cell {label}"):
-        del values["method"]
-        problem = values.pop("problem")
-        if str(problem).lower() not in NAMED_PROBLEMS and not _names_a_module(problem):
-            problem = _located("problem", problem, folder)
-        if "test" in values:
-            values["test"] = _located("test", values["test"], folder)
-        if "folder" in values:
-            values["folder"] = _located("folder", values["folder"], folder)
-        for name in ("strategy", "optimiser"):
-            if is_reference(values.get(name)) and not _names_a_module(values[name]):
-                values[name] = _located(name, values[name], folder)
-        if isinstance(values.get("start"), str) and not isinstance(start(values["start"]), Start | None):
-            values["start"] = _located("start", values["start"], folder)
-        written = checked("runs", values.pop("runs", METHODS[method].default_runs), RUNS)
-        return Cell(label, Request.parse(method, problem, values), runs or written)
+        values = {
+            name: _located(name, value, folder) if _is_path(name, value) else value for name, value in values.items()
+        }
+        request = Request.parse(values.pop("method"), values.pop("problem"), values)
+        return Cell(label, replace(request, runs=runs or request.runs))
+
+
+def _is_path(name: str, value: Any) -> bool:
+    """Whether this value of a key names a file or a folder, which is then sought beside the job file."""
+    if name == "problem":
+        return str(value).lower() not in NAMED_PROBLEMS and not _names_a_module(value)
+    if name == "start":
+        return isinstance(value, str) and not isinstance(start(value), Start | None)
+    return name in ("test", "folder") or (name in _CODE_KEYS and is_reference(value) and not _names_a_module(value))
 
 
 def _names_a_module(value: Any) -> bool:

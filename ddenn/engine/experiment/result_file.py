@@ -1,169 +1,153 @@
-"""Rank 0 opens the result file of an experiment, and finds what remains to be done."""
+"""Rank 0's copy of a result file, which it brings up to date from the groups' reports."""
 
-import math
-from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ddenn.columns import run_numbers, take
-from ddenn.engine.cluster.ranks import Cluster
-from ddenn.engine.experiment.assigning import batch_job
-from ddenn.engine.experiment.forecast import memory_warning, pairs_warning
-from ddenn.engine.experiment.lengthening import (
-    forget,
-    is_shorter,
-    limits_of,
-    reached_limit,
-    reopen,
-    to_begin_anew,
-    was_cut_short,
-    why_length_matters,
-)
-from ddenn.engine.experiment.plan import Assignment, Plan, Watcher
-from ddenn.engine.experiment.record import ResultsInHand, read_to_continue, require_columns
-from ddenn.engine.experiment.setup import empty_results
-from ddenn.engine.store.results import TABLES, Results, read_results
-from ddenn.engine.store.writer import Writer, tidy
-from ddenn.engine.trainer import Trainer
-from ddenn.errors import InputError, Paused
-from ddenn.files import refuse_to_replace
-from ddenn.functions.checks import Evidence, evidence_in
-from ddenn.functions.trainer import ObjectiveTrainer
+from ddenn.columns import Columns, merge, run_numbers, take
+from ddenn.engine.experiment.extending import reached_limit
+from ddenn.engine.experiment.leaders import Report
+from ddenn.engine.progress import RunStatus
+from ddenn.engine.setup import Setup
+from ddenn.engine.store.results import Results
+from ddenn.engine.store.writer import Writer
+from ddenn.kernels.clock import working_clock
 
-_RENEWED_FACTS = ("code_digest", "program_digest")  # the objective may have been mended
+_MAX_LAST_STATE_BYTES = 2**26
 
 
 class ResultFile:
-    """What only rank 0 has."""
+    """Without a `writer`, the results stay in memory."""
 
-    def __init__(self, cluster: Cluster, stack: ExitStack, watcher: Watcher) -> None:
-        self._cluster, self._stack, self._watcher = cluster, stack, watcher
-        self.results: Results | None = None
-        self.trainer: Trainer | None = None
-        self.record: ResultsInHand | None = None
+    def __init__(self, results: Results, writer: Writer | None, setup: Setup) -> None:
+        self.results = results
+        self.writer = writer
+        self._setup = setup
+        self._reports: list[Report] = []
+        self._new_rows: list[dict[str, Columns]] = []
+        self._statuses: dict[int, RunStatus] = {}
+        self._saved_at: float | None = None
+        self.note_finished_runs()
 
-    def open(self, assignment: Assignment) -> Plan:
-        setup, path, settings = assignment.setup, assignment.path, assignment.setup.config.settings
-        self.wanted = len(assignment.runs)
-        interval = assignment.checkpoint_every if path else math.inf
-        plan = Plan(assignment.runs, None, interval, settings.iterations, settings.evaluations, None)
-        stored, writer = None, None
-        if path:
-            refuse_to_replace(path, setup.sources)
-            # A finished file needs no right to write, and a refusal should leave no folder behind.
-            stored = self._read(assignment, path)
-            if setup.begun:
-                plan = plan._replace(evidence=self._evidence(assignment, stored))
-            finished = (
-                stored and _holds(stored, assignment.runs) and not is_shorter(stored.config, setup.identity().config)
-            )
-            if stored and finished and not any(map(len, self._to_redo(stored, assignment))):
-                tidy(path)
-                self.results = stored
-                return plan._replace(pending=assignment.runs[:0])
-        self.results = self._prepare(assignment)
-        own = self.trainer if isinstance(self.trainer, ObjectiveTrainer) else None
-        if self.trainer and (asked := assignment.ranks_per_run):
-            most, team = (
-                max(settings.parts, self.trainer.group_size(self._cluster.size, 1)),
-                own.team_size if own else 1,
-            )
-            plan = plan._replace(ranks_per_run=max(min(asked, self._cluster.size, most) // team, 1) * team)
-        if path:
-            writer = self._stack.enter_context(closing(Writer(path)))
-            if cause := writer.lock.why_no_flock:
-                self._watcher.warn(f"cannot lock {path} ({cause}); going on, so do not start a second job on it")
-            if stored := self._read(assignment, path):  # again, since another job may have saved before it let go
-                require_columns(path, stored, self.results)
-                self.results = self._continued(stored, assignment, path)
-                plan = plan._replace(pending=np.setdiff1d(assignment.runs, stored.runs["run"]), facts=stored.facts)
-        if own and own.folder:
-            self.results.facts["folder"] = str(own.folder)
-        keep_checkpoints = bool(path) and not own and not why_length_matters(setup.config)
-        self.record = ResultsInHand(self.results, writer, keep_checkpoints)
-        if not len(plan.pending):
-            self.record.save()
-        return plan
+    def note_finished_runs(self) -> None:
+        """Takes the status of each finished run from /runs."""
+        runs = self.results.runs
+        if self._setup.is_recorded:
+            failures = runs.get("failures", np.zeros_like(runs["run"]))
+            columns = [column.tolist() for column in (runs["run"], runs["evaluations"], failures, runs["error"])]
+            self._statuses |= {row[0]: RunStatus(*row) for row in zip(*columns, runs["x"], strict=True)}
 
-    def _trainer(self, assignment: Assignment) -> Any:
-        if not self.trainer:
-            with self._cluster.signals.interruptible():
-                self.trainer = assignment.setup.trainer()
-            if isinstance(self.trainer, ObjectiveTrainer):
-                self.trainer.choose_folder(assignment.path)
-        return self.trainer
+    def add(self, report: Report) -> None:
+        self._reports.append(report)
 
-    def _evidence(self, assignment: Assignment, stored: Results | None) -> Evidence | None:
-        """The file that began the experiment may be another shard's."""
-        setup = assignment.setup
-        assert setup.begun
-        begun = stored if stored and setup.begun == assignment.path else read_results(setup.begun, TABLES)
-        return evidence_in(begun, setup.begun, self._trainer(assignment).problem, setup.facts["code_digest"])
+    def add_news(self, tables: list[dict[str, Columns]], statuses: list[RunStatus]) -> None:
+        """Takes new rows of the record, and the status of runs under way."""
+        if self.writer or self.results.planned_runs == 1:  # without a file, only `minimize` reads the record
+            self._new_rows += tables
+        self._statuses |= {status.run: status for status in statuses}
 
-    def _to_redo(self, stored: Results, assignment: Assignment) -> tuple[np.ndarray, np.ndarray]:
-        """The finished runs that are to go on, and the runs that are to begin anew."""
-        going_on = np.zeros(len(stored.runs["run"]), bool)
-        if is_shorter(stored.config, assignment.setup.identity().config):
-            going_on = reached_limit(stored.runs, stored.config)
-        if "stop" in stored.runs:
-            for row in np.flatnonzero(was_cut_short(stored.runs) & np.isin(stored.runs["run"], assignment.runs)):
-                going_on[row] = not self._trainer(assignment).still_stops(take(stored.runs, slice(row, row + 1)))
-        anew = np.intersect1d(to_begin_anew(stored), assignment.runs)
-        return np.setdiff1d(stored.runs["run"][going_on], anew), anew
+    def has_unsaved(self, seconds: float) -> bool:
+        """Whether evaluations that took more than `seconds` on average are not yet in the file."""
+        unsaved = (tables["evaluations"] for tables in self._new_rows if "evaluations" in tables)
+        return any(rows["seconds"].mean() > seconds for rows in unsaved)
 
-    def _prepare(self, assignment: Assignment) -> Results:
-        """Makes the trainer, and warns of what the job will cost. Gives results with no runs."""
-        setup, cluster = assignment.setup, self._cluster
-        if warning := pairs_warning(setup.identity().config, setup.facts, self.wanted, cluster.size):
-            self._watcher.warn(warning)
-        trainer = self._trainer(assignment)
-        for notice in getattr(trainer, "notices", ()):
-            self._watcher.warn(notice)
-        results = empty_results(setup, trainer, assignment.planned_runs)
-        results.batch_job = batch_job()
-        if warning := memory_warning(results, self.wanted, cluster.ranks_on_node):
-            self._watcher.warn(warning)
-        return results
+    def status(self) -> dict[str, Any]:
+        return self._setup.status(list(self._statuses.values())) if self._statuses else {}
 
-    def _read(self, assignment: Assignment, path: Path) -> Results | None:
-        identity = assignment.setup.identity()
-        if assignment.setup.void or assignment.overwrite:
-            return None
-        return read_to_continue(path, identity, config=assignment.setup.config)
+    def save(self) -> None:
+        results, reports = self.results, self._reports
+        self._reports = []
 
-    def _continued(self, stored: Results, assignment: Assignment, path: Path) -> Results:
-        setup, (going_on, anew) = assignment.setup, self._to_redo(stored, assignment)
-        if left_out := np.setdiff1d(going_on, assignment.runs).tolist():
-            raise InputError(
-                f"{path} also holds run {left_out[-1]}, and all its runs must be made longer together. "
-                f"It is left as it is; give --runs {left_out[-1] + 1} or more"
-            )
-        if len(anew):
-            forget(stored, anew)
-        if len(going_on) and (restarted := reopen(stored, going_on, getattr(self.trainer, "state_after", None))):
-            self._watcher.warn(f"{path} has no saved state of {restarted} finished run(s), so they start again")
-        stored.facts |= {name: setup.facts[name] for name in _RENEWED_FACTS if name in setup.facts}
-        if "first_limits" in setup.facts:
-            stored.facts.setdefault("first_limits", limits_of(stored.config))
-        wanted = setup.identity().config
-        if is_shorter(stored.config, wanted):
-            stored.config |= {name: limit for name, limit in limits_of(wanted).items() if name in wanted}
-        if adopt := getattr(self.trainer, "adopt", None):  # a circuit goes on with its stored ports
-            adopt(stored.model)
-        stored.planned_runs = max(assignment.planned_runs, int(stored.trace["run"].max(initial=-1)) + 1)
-        return stored
+        self._add_runs([report.runs for report in reports])
+        if self.writer and not self._setup.is_recorded and not self._setup.why_length_matters():
+            self._keep_checkpoints_of_finished_runs()
+        results.trace = _by_run([results.trace, *(report.trace for report in reports)])
+        self._keep_final_states([report.final_states for report in reports if report.final_states])
+        results.checkpoint = _newest([results.checkpoint, *(report.checkpoint for report in reports)], results.runs)
 
-    def require_finished(self, runs: np.ndarray) -> None:
-        if not (self.results and _holds(self.results, runs)):
-            raise Paused
+        self._add_to_record()
+        for report in reports:
+            if report.runs:
+                results.record = self._setup.thin_record(results.record, report.runs)
 
-    def hand_over_trainer(self) -> Trainer | None:
-        """So that the shared copy is the only one."""
-        trainer, self.trainer = self.trainer, None
-        return trainer
+        self._count_effort()
+        if self.writer:
+            self.writer.save(results)
+
+    def _add_runs(self, reported: list[Columns]) -> None:
+        optional = self._setup.optional_columns
+        runs = self.results.runs
+        absent = {name: np.full(len(runs["run"]), value) for name, value in optional.items() if name not in runs}
+        runs = _by_run([runs | absent, *reported])
+
+        if all((runs[name] == value).all() for name, value in optional.items()):
+            runs = {name: column for name, column in runs.items() if name not in optional}
+        self.results.runs = runs
+
+    def _add_to_record(self) -> None:
+        record, new_rows = self.results.record, self._new_rows
+        self._new_rows = []
+        for name in {name for tables in new_rows for name in tables}:
+            record[name] = merge([record.get(name, {}), *(tables.get(name, {}) for tables in new_rows)])
+
+    def _count_effort(self) -> None:
+        now = working_clock()
+        seconds = 0 if self._saved_at is None else now - self._saved_at
+        self._saved_at = now
+
+        trace = self.results.trace
+        last_rows = np.diff(trace["run"], append=-1) != 0
+        effort = {
+            "seconds": self.results.effort["seconds"] + seconds,
+            "evaluations": int(trace["evaluations"][last_rows].sum()),
+        }
+        self.results.effort = effort | self.status()
+
+    def _keep_final_states(self, reported: list[Columns]) -> None:
+        if self.writer and reported:
+            states = _by_run(reported)
+            states["trace_rows"] = self._trace_rows(states["run"]) - states.pop("extra_rows")
+            self.results.last_states = _by_run([self.results.last_states, states])
+
+    def _keep_checkpoints_of_finished_runs(self) -> None:
+        """Keeps the states of the save before this one, when the trace ended where the checkpoint stood.
+
+        They stand in for the final states, which only a recorded search gives.
+        """
+        results, kept = self.results, self.results.last_states
+        ended = results.runs["run"][reached_limit(results.runs, results.config)]
+        rows = np.flatnonzero(np.isin(run_numbers(results.checkpoint), ended))
+        if not len(rows) or (kept and kept.keys() - {"trace_rows"} != results.checkpoint.keys()):
+            return
+
+        room = _MAX_LAST_STATE_BYTES - sum(column.nbytes for column in kept.values())
+        fitting = max(0, room) // sum(column[:1].nbytes for column in results.checkpoint.values())
+        if fitting:
+            states = take(results.checkpoint, rows[:fitting])
+            results.last_states = _by_run([kept, states | {"trace_rows": self._trace_rows(states["run"])}])
+
+    def _trace_rows(self, runs: np.ndarray) -> np.ndarray:
+        traced = self.results.trace["run"]
+        return np.searchsorted(traced, runs, "right") - np.searchsorted(traced, runs, "left")
 
 
-def _holds(results: Results, runs: np.ndarray) -> bool:
-    return bool(np.isin(runs, run_numbers(results.runs)).all())
+def _by_run(tables: list[Columns]) -> Columns:
+    """Joins tables in order of run, keeping each run's rows in their order. The first table decides the columns."""
+    tables = [table for table in tables if table]
+    order = np.argsort(np.concatenate([table["run"] for table in tables]), kind="stable")
+    return {name: np.concatenate([table[name] for table in tables]).take(order, axis=0) for name in tables[0]}
+
+
+def _newest(checkpoints: list[Columns], finished: Columns) -> Columns:
+    """Gives each unfinished run's last state, in order of run. Checkpoints are large, so no stale row is copied."""
+    kept = []
+    seen = finished["run"]
+    for checkpoint in reversed(checkpoints):
+        fresh = ~np.isin(run_numbers(checkpoint), seen)
+        if fresh.any():
+            kept.append(checkpoint if fresh.all() else take(checkpoint, fresh))
+            seen = np.concatenate([seen, checkpoint["run"]])
+
+    if len(kept) == 1 and (np.diff(kept[0]["run"]) > 0).all():
+        return kept[0]
+    return _by_run(kept) if kept else {}

@@ -2,25 +2,36 @@
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ddenn.columns import Columns, run_numbers, take
 from ddenn.engine.cluster.ranks import Cluster
-from ddenn.engine.config import Call
+from ddenn.engine.experiment.assignment import Assignment, Watcher
 from ddenn.engine.experiment.forecast import Forecast
 from ddenn.engine.experiment.leaders import Coordinator, Leader, lead_other_group
-from ddenn.engine.experiment.plan import Assignment, Plan, Watcher
 from ddenn.engine.loop import ROUND_SECONDS, RunQueue
+from ddenn.engine.request import Call
+from ddenn.engine.setup import Conductor
 from ddenn.engine.trainer import Trainer
 from ddenn.engine.workers import Workers, serve
-from ddenn.errors import Paused
 
-if TYPE_CHECKING:
-    from ddenn.engine.experiment.result_file import ResultFile
+if TYPE_CHECKING:  # the other ranks start sooner without h5py
+    from ddenn.engine.experiment.opening import Opening
     from ddenn.engine.store.results import Results
+
+
+class Plan(NamedTuple):
+    """What rank 0 tells the other ranks of a search."""
+
+    pending: np.ndarray  # the runs that remain
+    facts: dict | None  # those stored, if the file is continued
+    interval: float  # between checkpoints
+    iterations: int
+    evaluations: int | None
+    ranks_per_run: int | None
 
 
 def run_experiment(
@@ -28,103 +39,116 @@ def run_experiment(
 ) -> "Results | None":
     """Brings the file that `assign` names up to its runs, and gives its contents on rank 0, which alone calls that.
 
-    `call` is this rank's own, if the problem is a user's.
+    `call` is this rank's own.
     """
+    experiment = Experiment(cluster, watcher, call or Call())
     with ExitStack() as stack:
-        file: ResultFile | None = None
-
-        def open_file() -> Plan:
-            nonlocal file
-            from ddenn.engine.experiment.result_file import (
-                ResultFile,  # the other ranks start sooner without h5py and data
-            )
-
-            with cluster.signals.interruptible():
-                assignment = assign()
-            file = ResultFile(cluster, stack, watcher)
-            return file.open(assignment)
-
-        plan = cluster.from_root(open_file)
-        if len(plan.pending) or plan.evidence:
-            trainer = cluster.shared(file.hand_over_trainer() if file else None)
-            assert trainer
-            if call is None:
-                _search(cluster, trainer, plan, file, watcher)
-            else:
-                _search_objective(cluster, trainer, plan, file, watcher, call)
-        return file.results if file else None
+        conduct = cluster.from_root(lambda: experiment.open(assign, stack))
+        if conduct:
+            conduct(experiment, experiment.share_trainer())
+        return experiment.opening.results if experiment.opening else None
 
 
-def _search_objective(
-    cluster: Cluster, trainer: Any, plan: Plan, file: "ResultFile | None", watcher: Watcher, call: Call
-) -> None:
-    from ddenn.functions import checks  # the papers' jobs start sooner without
+class Experiment:
+    """One rank's part in an experiment. Only rank 0 has an `opening`."""
 
-    with trainer.at_work(call, cluster, watcher.warn):
-        checks.require_same_on_ranks(cluster, trainer)
-        if plan.evidence:
-            checks.require_unchanged(cluster, trainer, plan.evidence)
-        if len(plan.pending):
-            if file and file.results:
-                checks.require_replay(trainer, file.results, plan.pending)
-            _search(cluster, trainer, plan, file, watcher)
-            with suppress(Paused):  # the search is whole and saved
-                checks.require_result_to_hold(cluster, trainer, file.results if file else None)
+    def __init__(self, cluster: Cluster, watcher: Watcher, call: Call) -> None:
+        self.cluster = cluster
+        self.watcher = watcher
+        self.call = call
+        self.opening: Opening | None = None
 
+    def open(self, assign: Callable[[], Assignment], stack: ExitStack) -> Conductor | None:
+        """Opens the file on rank 0. Gives what all ranks are to call, if they are needed."""
+        from ddenn.engine.experiment.opening import Opening
 
-def _search(cluster: Cluster, trainer: Trainer, plan: Plan, file: "ResultFile | None", watcher: Watcher) -> None:
-    if plan.facts is None:
-        trainer.choose(cluster.spread)
-    else:
-        trainer.facts = plan.facts
-    _work_in_groups(cluster, trainer, plan, file, watcher)
-    cluster.from_root(lambda: file.require_finished(plan.pending) if file else None)
+        with self.cluster.signals.interruptible():
+            assignment = assign()
+        self.opening = opening = Opening(assignment, self.cluster, stack, self.watcher)
 
+        if len(opening.pending) or opening.setup.is_recorded:
+            return opening.setup.conductor()
+        if opening.file:
+            opening.file.save()
+        return None
 
-def _work_in_groups(
-    cluster: Cluster, trainer: Trainer, plan: Plan, file: "ResultFile | None", watcher: Watcher
-) -> None:
-    size = plan.ranks_per_run or trainer.group_size(cluster.size, len(plan.pending))
-    count = min(cluster.size // size, len(plan.pending))
-    leaders = range(size, size * count, size)
-    runs, saved, record = plan.pending[cluster.rank // size :: count], {}, file.record if file else None
-    if record:
-        if size * count < cluster.size:
-            watcher.warn(_idle_ranks(cluster.size, size, count, len(plan.pending)))
-        record.results.facts |= trainer.facts
-        saved = {"checkpoint": record.results.checkpoint} | record.results.record
-        record.save()
-    group = cluster.group(size, count)
-    if group is None:
-        return
-    worker = trainer.worker(group)
-    if group.rank:
-        serve(group, worker, trainer)
-        return
-    workers = Workers(group, worker)
-    saved = _deal_tables(cluster, saved, plan.pending, leaders)
-    queue = RunQueue(trainer.search(workers), runs, saved.pop("checkpoint"), min(ROUND_SECONDS, plan.interval))
-    leader = Leader(cluster.rank, trainer, group, queue, plan.iterations, plan.evaluations)
-    try:
-        if file and record:
-            before, forecast = file.wanted - len(plan.pending), Forecast(len(plan.pending))
+    def share_trainer(self) -> Trainer:
+        """Gives every rank the trainer. Rank 0 lets go of its own, so that the shared copy is the only one."""
+        trainer: Any = self.cluster.shared(self.opening.trainer if self.opening else None)
+        if self.opening:
+            self.opening.trainer = trainer
+        return trainer
 
-            def show(done: float) -> None:
-                if warning := forecast.warning(done):
-                    watcher.warn(warning)
-                if leader.recording and not watcher.quiet:
-                    watcher.describe(record.status())
-                watcher.show(before + done, file.wanted)
+    def search(self, trainer: Trainer, team_size: int = 1) -> None:
+        """Finishes the pending runs, or raises Paused. Every rank calls it."""
+        opening = self.opening
+        plan = self.cluster.broadcast(opening.plan(team_size) if opening else None)
+        assert plan
+        if not len(plan.pending):
+            return
 
-            Coordinator(cluster, leader, leaders, record, plan.interval).lead(
-                show, bool(leader.recording) and not watcher.quiet
-            )
+        if plan.facts is None:
+            trainer.choose(self.cluster.spread)
         else:
-            lead_other_group(cluster, leader, saved)
-    finally:
-        if leader.recording:
-            leader.recording.close()
-    workers.dismiss()
+            trainer.facts = plan.facts
+
+        self._work_in_groups(trainer, plan)
+        self.cluster.from_root(lambda: opening.require_finished() if opening else None)
+
+    def _work_in_groups(self, trainer: Trainer, plan: Plan) -> None:
+        cluster = self.cluster
+        size = plan.ranks_per_run or trainer.group_size(cluster.size, len(plan.pending))
+        count = min(cluster.size // size, len(plan.pending))
+        other_leaders = range(size, size * count, size)
+
+        saved: dict[str, Columns] = {}
+        if self.opening:
+            if size * count < cluster.size:
+                self.watcher.warn(_idle_ranks(cluster.size, size, count, len(plan.pending)))
+            file = self.opening.take_over()
+            file.results.facts |= trainer.facts
+            file.save()
+            saved = {"checkpoint": file.results.checkpoint} | file.results.record
+
+        group = cluster.group(size, count)
+        if group is None:
+            return
+        worker = trainer.worker(group)
+        if group.rank:
+            serve(group, worker, trainer)
+            return
+
+        workers = Workers(group, worker)
+        saved = _deal_tables(cluster, saved, plan.pending, other_leaders)
+        runs = plan.pending[cluster.rank // size :: count]
+        queue = RunQueue(trainer.search(workers), runs, saved.pop("checkpoint"), min(ROUND_SECONDS, plan.interval))
+        leader = Leader(cluster.rank, trainer, group, queue, plan.iterations, plan.evaluations)
+        try:
+            if self.opening:
+                coordinator = Coordinator(cluster, leader, other_leaders, file, plan.interval)
+                coordinator.lead(saved, self._progress_shower(len(plan.pending)), not self.watcher.quiet)
+            else:
+                lead_other_group(cluster, leader, saved)
+        finally:
+            if leader.recording:
+                leader.recording.close()
+        workers.dismiss()
+
+    def _progress_shower(self, pending: int) -> Callable[[float], None]:
+        assert self.opening
+        file = self.opening.take_over()
+        wanted = len(self.opening.assignment.runs)
+        forecast = Forecast(pending)
+
+        def show(done: float) -> None:
+            warning = forecast.warning(done)
+            if warning:
+                self.watcher.warn(warning)
+            if not self.watcher.quiet:
+                self.watcher.describe(file.status())
+            self.watcher.show(wanted - pending + done, wanted)
+
+        return show
 
 
 def _deal_tables(
@@ -133,6 +157,7 @@ def _deal_tables(
     """Gives each leader the checkpoint and the record of its own runs."""
     if cluster.rank:
         return cluster.receive(math.inf)[0]
+
     for group, leader in enumerate(leaders, 1):
         runs = pending[group :: len(leaders) + 1]
         cluster.send({name: take(table, np.isin(run_numbers(table), runs)) for name, table in saved.items()}, leader)

@@ -3,10 +3,11 @@
 import errno
 import io
 import json
+import os
 import time
 import zlib
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ import h5py
 import numpy as np
 
 from ddenn.columns import Columns
+from ddenn.engine.store.upgrade import upgrade
 from ddenn.errors import InputError
 
 FORMAT = 1
-RECORD = ("evaluations", "causes", "scores")  # the tables of the record of a user's problem
+RECORD = ("evaluations", "causes", "scores", "restarts", "repeats")  # the record of a user's problem
 _OPTIONAL_TABLES = ("last_states", *RECORD)
 TABLES = ("runs", "trace", "checkpoint", *_OPTIONAL_TABLES)
 _READING_ATTEMPTS = 5
@@ -47,7 +49,7 @@ def read_results(
 ) -> Results:
     """Reads `tables`, or `only` some of their columns, and all that is not a table.
 
-    A foreign, damaged or newer file is an InputError that names it.
+    What an earlier release stored is upgraded. A foreign, damaged or newer file is an InputError that names it.
     """
     try:
         if not path.is_file():
@@ -97,22 +99,46 @@ def _read(path: Path, file: h5py.File, tables: Collection[str], only: Collection
         raise InputError(f"{path} is not a ddenn result file")
     if "checksum" in file.attrs and file.attrs["checksum"] != _checksum(file):
         raise InputError(f"{path} is damaged: its settings or its model's description do not match their checksum")
-    return Results(
+
+    folder = os.path.dirname(os.path.realpath(path))
+    described["facts"] = _with_paths(described["facts"], lambda name: os.path.normpath(os.path.join(folder, name)))
+    record = {table: columns.pop(table) for table in RECORD if table in columns}
+    tables_read: dict[str, Any] = columns
+    results = Results(
         batch_job=str(file.attrs.get("batch_job", "")),
         data_digest=str(file.attrs["data_digest"]),
         planned_runs=int(file.attrs["planned_runs"]),
         model={name: json.loads(text[()]) for name, text in file["model"].items()},
-        record={table: columns.pop(table) for table in RECORD if table in columns},
-        **described | columns,
+        record=record,
+        **described,
+        **tables_read,
     )
+    upgrade(results)
+    return results
+
+
+def _with_paths(facts: dict[str, Any], convert: Callable[[str], str]) -> dict[str, Any]:
+    """Converts the paths among the facts, which are absolute in memory.
+
+    In the file they count from its folder, so they move with it and do not show where it was made.
+    """
+    paths: dict[str, Any] = {}
+    if "sources" in facts:
+        paths["sources"] = [convert(source) for source in facts["sources"]]
+    if "folder" in facts:
+        paths["folder"] = convert(facts["folder"])
+    return facts | paths
 
 
 def _columns(table: h5py.Group, only: Collection[str] | None) -> Columns:
     return {name: table[name][()] for name in table if only is None or name in only}
 
 
-def serialise(results: Results) -> memoryview:
-    """The file's bytes. They are made in memory since HDF5 cannot close a file cleanly on a full disk."""
+def serialise(results: Results, folder: Path = Path()) -> memoryview:
+    """Gives the bytes of a file in `folder`. They are made in memory, since HDF5 cannot close a file on a full disk."""
+    facts = _with_paths(results.facts, lambda name: os.path.relpath(os.path.realpath(name), folder))
+    results = replace(results, facts=facts)
+
     image = io.BytesIO()
     # The 1.10 file format checksums its metadata, as fletcher32 does the columns, so damage shows on reading.
     with h5py.File(image, "w", libver=("v110", "v110")) as file:

@@ -39,16 +39,15 @@ class Writer:
             raise InputError(f"cannot write {path}: {cause}") from None
         # A draft has its job's name, so two jobs never write into the same one, whatever becomes of the lock.
         self.draft = self.path.with_name(f".ddenn-{self.lock.holder}.tmp")
-        for leftover in (f".ddenn-{self.lock.predecessor}.tmp", f".{self.path.name}.tmp"):  # the second is 0.1's
-            with suppress(OSError):
-                self.path.with_name(leftover).unlink()
+        with suppress(OSError):
+            self.path.with_name(f".ddenn-{self.lock.predecessor}.tmp").unlink()
 
     def save(self, results: Results) -> None:
         try:
             with self.draft.open("wb") as draft:
                 with suppress(OSError):  # a new file has no mode to keep, and some file systems have no modes
                     shutil.copymode(self.path, self.draft)
-                draft.write(serialise(results))
+                draft.write(serialise(results, self.path.parent))
                 draft.flush()
                 os.fsync(draft.fileno())
             if held := self.lock.is_held():

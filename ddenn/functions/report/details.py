@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ddenn.engine.plain import Stop
+from ddenn.engine.loop import Stop
 from ddenn.functions.description import Answer
 from ddenn.functions.outcome import trust_in
 from ddenn.functions.report.answer_tables import (

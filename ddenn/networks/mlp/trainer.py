@@ -10,7 +10,7 @@ import numpy as np
 from ddenn.columns import Columns
 from ddenn.data.rows import Rows
 from ddenn.engine.loop import Search
-from ddenn.engine.plain_trainer import PlainTrainer, candidates_at_once
+from ddenn.engine.plain import PlainTrainer
 from ddenn.engine.trainer import Spread, Trainer, group_size_for
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
@@ -72,7 +72,7 @@ def _check(settings: CPSOSettings, network: MLP, rows: int) -> None:
             "--bound none; use --batch-size in its place"
         )
     if settings.move == "particles":
-        held = (settings.particles if fast else candidates_at_once(settings)) * network.size
+        held = (settings.particles if fast else settings.candidates_at_once) * network.size
     else:
         held = max(settings.particles * network.size // (settings.parts if fast else 1), network.size)
     if held > MOST_PARTICLE_WEIGHTS:
@@ -218,13 +218,6 @@ def settings_for(preset: str, train: Rows, classes: int, given: dict[str, Any]) 
         given = given | {"iterations": _within_budget(settings, given)}
         settings = settle(CPSOSettings, values(given), given)
     return settings
-
-
-def earlier_settings(preset: str, train: Rows, classes: int, given: dict[str, Any]) -> CPSOSettings:
-    """The presets as version 0.1 had them, for the files that it began. It had one hidden layer."""
-    if not isinstance(given.get("hidden", 1), int) or given.get("bits"):
-        return settings_for(preset, train, classes, given)
-    return settle(CPSOSettings, mlp_tuning.for_particles(train, classes, given) if preset == "tuned" else {}, given)
 
 
 def trainer_for(settings: CPSOSettings, train: Rows, test: Rows, encoder: "Encoder") -> Trainer:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ddenn.data.rows import Rows
-from ddenn.engine.plain import Stop
-from ddenn.engine.plain_trainer import PlainTrainer
+from ddenn.engine.loop import Stop
+from ddenn.engine.plain import PlainTrainer
 from ddenn.kernels.philox import KernelDraws
 from ddenn.networks.threshold.network import Feedforward, ThresholdNetwork
 from ddenn.networks.threshold.scorer import Objective, Scratch, scores, scratch_for

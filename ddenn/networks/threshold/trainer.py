@@ -212,9 +212,6 @@ def settings_for(preset: str, train: Rows, classes: int, given: dict[str, Any]) 
     return replace(settings, iterations=min(affordable - 1, given.get("iterations", MOST_ITERATIONS)))
 
 
-earlier_settings = settings_for  # no preset of DDE has changed
-
-
 def objective_for(
     settings: DDESettings, train: Rows, classes: int
 ) -> tuple[ThresholdNetwork, Space, Callable[[np.ndarray], np.ndarray]]:

@@ -21,7 +21,7 @@ from ddenn.optimisers.settings import (
     record_limit_option,
     start_option,
 )
-from ddenn.options import NETWORKS, ROWS, SCORES, choice, in_keywords, number, option, optional, switch, whole, word_or
+from ddenn.options import NETWORKS, ROWS, choice, in_keywords, number, option, optional, switch, whole, word_or
 from ddenn.user_code import UserFunction, is_reference
 
 _OWN_STRATEGY_DONORS = 4  # SciPy never has a population under 5
@@ -104,13 +104,6 @@ class DDESettings:
         "search on a stratified sample of this many training rows; none takes all",
         ROWS,
     )
-    hybrid: bool = option(
-        False, switch, "add local steps and steps on a model, and size the population as the search goes", SCORES
-    )
-    parallel: int = option(16, whole(1, 4096), "evaluations that the default search plans to have under way", SCORES)
-    asynchronous: bool = option(
-        False, switch, "give a free rank a new point at once; timing then shapes the result", SCORES
-    )
     count_repeats: bool = count_repeats_option()
     record_limit: int | None = record_limit_option()
 
@@ -147,6 +140,10 @@ class DDESettings:
     @property
     def parts(self) -> int:
         return self.islands
+
+    @property
+    def candidates_at_once(self) -> int:
+        return self.islands * self.population
 
     @property
     def weight_range(self) -> tuple[int, int]:

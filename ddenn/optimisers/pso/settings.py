@@ -204,6 +204,10 @@ class CPSOSettings:
             return self.subswarms
         return sum(self.hidden) if isinstance(self.hidden, tuple) else self.hidden
 
+    @property
+    def candidates_at_once(self) -> int:
+        return self.particles * (self.parts if self.update == "parallel" else 1)
+
     def evaluations_after(self, iteration: int) -> int:
         """The particles that a run has scored by the end of `iteration`. Checks of the context are not among them."""
         particles = self.parts * self.particles

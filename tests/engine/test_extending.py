@@ -6,9 +6,10 @@ from launching import assert_equal_tables, tables
 
 import ddenn
 from ddenn.engine.cluster.joining import joined
-from ddenn.engine.config import Request
-from ddenn.engine.experiment.running import Assignment, run_experiment
-from ddenn.engine.experiment.setup import load_setup
+from ddenn.engine.experiment.assignment import Assignment, Launch
+from ddenn.engine.experiment.loading import load_setup
+from ddenn.engine.experiment.running import run_experiment
+from ddenn.engine.request import Request
 from ddenn.engine.store.results import TABLES, read_results
 from ddenn.errors import InputError
 
@@ -17,6 +18,7 @@ CPSO = {"hidden": 4, "subswarms": 2}
 
 
 class Warnings(list):
+    quiet = True
     warn = list.append
 
     def show(self, done, runs):
@@ -27,7 +29,7 @@ def train(path, method, runs=4, checkpoint_every=0, **settings):
     setup, warnings = load_setup(Request.parse(method, "monk3", settings)), Warnings()
     with joined() as cluster:
         run_experiment(
-            cluster, lambda: Assignment(setup, path, np.arange(runs), runs, False, checkpoint_every), warnings
+            cluster, lambda: Assignment(setup, path, np.arange(runs), runs, Launch(False, checkpoint_every)), warnings
         )
     return warnings
 
