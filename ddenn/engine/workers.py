@@ -23,11 +23,11 @@ class RankGroup:
     size = 1
 
     def scatter(self, messages: Sequence[Any]) -> Any:
-        """This rank's one of the leader's `messages`."""
+        """Gives this rank's one of the leader's `messages`."""
         return messages[0]
 
     def gather(self, reply: Any) -> list[Any]:
-        """On the leader, the replies of all ranks in order."""
+        """Gives the leader the replies of all ranks, in their order."""
         return [reply]
 
     def all_to_all(self, messages: Sequence[Any]) -> list[Any]:
@@ -39,7 +39,7 @@ class RankGroup:
         raise NotImplementedError("a group of one has nobody to send to")
 
     def receive(self, wait: bool) -> list[Any]:
-        """The messages of `send` that have arrived. With `wait`, there is at least one."""
+        """Gives the messages of `send` that have arrived. With `wait`, there is at least one."""
         return []
 
     def send_to_next(self, rows: "np.ndarray") -> None:
@@ -51,17 +51,19 @@ class RankGroup:
         raise NotImplementedError("a group of one has no neighbours")
 
     def share_rows(self, rows: "np.ndarray") -> None:
-        """Each rank has filled its `portion` of `rows`, and gets those of the others."""
+        """Completes `rows` on every rank, when each has filled its own `portion`."""
 
     def take_least(self, values: "np.ndarray") -> None:
         """Makes each of `values` the least that any rank has."""
 
     def pause_wanted(self) -> bool:
-        """Whether the job has been asked to pause, as far as this rank knows. Long commands look at this."""
+        """Says whether the job has been asked to pause, as far as this rank knows. Long commands look at this."""
         return False
 
 
 class Command(NamedTuple):
+    """A call that the leader asks a rank to make."""
+
     receiver: int  # a place among the objects that each rank serves
     method: Callable[..., Any]
     arguments: tuple[Any, ...]
@@ -76,7 +78,9 @@ class Workers(Generic[Worker]):
     """The leader's handle on the workers of its group, its own included."""
 
     def __init__(self, group: RankGroup, own: Worker, receiver: int = 0) -> None:
-        self.group, self.own, self._receiver = group, own, receiver
+        self.group = group
+        self.own = own
+        self._receiver = receiver
         self._posting = False
 
     def ask(
@@ -100,7 +104,7 @@ class Workers(Generic[Worker]):
     def ask_each(
         self, method: Callable[[Worker, *Arguments], Reply], arguments: Sequence[tuple[*Arguments]]
     ) -> list[Reply]:
-        """As `ask`, with other arguments for each rank."""
+        """Does what `ask` does, with other arguments for each rank."""
         return self._send([Command(self._receiver, method, own, True) for own in arguments])
 
     def post(
@@ -117,12 +121,13 @@ class Workers(Generic[Worker]):
         self.group.send(Command(self._receiver, method, arguments, True), rank)
 
     def replies(self, wait: bool) -> list[Any]:
-        """The results of `post` that have arrived. With `wait`, there is at least one."""
+        """Gives the results of `post` that have arrived. With `wait`, there is at least one."""
         return self.group.receive(wait)
 
     def _end_posting(self) -> None:
-        for rank in range(1, self.group.size if self._posting else 0):
-            self.group.send(None, rank)
+        if self._posting:
+            for rank in range(1, self.group.size):
+                self.group.send(None, rank)
         self._posting = False
 
     def dismiss(self) -> None:
@@ -150,6 +155,7 @@ def serve(group: RankGroup, *receivers: Any) -> None:
 
 
 def _take_posts(group: RankGroup, receivers: Sequence[Any]) -> None:
+    """Carries out the commands of `Workers.post` until the leader ends them."""
     while True:
         for command in group.receive(wait=True):
             if command is None:

@@ -11,6 +11,8 @@ class FailedElsewhere(BaseException):
 
 
 class Failure(NamedTuple):
+    """An exception in a form that can always be sent, with the rank that raised it."""
+
     rank: int
     pickled: bytes
     traceback: str
@@ -20,5 +22,5 @@ class Failure(NamedTuple):
         return cls(rank, pack(error), "".join(traceback.format_exception(error)))
 
     def exception(self) -> BaseException:
-        """A copy of the exception, or a RuntimeError that quotes it if its class cannot be pickled."""
+        """Gives a copy of the exception, or a RuntimeError that quotes it if its class cannot be pickled."""
         return unpack(self.pickled) or RuntimeError(f"rank {self.rank} failed:\n{self.traceback}")

@@ -21,17 +21,20 @@ from ddenn.engine.cluster.signals import Signals, handlers_restored
 from ddenn.errors import InputError, Paused, UserCodeError
 from ddenn.kernels.clock import around_compiling
 
-_SHM_BYTES_A_RANK, _AMPLE_SHM_BYTES = 2**23, 2**30
+_SHM_BYTES_A_RANK = 2**23
+_AMPLE_SHM_BYTES = 2**30
+
 _at_work: list[Cluster] = []
 
 
 @contextmanager
 def _sparing_small_shm(ranks: int) -> Iterator[None]:
-    """UCX, which carries MPI's messages, takes 4 MB of /dev/shm a rank and crashes if that is full, as in Docker."""
+    """Keeps UCX out of a small /dev/shm, as in Docker. It takes 4 MB a rank there, and crashes if that is full."""
     small = False
     with suppress(OSError):
         needed = min(ranks * _SHM_BYTES_A_RANK, _AMPLE_SHM_BYTES)
         small = "UCX_TLS" not in os.environ and shutil.disk_usage("/dev/shm").total < needed
+
     if small:
         os.environ["UCX_TLS"] = "^posix"  # it then takes System V's shared memory
     try:
@@ -42,9 +45,10 @@ def _sparing_small_shm(ranks: int) -> Iterator[None]:
 
 
 def join(signals: Signals, place: Place | None) -> Cluster:
-    """The cluster of all the processes that the launcher started."""
+    """Gives the cluster of all the processes that the launcher started."""
     if place is None:
         return Cluster(signals)
+
     require_unused_connection()
     started = f"the launcher started {place.least_size} processes"
     try:
@@ -58,6 +62,7 @@ def join(signals: Signals, place: Place | None) -> Cluster:
             f"{started}, but mpi4py finds no MPI library; load the site's MPI module, install ddenn's mpich extra, "
             f"or {WORK_ALONE}"
         ) from None
+
     if MPI.COMM_WORLD.size > 1:
         return MPICluster(signals, MPI.COMM_WORLD)
     if place.least_size > 1:
@@ -93,7 +98,7 @@ def at_work(cluster: Cluster) -> Iterator[None]:
 
 @contextmanager
 def joined(comm: Any = None, heed_signals: bool = False) -> Iterator[Cluster]:
-    """The cluster for one call of the library. It prints nothing, never exits, and leaves the process as it was.
+    """Gives the cluster for one call of the library. It prints nothing, never exits, and leaves the process as it was.
 
     An exception that leaves the block on one rank is raised on all, as soon as each has ended the evaluation that it
     is making.
@@ -111,10 +116,12 @@ def joined(comm: Any = None, heed_signals: bool = False) -> Iterator[Cluster]:
         if heed_signals:
             stack.enter_context(handlers_restored())
             signals.listen()
+
         if comm is None:
             cluster = join(signals, None if _at_work else launched_place())
         else:
             cluster = _on_communicator(signals, comm)
+
         raised: BaseException | None = None
         try:
             with at_work(cluster):
@@ -127,21 +134,27 @@ def joined(comm: Any = None, heed_signals: bool = False) -> Iterator[Cluster]:
         except BaseException as error:
             raised = error
         cluster.leave(raised)
-    if not cluster.failures:
-        if signals.received:  # it came too late for the ranks to agree on, so it is the script's own
-            signal.raise_signal(signals.number)
-        return
+
+    if cluster.failures:
+        raise _error_to_raise(cluster, raised) from None
+    if signals.received:  # it came too late for the ranks to agree on, so it is the script's own
+        signal.raise_signal(signals.number)
+
+
+def _error_to_raise(cluster: Cluster, raised: BaseException | None) -> BaseException:
+    """Gives what this rank has `raised`, or else a copy of the first failure on another."""
     first = cluster.failures[0]
     error_here = _users_own(raised or first.exception())
+
     if raised is None:
         error_here.add_note(f"It was raised on rank {first.rank}.")
     if first.rank != cluster.rank:
         _hide_traceback_of(error_here)
-    raise error_here from None
+    return error_here
 
 
 def _users_own(error: BaseException) -> BaseException:
-    """The exception that the user's code raised, with a note of the point, in place of ddenn's account of it."""
+    """Gives the exception that the user's code raised, with a note of the point, in place of ddenn's account of it."""
     if not isinstance(error, UserCodeError) or error.original.error is None:
         return error
     error.original.error.add_note(str(error).replace("Traceback (most recent call last):\n", "", 1))
@@ -149,7 +162,7 @@ def _users_own(error: BaseException) -> BaseException:
 
 
 def _hide_traceback_of(echo: BaseException) -> None:
-    """Every rank raises the exception, so that a script can catch it. If none does, one traceback is enough."""
+    """Prints no traceback for this copy of another rank's exception, should the script not catch it."""
     earlier_hook = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:

@@ -32,19 +32,21 @@ _PATIENCE_SECONDS = 5  # after a failure, for ranks that are in the middle of lo
 
 
 def say(message: str) -> None:
-    """A log on a full disk must not stop a job, nor change its exit code."""
+    """Prints to standard error. A log on a full disk must not stop a job, nor change its exit code."""
     with suppress(OSError):
         print(message, file=sys.stderr, flush=True)
 
 
 def verdict(error: BaseException) -> tuple[int, str] | None:
-    """The exit code and the message for an exception, or None if it is a fault of ddenn's own."""
+    """Gives the exit code and the message for an exception, or None if it is a fault of ddenn's own."""
     if isinstance(error, Paused):
         return PAUSED, f"ddenn: {str(error) or 'paused; give the same command again to continue'}"
     if isinstance(error, BrokenPipeError):  # as under `| head`
         return 1, ""
     if isinstance(error, InputError | ObjectiveError | SaveError):
-        return 2 if isinstance(error, InputError) else 1, f"ddenn: error: {getattr(error, 'with_flags', '') or error}"
+        code = 2 if isinstance(error, InputError) else 1
+        return code, f"ddenn: error: {getattr(error, 'with_flags', '') or error}"
+
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         detail = f" ({error})" if str(error) else ""
         return 1, f"ddenn: error: out of memory{detail}; ask for more, or make the job smaller. What was saved is kept"
@@ -62,10 +64,8 @@ def launch(prepare: Callable[[], Callable[[Cluster], None]], arguments: Sequence
     signals = Signals(_stop_at_once)
     signals.listen()
     limit_own_threads()
-    # Imports make many objects that last. Looking through them for garbage is much of the cost of a rank's start.
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
-    # So is the last look at exit. HDF5 needs that one, since it crashes if its objects outlive the interpreter.
-    atexit.register(lambda: None if "h5py" in sys.modules else gc.freeze())
+    _collect_garbage_rarely()
+
     place = launched_place()
     try:
         cluster = join(signals, place)
@@ -74,11 +74,10 @@ def launch(prepare: Callable[[], Callable[[Cluster], None]], arguments: Sequence
             raise
         time.sleep(_REFUSAL_SECONDS)
         return 2
-    if cluster.rank:
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
-    elif isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name must not cost the summary
+
+    _set_up_stdout(cluster.rank)
     watchdog = Watchdog(cluster, partial(_give_up, cluster)) if cluster.size > 1 else None
+
     error = None
     try:
         with at_work(cluster):
@@ -86,14 +85,32 @@ def launch(prepare: Callable[[], Callable[[Cluster], None]], arguments: Sequence
             _run(cluster, prepare)
     except BaseException as raised:  # SystemExit too, which would leave the other ranks waiting
         error = raised
+
     code = _end(cluster, error)
     if watchdog:
         watchdog.dismiss()
     return code
 
 
+def _collect_garbage_rarely() -> None:
+    """Saves much of the cost of a rank's start and end, since imports make many objects that last."""
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    # HDF5 needs the collection at exit, since it crashes if its objects outlive the interpreter.
+    atexit.register(lambda: None if "h5py" in sys.modules else gc.freeze())
+
+
+def _set_up_stdout(rank: int) -> None:
+    """Lets only rank 0 print."""
+    if rank:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name must not cost the summary
+
+
 def _give_up(cluster: Cluster, lost: str) -> None:
+    """Aborts the job, since the rank `lost` no longer answers."""
     say(f"ddenn: error: {lost} has died or cannot be reached; give the same command again to continue")
+
     # An abort waits for the launcher's answer, and it may be this host that is cut off.
     threading.Timer(_PATIENCE_SECONDS, os._exit, [1]).start()
     time.sleep(FLUSH_SECONDS)
@@ -119,18 +136,20 @@ def _run(cluster: Cluster, prepare: Callable[[], Callable[[Cluster], None]]) -> 
 
 
 def _end(cluster: Cluster, error: BaseException | None) -> int:
-    """Of the ranks that failed, the lowest gives the one message."""
-    together = cluster.leave(error, _PATIENCE_SECONDS)
+    """Ends this rank's part, and gives the exit code. Of the ranks that failed, the lowest gives the one message."""
+    all_left = cluster.leave(error, _PATIENCE_SECONDS)
     if not cluster.failures:
         return 0
+
     failure = cluster.failures[0]
     code, message = _verdict_on(failure)
     if failure.rank == cluster.rank:
         if message:
             say(message)
-    elif not together:
+    elif not all_left:
         time.sleep(_PATIENCE_SECONDS)
-    if not together:
+
+    if not all_left:
         time.sleep(FLUSH_SECONDS)
         cluster.abort(code)
     return code

@@ -15,13 +15,22 @@ from typing import NamedTuple
 from ddenn.errors import InputError
 
 WORK_ALONE = "set DDENN_MPI=0, which makes each process work alone"
-# The variable with a process's rank, the one with a count of processes, and whether that counts all or this node's.
+
+
+class _Launcher(NamedTuple):
+    """The environment variables by which a launcher tells a process its place."""
+
+    rank: str
+    size: str
+    counts_all: bool  # or else `size` counts only this node's processes
+
+
 _LAUNCHERS = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", True),
-    ("PMI_ID", "MPI_LOCALNRANKS", False),  # Hydra's port mode
-    ("PMI_RANK", "PMI_SIZE", True),
-    ("PALS_RANKID", "PALS_LOCAL_SIZE", False),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", True),
+    _Launcher("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", counts_all=True),
+    _Launcher("PMI_ID", "MPI_LOCALNRANKS", counts_all=False),  # Hydra's port mode
+    _Launcher("PMI_RANK", "PMI_SIZE", counts_all=True),
+    _Launcher("PALS_RANKID", "PALS_LOCAL_SIZE", counts_all=False),
+    _Launcher("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", counts_all=True),
 )
 _RANK_ONLY = ("PMIX_RANK", "PMI_RANK", "PALS_RANKID", "ALPS_APP_PE")
 _LAUNCHER_PROGRAMS = ("hydra", "mpiexec", "mpirun", "orte", "prte", "slurmstepd", "palsd")
@@ -29,37 +38,48 @@ _CONNECTION_VARIABLES = ("PMI_FD", "PMI_PORT", "PMIX_", "OMPI_MCA_ess", "OMPI_MC
 
 
 class Place(NamedTuple):
+    """A process's rank, as its launcher announces it."""
+
     rank: int
     least_size: int  # not every launcher says how many processes it started
 
 
 def launched_place() -> Place | None:
-    """This process's place among those of its launcher, or None if it is to work alone."""
+    """Gives this process's place among those of its launcher, or None if it is to work alone."""
     if os.environ.get("DDENN_MPI") == "0":
         return None
+
+    place = _announced_place()
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi and mpi.Is_initialized():
-        alone = mpi.Is_finalized() or (mpi.COMM_WORLD.size == 1 and not _announced_place()) or _is_child_of_rank()
-        return None if alone else _announced_place() or Place(mpi.COMM_WORLD.rank, 1)
-    place = _announced_place()
+        if mpi.Is_finalized() or (mpi.COMM_WORLD.size == 1 and not place) or _is_child_of_rank():
+            return None
+        return place or Place(mpi.COMM_WORLD.rank, 1)
+
     if place is None or _in_interactive_step() or _is_child_of_rank() or not _holds_connection():
         return None
     return place
 
 
 def _announced_place() -> Place | None:
-    for rank_name, size_name, counts_all in _LAUNCHERS:
-        rank, size = os.environ.get(rank_name, "0" if counts_all else ""), os.environ.get(size_name, "")
+    """Gives the place that the environment states, or None if it states none, or only one process."""
+    for launcher in _LAUNCHERS:
+        rank = os.environ.get(launcher.rank, "0" if launcher.counts_all else "")
+        size = os.environ.get(launcher.size, "")
         if rank.isdecimal() and size.isdecimal():
-            return None if counts_all and int(size) == 1 else Place(int(rank), max(int(size), int(rank) + 1))
+            if launcher.counts_all and int(size) == 1:
+                return None
+            return Place(int(rank), max(int(size), int(rank) + 1))
+
     for name in _RANK_ONLY:
-        if (rank := os.environ.get(name, "")).isdecimal():
+        rank = os.environ.get(name, "")
+        if rank.isdecimal():
             return Place(int(rank), int(rank) + 1)
     return None
 
 
 def _in_interactive_step() -> bool:
-    """Of the tasks of `srun --pty`, only the one with the terminal runs what the user types."""
+    """Says whether this is the task of `srun --pty` with the terminal, which alone runs what the user types."""
     if "SLURM_PTY_PORT" not in os.environ or {"OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS"} & os.environ.keys():
         return False
     with suppress(OSError), open("/dev/tty", "rb"):
@@ -68,7 +88,7 @@ def _in_interactive_step() -> bool:
 
 
 def _ancestors() -> Iterator[tuple[Path, bool]]:
-    """The folder in /proc of this process's parent, its parent and so on, and whether that is a launcher."""
+    """Yields the folder in /proc of each ancestor, from the parent on, and whether that is a launcher."""
     parent = os.getppid()
     while parent > 1:
         folder = Path(f"/proc/{parent}")
@@ -85,8 +105,8 @@ def nearest_launcher() -> int | None:
 
 
 def _is_child_of_rank() -> bool:
-    """Whether a process between the launcher and this one has loaded MPI. Only Linux tells."""
-    rank_names = {name.encode() for name in (*_RANK_ONLY, *(launcher[0] for launcher in _LAUNCHERS))}
+    """Says whether a process between the launcher and this one has loaded MPI. Only Linux tells."""
+    rank_names = {name.encode() for name in (*_RANK_ONLY, *(launcher.rank for launcher in _LAUNCHERS))}
     with suppress(OSError):
         for folder, is_launcher in _ancestors():
             names = {entry.partition(b"=")[0] for entry in (folder / "environ").read_bytes().split(b"\0")}
@@ -98,7 +118,7 @@ def _is_child_of_rank() -> bool:
 
 
 def reaches_terminal() -> bool:
-    """Whether standard error ends at a terminal. Under mpirun it is always a pipe, so mpirun's own decides."""
+    """Says whether standard error ends at a terminal. Under mpirun it is a pipe, so mpirun's own decides."""
     with suppress(OSError):
         if not sys.stderr.isatty() and stat.S_ISFIFO(os.fstat(sys.stderr.fileno()).st_mode):
             launchers = [folder for folder, is_launcher in _ancestors() if is_launcher]
@@ -107,7 +127,7 @@ def reaches_terminal() -> bool:
 
 
 def _holds_connection() -> bool:
-    """False if the program that started this one kept the launcher's socket to itself."""
+    """Says whether the launcher's socket is open here. The program that started this one may have kept it."""
     try:
         return "PMI_FD" not in os.environ or stat.S_ISSOCK(os.fstat(int(os.environ["PMI_FD"])).st_mode)
     except (OSError, ValueError):
@@ -115,7 +135,7 @@ def _holds_connection() -> bool:
 
 
 def require_unused_connection() -> None:
-    """A launcher closes its socket when a command has finished with MPI."""
+    """Refuses a second command in one task. A launcher closes its socket when the first has finished with MPI."""
     if "PMI_FD" in os.environ and "mpi4py.MPI" not in sys.modules:
         with suppress(OSError), socket.socket(fileno=os.dup(int(os.environ["PMI_FD"]))) as connection:
             if connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) == b"":

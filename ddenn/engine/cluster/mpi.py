@@ -30,7 +30,7 @@ def _cores() -> set[int]:
 
 
 class _Handle(NamedTuple):
-    """Of memory that the ranks of a node share. Where they cannot, each has memory of its own.
+    """The way to memory that the ranks of a node share. Where they cannot, each has memory of its own.
 
     It is a file with no name, which the others open through its owner's entry in /proc. So it needs no room in
     /dev/shm, and a killed job leaves nothing behind.
@@ -45,18 +45,19 @@ def _identity(status: os.stat_result) -> tuple[int, int, int]:
 
 
 def _allocate(size: int, stack: ExitStack) -> tuple[mmap.mmap, _Handle | None]:
-    """The handle serves until `stack` closes; the memory lasts as long as it is in use."""
+    """Gives new memory, which lasts as long as it is in use, and a handle that serves until `stack` closes."""
     with suppress(AttributeError, OSError):
         descriptor = os.memfd_create("ddenn-data")
         stack.callback(os.close, descriptor)
         os.ftruncate(descriptor, size)
-        return mmap.mmap(descriptor, size), _Handle(
-            f"/proc/{os.getpid()}/fd/{descriptor}", _identity(os.fstat(descriptor))
-        )
+
+        handle = _Handle(f"/proc/{os.getpid()}/fd/{descriptor}", _identity(os.fstat(descriptor)))
+        return mmap.mmap(descriptor, size), handle
     return mmap.mmap(-1, size), None
 
 
 def _attach(handle: _Handle | None) -> mmap.mmap | None:
+    """Maps another rank's memory for reading, if that is possible."""
     with suppress(OSError):
         # In another container, the path may name another process's file.
         if handle and _identity(os.stat(handle.path)) == handle.identity:
@@ -65,24 +66,41 @@ def _attach(handle: _Handle | None) -> mmap.mmap | None:
     return None
 
 
+class _Trade(NamedTuple):
+    """One step of `share_rows`, as one rank sees it."""
+
+    sent: slice
+    targets: range
+    received: slice
+    source: int
+
+
+def _doubling_spans(ranks: int) -> list[int]:
+    """Gives 1, 2, 4 and so on: the distances at which recursive doubling reaches all the ranks."""
+    return [2**step for step in range((ranks - 1).bit_length())]
+
+
 @lru_cache
-def _trades(rows: int, rank: int, ranks: int) -> list[tuple[slice, range, slice, int]]:
-    """The steps of `share_rows`: the rows that a rank sends, the ranks they go to, the rows that it gets, and whence.
+def _trades(rows: int, rank: int, ranks: int) -> list[_Trade]:
+    """Gives the steps of an all-gather by recursive doubling.
 
     At each step, two neighbouring spans of ranks trade all that they have. The upper one may be shorter.
     """
     steps = []
-    for span in (2**step for step in range((ranks - 1).bit_length())):
+    for span in _doubling_spans(ranks):
         low = rank - rank % (2 * span)
-        middle, high = low + span, min(low + 2 * span, ranks)
+        middle = low + span
+        high = min(low + 2 * span, ranks)
         if middle >= high:
             continue
+
         start, cut, stop = (portion(rows, edge, ranks).start for edge in (low, middle, high))
         lower, upper = slice(start, cut), slice(cut, stop)
         if rank < middle:
-            steps.append((lower, range(rank + span, high, span), upper, middle + (rank - low) % (high - middle)))
+            source = middle + (rank - low) % (high - middle)
+            steps.append(_Trade(lower, range(rank + span, high, span), upper, source))
         else:
-            steps.append((upper, range(rank - span, middle, high - middle), lower, rank - span))
+            steps.append(_Trade(upper, range(rank - span, middle, high - middle), lower, rank - span))
     return steps
 
 
@@ -90,15 +108,19 @@ class MPIRankGroup(RankGroup):
     """The `size` ranks of the cluster from `first` on."""
 
     def __init__(self, messenger: Messenger, first: int, size: int) -> None:
-        self._messenger, self._first = messenger, first
-        self.rank, self.size = messenger.rank - first, size
+        self._messenger = messenger
+        self._first = first
+        self.rank = messenger.rank - first
+        self.size = size
 
     def _ahead(self, steps: int) -> int:
+        """Gives the cluster's number of the rank that is `steps` further round the group's ring."""
         return self._first + (self.rank + steps) % self.size
 
     def scatter(self, messages: Sequence[Any]) -> Any:
         if self.rank:
             return self._messenger.receive(self._first, Tag.COMMAND)
+
         mark = self._messenger.mark()
         # A message for several ranks is pickled once.
         for _, same in itertools.groupby(range(1, self.size), lambda rank: id(messages[rank])):
@@ -110,15 +132,18 @@ class MPIRankGroup(RankGroup):
     def gather(self, reply: Any) -> list[Any]:
         if self.rank == 0:
             return [reply, *(self._messenger.receive(self._first + rank, Tag.REPLY) for rank in range(1, self.size))]
+
         mark = self._messenger.mark()
         self._messenger.send(reply, [self._first], Tag.REPLY)
         self._messenger.flush(mark)
         return []
 
     def all_to_all(self, messages: Sequence[Any]) -> list[Any]:
-        mark, heard = self._messenger.mark(), list(messages)
+        mark = self._messenger.mark()
         for step in range(1, self.size):
             self._messenger.send(messages[(self.rank + step) % self.size], [self._ahead(step)], Tag.AMONG_ALL)
+
+        heard = list(messages)
         for step in range(1, self.size):
             heard[self.rank - step] = self._messenger.receive(self._ahead(-step), Tag.AMONG_ALL)
         self._messenger.flush(mark)
@@ -144,16 +169,15 @@ class MPIRankGroup(RankGroup):
         return rows
 
     def share_rows(self, rows: np.ndarray) -> None:
-        for own, targets, others, source in _trades(len(rows), self.rank, self.size):
-            self._messenger.trade(
-                rows[own], [self._first + rank for rank in targets], rows[others], self._first + source
-            )
+        for trade in _trades(len(rows), self.rank, self.size):
+            targets = [self._first + rank for rank in trade.targets]
+            self._messenger.trade(rows[trade.sent], targets, rows[trade.received], self._first + trade.source)
 
     def take_least(self, values: np.ndarray) -> None:
         # MPI's own reduction could not be given up when a rank fails. Each step doubles the ranks heard from.
         heard = np.empty_like(values)
-        for step in range((self.size - 1).bit_length()):
-            self._messenger.trade(values, [self._ahead(2**step)], heard, self._ahead(-(2**step)))
+        for span in _doubling_spans(self.size):
+            self._messenger.trade(values, [self._ahead(span)], heard, self._ahead(-span))
             np.minimum(values, heard, out=values)
 
     def pause_wanted(self) -> bool:
@@ -162,15 +186,23 @@ class MPIRankGroup(RankGroup):
 
 
 class MPICluster(Cluster):
+    """The ranks of an MPI communicator."""
+
     def __init__(self, signals: Signals, comm: MPI.Intracomm) -> None:
         super().__init__(signals)
         self._messenger = Messenger(comm, signals)
-        self.rank, self.size, self.failures = comm.rank, comm.size, self._messenger.failures
+        self.rank = comm.rank
+        self.size = comm.size
+        self.failures = self._messenger.failures
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._everyone = MPIRankGroup(self._messenger, 0, self.size)
+
         nodes = self.all_gather((MPI.Get_processor_name(), _cores()))
         neighbours = [rank for rank, (name, _) in enumerate(nodes) if name == nodes[self.rank][0]]
-        self.ranks_on_node, self._first_on_node = len(neighbours), neighbours[0]
+        self.ranks_on_node = len(neighbours)
+        self._first_on_node = neighbours[0]
+
+        # A rank spins before it sleeps only where that takes no core from another.
         cores = set().union(*(nodes[rank][1] for rank in neighbours))
         self._messenger.crowding = max(1, len(neighbours) / len(cores))
         if len(neighbours) <= len(cores) and hasattr(os, "sched_yield"):
@@ -189,6 +221,7 @@ class MPICluster(Cluster):
         large: list[memoryview] = []
 
         def set_aside(buffer: pickle.PickleBuffer) -> bool:
+            """Keeps a large buffer out of the pickle, which takes only those for which this is true."""
             if buffer.raw().nbytes < _SHARED_FROM_BYTES:
                 return True
             large.append(buffer.raw())
@@ -198,18 +231,22 @@ class MPICluster(Cluster):
         skeleton, sizes = self.broadcast((skeleton, [buffer.nbytes for buffer in large]))
         if not sizes:
             return pickle.loads(skeleton)
+
         starts = [0, *itertools.accumulate(size + -size % _CACHE_LINE for size in sizes)]
         block, owners = self._node_memory(starts[-1])
         arrays = [block[start : start + size] for start, size in zip(starts, sizes, strict=False)]
-        for array in arrays if self.rank == 0 else ():
-            array[:] = large.pop(0)
+
+        if self.rank == 0:
+            for array in arrays:
+                array[:] = large.pop(0)
         if self.rank in owners:
             self._copy_from_root(block, owners)
         self.all_gather(None)  # no rank may read before its node's copy is whole
+
         return pickle.loads(skeleton, buffers=[array.toreadonly() for array in arrays])
 
     def _node_memory(self, size: int) -> tuple[memoryview, list[int]]:
-        """This rank's view of its node's memory, and the ranks that have memory to fill."""
+        """Gives this rank's view of its node's memory, and the ranks that have memory to fill."""
         with ExitStack() as stack:
             own, handle = _allocate(size, stack) if self.rank == self._first_on_node else (None, None)
             handles = self.all_gather(handle)
@@ -218,9 +255,9 @@ class MPICluster(Cluster):
         return memoryview(attached or own or mmap.mmap(-1, size)), owners
 
     def _copy_from_root(self, block: memoryview, owners: list[int]) -> None:
-        """Each step doubles the ranks that have the data."""
+        """Broadcasts `block` to its `owners` along a binomial tree: each step doubles those that have it."""
         place = owners.index(self.rank)
-        for have in (2**step for step in range((len(owners) - 1).bit_length())):
+        for have in _doubling_spans(len(owners)):
             mark = self._messenger.mark()
             for start in range(0, len(block), BYTES_A_MESSAGE):
                 piece = block[start : start + BYTES_A_MESSAGE]

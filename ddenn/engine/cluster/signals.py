@@ -21,12 +21,13 @@ PAUSING = [getattr(signal, name) for name in ("SIGUSR1", "SIGTERM", "SIGINT") if
 
 
 def _on_main_thread() -> bool:
-    """No other thread may set a handler."""
+    """Says whether this thread may set a signal's handler."""
     return threading.current_thread() is threading.main_thread()
 
 
 @contextmanager
 def handlers_restored() -> Iterator[None]:
+    """After the block, the pausing signals have the handlers that they had before it."""
     before = {number: signal.getsignal(number) for number in PAUSING if _on_main_thread()}
     try:
         yield
@@ -49,7 +50,7 @@ def _is_ours(number: int) -> bool:
 
 
 class _Forks(threading.local):
-    """A forked child, such as a pool's worker, ignores a request to pause, but its parent can terminate it."""
+    """Hooks by which a forked child, such as a pool's worker, ignores a request to pause but can be terminated."""
 
     mask: Any = None
 
@@ -73,11 +74,12 @@ if hasattr(os, "register_at_fork"):
 
 
 def _children_ended() -> Any:
-    """Something that changes whenever this process has waited for a child."""
+    """Gives something that changes whenever this process has waited for a child."""
     return resource.getrusage(resource.RUSAGE_CHILDREN)
 
 
 def _living_children() -> dict[int, bool]:
+    """Says of each descendant, by its process id, whether it still runs."""
     import psutil
 
     alive = {}
@@ -89,44 +91,60 @@ def _living_children() -> dict[int, bool]:
 
 
 class Signals:
+    """Notes a request to pause. A second Ctrl-C calls `at_second_interrupt`, for a user who will not wait."""
+
     def __init__(self, at_second_interrupt: Callable[[], NoReturn] = _interrupt) -> None:
-        self.received = self.listening = False
+        self.listening = False
+        self.received = False
         self.number = 0  # of the first signal
-        self._in_call = self._may_leave_call = self._leaving_call = self._children_survived = False
-        self._ended: Any = None  # the children that had ended when the call began
+
+        self._received_at = 0.0
         self._at_second_interrupt = at_second_interrupt
-        self._first = 0.0
         self._interruptible = False
 
+        # The state of a call of the user's function.
+        self._in_call = False
+        self._may_leave_call = False
+        self._leaving_call = False
+        self._children_survived = False
+        self._ended: Any = None  # the children that had ended when the call began
+
     def listen(self) -> None:
-        for number in PAUSING if _on_main_thread() else ():
-            signal.signal(number, self._note)
+        """Sets the handlers, if this is the main thread."""
+        if _on_main_thread():
+            for number in PAUSING:
+                signal.signal(number, self._note)
             self.listening = True
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         if not self.received:
-            self.received, self.number, self._first = True, number, time.monotonic()
+            self.received = True
+            self.number = number
+            self._received_at = time.monotonic()
+
             if self._interruptible:
                 raise Paused
             if self._in_call:
                 self._look_at_children()
         elif self._in_call and self._leaving_call:
             raise _Harmed
-        elif number == signal.SIGINT and time.monotonic() > self._first + _ECHO_SECONDS:
+        elif number == signal.SIGINT and time.monotonic() > self._received_at + _ECHO_SECONDS:
             self._at_second_interrupt()
 
     def _look_at_children(self) -> None:
-        """A pool may already have cleared away a worker that the signal killed, so one that has ended counts too."""
-        if children := _living_children():
+        """Leaves the call if the signal has killed a child, even one that its pool has already cleared away."""
+        children = _living_children()
+        if children:
             time.sleep(_SETTLING_SECONDS)
         self._children_survived = all(map(_living_children().get, children)) and _children_ended() == self._ended
+
         if self._may_leave_call and not self._children_survived:
             self._leaving_call = True
             threading.Thread(target=self._insist, daemon=True).start()
             raise _Harmed
 
     def _insist(self) -> None:
-        """The call's own cleaning up may wait too, for a lock that a killed worker held."""
+        """Repeats the signal, since the call's own cleaning up may wait for a lock that a killed worker held."""
         time.sleep(_CLEANING_SECONDS)
         while self._in_call:
             signal.pthread_kill(threading.main_thread().ident or 0, self.number)
@@ -137,7 +155,8 @@ class Signals:
 
         Launchers and terminals signal a whole process group. A call that this rank makes `alone` is then given up.
         """
-        self._ended, self._may_leave_call = _children_ended(), alone
+        self._ended = _children_ended()
+        self._may_leave_call = alone
         try:
             self._in_call = True
             answer = function(*arguments)
@@ -146,12 +165,15 @@ class Signals:
             return None
         finally:
             self._in_call = False
-        return None if self.received and not self._children_survived and _children_ended() != self._ended else answer
+
+        is_harmed = self.received and not self._children_survived and _children_ended() != self._ended
+        return None if is_harmed else answer
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """For work that has nothing to save, such as a download: a signal raises Paused at once."""
-        before, self._interruptible = self._interruptible, True
+        """Inside the block, a signal raises Paused at once, which suits work that has nothing to save."""
+        before = self._interruptible
+        self._interruptible = True
         try:
             if self.received:
                 raise Paused
