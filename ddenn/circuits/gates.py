@@ -32,7 +32,7 @@ def table_of(function: Callable[..., object], inputs: int) -> int:
 
 
 def widened(table: int, inputs: int) -> int:
-    """The 64-bit table of one that has only 2**inputs bits."""
+    """Repeats a table of 2**inputs bits until it has 64."""
     return table * (ONES // (2**2**inputs - 1))
 
 
@@ -42,14 +42,14 @@ _CHOICE = table_of(lambda condition, yes, no: yes if condition else no, 3)
 
 
 def halves(table: int, place: int) -> tuple[int, int]:
-    """The tables that remain when one input is 0, and when it is 1."""
+    """Gives the Shannon cofactors: the tables that remain when one input is 0, and when it is 1."""
     low, high = table & ~INPUT_TABLES[place], table & INPUT_TABLES[place]
     return low | low << 2**place, high | high >> 2**place
 
 
 @lru_cache(_REMEMBERED)
 def _composed(table: int, inputs: tuple[int, ...]) -> int:
-    """The table of a gate whose inputs have the tables `inputs`."""
+    """Gives the table of a gate whose inputs have the tables `inputs`."""
     if not inputs:
         return ONES * (table & 1)
     low, high = (_composed(half, inputs[:-1]) for half in halves(table, len(inputs) - 1))
@@ -58,25 +58,29 @@ def _composed(table: int, inputs: tuple[int, ...]) -> int:
 
 @lru_cache(_REMEMBERED)
 def _support(table: int) -> list[int]:
-    """The places of the inputs that matter."""
+    """Lists the places of the inputs that matter."""
     return [place for place in range(MOST_INPUTS) if len(set(halves(table, place))) == 2]
 
 
 def _splits_simply(low: int, high: int) -> bool:
-    """Whether one of the halves says all, so that the input is joined to it by AND, OR or XOR."""
+    """Says whether one cofactor decides the table, so that the input is joined to it by AND, OR or XOR."""
     return low in (0, ONES) or high in (0, ONES) or low ^ high == ONES
 
 
 @lru_cache(_REMEMBERED)
 def _formula(table: int) -> str:
-    """A short Verilog expression, with {0} to {5} for the inputs, from the best order of splitting on them."""
+    """Finds a short Verilog expression by Shannon expansion in the best order. {0} to {5} stand for the inputs."""
     if table in (0, ONES):
         return f"1'b{table & 1}"
-    formulas, places = [], _support(table)
+
+    places = _support(table)
     if len(places) > _SEARCHED_INPUTS:
         places = [max(places, key=lambda place: _splits_simply(*halves(table, place)))]
+
+    formulas = []
     for place in places:
-        (low, high), name = halves(table, place), f"{{{place}}}"
+        low, high = halves(table, place)
+        name = f"{{{place}}}"
         if {low, high} == {0, ONES}:
             return name if high else f"~{name}"
         if not low or not high:
@@ -87,6 +91,7 @@ def _formula(table: int) -> str:
             formulas.append(f"({name} ^ {_formula(low)})")
         else:
             formulas.append(f"({name} ? {_formula(high)} : {_formula(low)})")
+
     return min(formulas, key=lambda text: (text.count("{"), text.count("~")))
 
 
@@ -96,27 +101,33 @@ def formula(table: int, operands: Sequence[str]) -> str:
 
 
 class Gates:
-    """Constants are folded, and a gate that exists already is not made again."""
+    """A netlist under construction, with constant folding and structural hashing: no gate is made twice."""
 
     def __init__(self, bus_bits: int, lut_inputs: int = 4) -> None:
-        self.bus_bits, self.lut_inputs = bus_bits, lut_inputs
+        self.bus_bits = bus_bits
+        self.lut_inputs = lut_inputs
         self._gates: dict[int, Gate] = {}
         self._numbers: dict[Gate, int] = {}
         self._names: dict[int, str] = {}
 
     def bus(self, start: int, bits: int) -> list[int]:
-        """The signals of some input bits, lowest first."""
+        """Gives the signals of some input bits, lowest first."""
         return [2 * (1 + bit) for bit in range(start, start + bits)]
 
     def gate(self, table: int, *signals: int) -> int:
+        """Gives the signal of a table of some signals. The gate is stored with sorted, plain inputs that matter."""
         inputs = sorted({signal >> 1 for signal in signals} - {0})
         tables = dict(zip([0, *inputs], [0, *INPUT_TABLES], strict=False))
         table = _composed(table, tuple(tables[signal >> 1] ^ ONES * (signal & 1) for signal in signals))
-        if len(needed := _support(table)) < len(inputs):
+
+        needed = _support(table)
+        if len(needed) < len(inputs):
             return self.gate(table, *(2 * number * (place in needed) for place, number in enumerate(inputs)))
+
         inverted = table & 1
         if len(inputs) < 2:
             return 2 * sum(inputs) + inverted
+
         gate = Gate(tuple(inputs), table ^ ONES * inverted)
         number = self._numbers.setdefault(gate, 1 + self.bus_bits + len(self._numbers))
         self._gates[number] = gate
@@ -133,17 +144,19 @@ class Gates:
         return self.gate(_ALL[len(last)], *last)
 
     def whole(self, products: Sequence[Sequence[int]]) -> int | None:
-        """An OR of ANDs as one gate, or None if it has too many inputs for that."""
+        """Makes an OR of ANDs as one gate, or gives None if it has too many inputs for that."""
         inputs = sorted({signal >> 1 for product in products for signal in product})
         if len(inputs) > self.lut_inputs:
             return None
-        tables, table = dict(zip(inputs, INPUT_TABLES, strict=False)), 0
+
+        tables = dict(zip(inputs, INPUT_TABLES, strict=False))
+        table = 0
         for product in products:
             table |= reduce(and_, (tables[signal >> 1] ^ ONES * (signal & 1) for signal in product), ONES)
         return self.gate(table, *(2 * number for number in inputs))
 
     def _last_inputs(self, signals: Sequence[int]) -> list[int]:
-        """Of an AND's last gate. That is the one with spare inputs, so that it can merge with what reads it."""
+        """Builds an AND up to its last gate, and gives that one's inputs. Any spare ones let it merge with a reader."""
         waiting = [signal for signal in dict.fromkeys(signals) if signal != TRUE]
         while len(waiting) > self.lut_inputs:
             waiting = [*waiting[self.lut_inputs :], self.gate(_ALL[self.lut_inputs], *waiting[: self.lut_inputs])]
@@ -153,7 +166,7 @@ class Gates:
         return self.all([signal ^ 1 for signal in signals]) ^ 1
 
     def any_of_all(self, products: Sequence[Sequence[int]]) -> int:
-        """An OR of ANDs. The ANDs are packed into LUTs, largest first, and spare inputs take other LUTs' outputs."""
+        """Makes an OR of ANDs. They are packed into LUTs by first fit, and spare inputs take other LUTs' outputs."""
         luts: list[list[list[int]]] = []
         for product in sorted(map(self._last_inputs, products), key=len, reverse=True):
             roomy = [lut for lut in luts if sum(map(len, lut)) + len(product) <= self.lut_inputs]
@@ -161,6 +174,7 @@ class Gates:
                 roomy[0].append(product)
             else:
                 luts.append([product])
+
         outputs: list[int] = []
         for lut in sorted(luts, key=lambda lut: sum(map(len, lut)), reverse=True):
             spare = self.lut_inputs - sum(map(len, lut))
@@ -173,17 +187,17 @@ class Gates:
             self._names[number] = prefix
 
     def count(self, outputs: Sequence[int]) -> int:
-        """The LUTs that `outputs` need. An inverted input bit takes one, and so does a gate's second polarity."""
+        """Counts the LUTs that `outputs` need. An inverted input takes one, and so does a second polarity."""
         signals = set(outputs) - {FALSE, TRUE}
         inverted = [s for s in signals if s & 1 and (s >> 1 <= self.bus_bits or s ^ 1 in signals)]
         return len(self.packed(outputs)) + len(inverted)
 
     def widths(self, outputs: Sequence[int]) -> list[int]:
-        """How many inputs each gate that `outputs` need has."""
+        """Counts the inputs of each gate that `outputs` need."""
         return [len(gate.inputs) for gate in self.packed(outputs).values()]
 
     def wires(self, outputs: Sequence[int]) -> list[Wire]:
-        """A wire for each gate that is needed, and last of all `label`, which has the `outputs`, lowest first."""
+        """Gives a wire for each gate that is needed, and last `label`, which has the `outputs`, lowest first."""
         names = {0: "1'b0"} | {1 + bit: f"x[{bit}]" for bit in range(self.bus_bits)}
         wires: list[Wire] = []
         for number, gate in self.packed(outputs).items():
@@ -194,11 +208,12 @@ class Gates:
         return [*wires, Wire("label", len(outputs), "{" + ", ".join(bits) + "}", delay=0)]
 
     def packed(self, outputs: Sequence[int]) -> dict[int, Gate]:
-        """The gates that `outputs` need, in order. A gate that fits into all of its readers is merged into them."""
+        """Gives the gates that `outputs` need, in order. One that fits into all of its readers is merged into them."""
         readers: dict[int, set[int]] = {signal >> 1: set() for signal in outputs}
         for number in reversed(self._gates):
             for source in self._gates[number].inputs if number in readers else ():
                 readers.setdefault(source, set()).add(number)
+
         gates = {number: gate for number, gate in self._gates.items() if number in readers}
         kept = {signal >> 1 for signal in outputs}
         for number in sorted(gates.keys() - kept, key=lambda number: (len(gates[number].inputs), number)):
@@ -212,6 +227,7 @@ class Gates:
 
 
 def _merged(reader: Gate, number: int, gate: Gate) -> Gate:
+    """Puts `gate` in the place of the reader's input `number`."""
     inputs = tuple(sorted({*reader.inputs, *gate.inputs} - {number}))
     tables = dict(zip(inputs, INPUT_TABLES, strict=False))
     tables[number] = _composed(gate.table, tuple(tables[source] for source in gate.inputs))

@@ -15,7 +15,8 @@ class Logic:
     """Gates that read the ports. Whoever builds on it sets `label`."""
 
     def __init__(self, ports: Sequence[Port], classes: int, lut_inputs: int = 4) -> None:
-        self.ports, self.label_bits = ports, (classes - 1).bit_length()
+        self.ports = ports
+        self.label_bits = (classes - 1).bit_length()
         self._starts = [0, *accumulate(port.width for port in ports)]
         self._levels: dict[int, Number] = {}
         self.gates = Gates(self._starts[-1], lut_inputs)
@@ -37,6 +38,7 @@ class Logic:
         return arithmetic.constant(label, self.label_bits)
 
     def unit(self, unit: Unit) -> int:
+        """Builds the gates of a unit, and gives its signal."""
         port = self.ports[unit.column]
         match unit:
             case AtLeast(column, code):
@@ -52,6 +54,7 @@ class Logic:
                 return arithmetic.sum_at_least(self.gates, first, second, threshold)
 
     def level(self, column: int) -> Number:
+        """Gives a column's level, which saturates at both ends."""
         if column not in self._levels:
             port, gates = self.ports[column], self.gates
             coarse = self._above_low(column)[port.level_shift :]
@@ -65,7 +68,7 @@ class Logic:
         return self._levels[column]
 
     def _above_low(self, column: int) -> Number:
-        """The code less the port's lowest code, which in two's complement only inverts the top bit."""
+        """Gives the code less the port's lowest code, which in two's complement only inverts the top bit."""
         *lower, top = self.gates.bus(self._starts[column], self.ports[column].bits)
         return [*lower, top ^ self.ports[column].signed]
 
@@ -106,7 +109,7 @@ def _first_match(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
 
 
 def _votes_of(circuit: Circuit, fired: list[int]) -> tuple[list[list[int]], list[int]]:
-    """For each class, the signals that each add 1 to its score, and the score that it starts from.
+    """Gives for each class the signals that each add 1 to its score, and the score that it starts from.
 
     A vote of -1 is counted as +1 where its rule does not hold, from a start that is lower by 1.
     """
@@ -119,15 +122,19 @@ def _votes_of(circuit: Circuit, fired: list[int]) -> tuple[list[list[int]], list
 
 
 def _most_votes(logic: Logic, circuit: Circuit, fired: list[int]) -> Number:
-    gates, (votes, starts) = logic.gates, _votes_of(circuit, fired)
+    """Gives the number of the first class with the top score."""
+    gates = logic.gates
+    votes, starts = _votes_of(circuit, fired)
     if circuit.classes == 2:
         lead = arithmetic.count(gates, [*votes[1], *(signal ^ 1 for signal in votes[0])])
         gates.name("count")
         return [arithmetic.at_least(gates, lead, starts[0] - starts[1] + len(votes[0]) + 1)]
+
     possible = [label for label, start in enumerate(starts) if start + len(votes[label]) >= max(starts)]
     least = min(starts[label] for label in possible)
     entrants = [(arithmetic.count(gates, votes[c], starts[c] - least), logic.class_number(c)) for c in possible]
     gates.name("count")
+
     while len(entrants) > 1:  # a tournament, in which the earlier class wins a tie
         winners = []
         for (score, label), (rival, rival_label) in zip(entrants[::2], entrants[1::2], strict=False):

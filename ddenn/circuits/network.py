@@ -54,7 +54,7 @@ _UNITS: dict[str, Any] = {kind.__name__: kind for kind in (AtLeast, Equals, Miss
 
 
 def unit_outputs(ports: Sequence[Port], x: np.ndarray) -> UnitOutputs:
-    """A function that says for which rows of a raw encoder's inputs a unit holds."""
+    """Makes a function that says for which rows of a raw encoder's inputs a unit holds."""
     codes = [port.codes(values) for port, values in zip(ports, np.ascontiguousarray(x.T), strict=True)]
     level = cache(lambda column, drop: (ports[column].levels(codes[column]) >> drop).astype(np.int8))
 
@@ -89,7 +89,7 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Circuit:
-    """All that it has learnt is in its fields, so the `weights` that every network is given are empty.
+    """A classifier made of rules. All that it has learnt is in its fields, so the `weights` of its model are empty.
 
     `start` has each class's score before any vote. A list names the class with the top one if no rule holds.
     """
@@ -119,7 +119,7 @@ class Circuit:
 
     @property
     def units(self) -> list[Unit]:
-        """Each once, in the order of first use."""
+        """The units that the rules read, each once, in the order of first use."""
         products = (product for rule in self.rules for product in rule.products)
         return list(dict.fromkeys(factor.unit for product in products for factor in product))
 
@@ -130,29 +130,32 @@ class Circuit:
         return sorted({unit.column for unit in self.units} | others)
 
     def fields(self, x: np.ndarray) -> np.ndarray:
-        """From a raw encoder's inputs, each port's bits as an unsigned number. The first port is lowest on the bus."""
+        """Gives each port's bits as an unsigned number, for each row of a raw encoder's inputs."""
         return np.stack([port.fields(values) for port, values in zip(self.ports, x.T, strict=True)], axis=1)
 
     def fire(self, x: np.ndarray, holds: UnitOutputs | None = None) -> np.ndarray:
-        """Whether each rule (first axis) holds for each row of a raw encoder's inputs.
+        """Says whether each rule (first axis) holds for each row of a raw encoder's inputs.
 
         Circuits with the same ports may share the work on the units, by way of `holds` from `unit_outputs`.
         """
-        holds, fired = holds or unit_outputs(self.ports, x), np.zeros((len(self.rules), -(-len(x) // 8)), np.uint8)
+        holds = holds or unit_outputs(self.ports, x)
         bits = cache(lambda factor: np.packbits(holds(factor.unit) != factor.negated))
+
+        fired = np.zeros((len(self.rules), -(-len(x) // 8)), np.uint8)
         for rule, rows in zip(self.rules, fired, strict=True):
             for product in rule.products:
                 rows |= reduce(and_, map(bits, product), 255)
         return np.unpackbits(fired, axis=1, count=len(x)).view(bool)
 
     def scores(self, weights: np.ndarray, x: np.ndarray, holds: UnitOutputs | None = None) -> np.ndarray:
-        """The votes for each row and class. A list gives 1 to the class that it names, and 0 to the others."""
+        """Counts the votes for each row and class. A list gives 1 to the class that it names, and 0 to the others."""
         fired = self.fire(x, holds)
         if self.voting:
             scores = np.repeat(np.array(self.start, float)[:, None], len(x), axis=1)
             for rule, rows in zip(self.rules, fired, strict=True):
                 scores[rule.label] += rule.vote * rows
             return scores.T
+
         labels = np.full(len(x), self.default)
         for rule, rows in zip(self.rules[::-1], fired[::-1], strict=True):
             labels[rows] = rule.label
@@ -162,7 +165,7 @@ class Circuit:
         return self.scores(weights, x).argmax(axis=1)
 
     def describe(self) -> dict[str, Any]:
-        """All but the ports, as JSON can hold it. A factor is a place in `units`, from 1, and negative if negated."""
+        """Gives all but the ports as plain data. A factor is a place in `units`, from 1, and negative if negated."""
         places = {unit: place for place, unit in enumerate(self.units, 1)}
         rules = [
             [label, vote, [[-places[unit] if negated else places[unit] for unit, negated in p] for p in products]]

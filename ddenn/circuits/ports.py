@@ -74,7 +74,7 @@ class Port:
         return 0 if self.scale or self.offset == "0" else int(self.origin / self.step)
 
     def line(self) -> tuple[float, float, float]:
-        """`times`, `plus` and `over`: the least number that has a code is ((code + skipped) * times + plus) / over.
+        """Gives `times`, `plus` and `over`. The least number with a code is ((code + skipped) * times + plus) / over.
 
         All three are whole, so that usually only the division rounds, and gives the float of the written number.
         """
@@ -85,7 +85,7 @@ class Port:
         return float(self.step * over), float(edge * over), float(over)
 
     def value(self, code: int | np.ndarray) -> np.ndarray:
-        """The least number that has this code."""
+        """Gives the least number that has this code."""
         if self.floating:
             halfway = (_float_of(np.subtract(code, 1)) + _float_of(code)) / 2
             return np.where(_float_code(halfway) >= code, halfway, np.nextafter(halfway, np.inf))
@@ -93,7 +93,7 @@ class Port:
         return (np.add(code, self.skipped) * times + plus) / over
 
     def codes(self, values: np.ndarray) -> np.ndarray:
-        """From a column of a raw encoder's inputs: numbers with NaN for missing, or places with -1 for missing."""
+        """Gives the codes of a raw encoder's column: numbers with NaN for missing, or places with -1 for missing."""
         if self.categories:
             codes = np.array([*self.categories, self.fill])[values.astype(np.int64)]
             if self.exact and self.fill in self.categories and (values < 0).any():
@@ -102,19 +102,22 @@ class Port:
                     "train with a wider one (--input-bits or --input-format)"
                 )
             return codes
+
         if self.exact:
             self._require_codes(values)
             return values.astype(np.int64)
+
         known = ~np.isnan(values)
         if self.floating:
             return np.where(known, _float_code(values).clip(self.low, self.high), self.fill)
+
         held = np.where(known, values, 0).clip(self.value(self.low), self.value(self.high))
         nearest = np.rint((held - self.value(0)) / float(self.step))
         # A plain product could fall just short of a whole number, as 0.29 * 100 does.
         return np.where(known, nearest - (self.value(nearest) > held), self.fill).astype(np.int64)
 
     def fields(self, values: np.ndarray) -> np.ndarray:
-        """The field's `width` bits, as an unsigned number."""
+        """Gives the field's `width` bits, as an unsigned number."""
         flags = np.isnan(values).astype(np.int64) * self.flags_missing
         return self.codes(values) % 2**self.bits + (flags << self.bits)
 
@@ -136,18 +139,18 @@ def _fraction(text: str) -> Fraction:
 
 
 def _float_code(values: np.ndarray) -> np.ndarray:
-    """Floats of one sign are in the order of their bits, so these codes are in the order of the values."""
+    """Gives codes that are in the order of the values, since floats of one sign are in the order of their bits."""
     with np.errstate(over="ignore"):
         bits = np.abs(values).astype(np.float32).view(np.int32).astype(np.int64)
     return np.where(values < 0, -bits, bits)
 
 
 def _float_of(code: int | np.ndarray) -> np.ndarray:
-    """The inverse of `_float_code`. Infinity stands for 2**128, the power at which float32 overflows."""
+    """Undoes `_float_code`. Infinity stands for 2**128, the power at which float32 overflows."""
     size = np.minimum(np.abs(code), _INFINITY).astype(np.int32).view(np.float32).astype(float)
     return np.copysign(np.minimum(size, 2.0**128), code)
 
 
 def ports_from(descriptions: Sequence[Mapping[str, Any]]) -> tuple[Port, ...]:
-    """From what `dataclasses.asdict` gave, by way of JSON."""
+    """Restores ports from what `dataclasses.asdict` gave, by way of JSON."""
     return tuple(Port(**{**port, "categories": tuple(port["categories"])}) for port in descriptions)

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 
 def best_first(merits: ArrayLike, luts: ArrayLike, max_luts: int | None = None) -> list[int]:
-    """The places of the circuits within `max_luts`. The best on validation rows is first; the smaller wins a tie."""
+    """Orders the places of the circuits within `max_luts` by their merit. The smaller wins a tie."""
     sizes = np.ravel(luts)
     order = np.lexsort([sizes, -np.ravel(merits)])
     return [int(place) for place in order if max_luts is None or sizes[place] <= max_luts]
 
 
 def circuits_of(results: "Results", runs: Columns) -> list[tuple[Circuit, int]]:
-    """Every circuit of some finished runs, with its run, in the order of their columns `front_merit` and the like."""
+    """Lists every circuit of some finished runs with its run, in the order of the column `front_merit`."""
     try:
         ports = ports_from(results.model["ports"])
         found = [
@@ -41,7 +41,7 @@ def circuits_of(results: "Results", runs: Columns) -> list[tuple[Circuit, int]]:
 def stored_circuits(
     results: "Results", run: int | None = None, max_luts: int | None = None
 ) -> list[tuple[Circuit, int]]:
-    """The circuits within `max_luts`, each with its run. They are in the order of `best_first`."""
+    """Lists the circuits within `max_luts`, each with its run, in the order of `best_first`."""
     runs = results.runs if run is None else take(results.runs, results.runs["run"] == run)
     found = circuits_of(results, runs)
     sizes = [circuit.luts or 0 for circuit, _ in found]

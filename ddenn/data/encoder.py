@@ -18,7 +18,7 @@ _CROWD_SHARE = 0.75  # a column is crowded if this share of its rows lies within
 
 
 def level_step(levels: int) -> int:
-    """Levels lie evenly about zero, so an even number of them takes the odd integers."""
+    """Gives the distance between levels. They lie evenly about zero, so an even number of them are the odd integers."""
     return 2 - levels % 2
 
 
@@ -41,13 +41,14 @@ def scale_numbers(values: np.ndarray, low: Any, high: Any, levels: int | None) -
 
 
 def is_crowded(values: np.ndarray, levels: int | None) -> bool:
-    """Whether even steps would give most of a column's different values one level or two, as far outliers do.
+    """Says whether even steps would give most of a column's different values one level or two, as far outliers do.
 
     The commonest value does not count, since nothing is lost where many rows share one value, such as 0.
     """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) < 3:
         return False
+
     counts[counts.argmax()] = 0
     width = (distinct[-1] - distinct[0]) / (max(levels or 0, LEVELS) - 1)
     starts, ends = np.arange(len(distinct)), np.searchsorted(distinct, distinct + width, "right")
@@ -56,7 +57,7 @@ def is_crowded(values: np.ndarray, levels: int | None) -> bool:
 
 
 def _quantiles(values: np.ndarray, count: int) -> tuple[float, ...]:
-    """At most `count` of the values, from the least to the greatest, with about as many rows between each two."""
+    """Picks at most `count` of the values, from the least to the greatest, with about as many rows between each two."""
     distinct, counts = np.unique(values, return_counts=True)
     counts[counts.argmax()] = min(counts.max(), max(1, len(values) // count))  # or it would take most of the places
     chosen = np.quantile(np.repeat(distinct, counts), np.linspace(0, 1, count), method="nearest")
@@ -86,7 +87,7 @@ class NumberColumn:
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray, levels: int | None = None, uneven: bool = False) -> "NumberColumn":
-        """With `uneven`, a column that even steps would crowd gets knots at its quantiles."""
+        """Fits the training values. With `uneven`, a column that even steps would crowd gets knots at its quantiles."""
         known = values[~np.isnan(values)]
         low, high, fill = (known.min(), known.max(), np.median(known)) if len(known) else (0, 0, 0)
         knots = _quantiles(known, max(levels or 0, LEVELS)) if uneven and is_crowded(known, levels) else ()
@@ -98,7 +99,7 @@ class NumberColumn:
         return 1
 
     def cuts(self, levels: int) -> np.ndarray:
-        """For a column with knots, the least value of each level but the first."""
+        """Gives, for a column with knots, the least value of each level but the first."""
         return np.interp(np.arange(levels - 1) + 0.5, np.linspace(0, levels - 1, len(self.knots)), self.knots)
 
     def encode(self, values: np.ndarray, levels: int | None) -> np.ndarray:
@@ -198,7 +199,7 @@ class Encoder:
 
     @property
     def names(self) -> list[str]:
-        """Of the columns, as the user spelt them, or of the pixels."""
+        """The names of the columns, as the user spelt them, or of the pixels."""
         if self.image:
             return [f"pixel_{place}" for place in range(self.inputs)]
         return list((self.dialect and self.dialect.spellings) or (column.name for column in self.columns))
@@ -213,7 +214,7 @@ class Encoder:
         return self.dialect.rules if self.dialect else "0.1"
 
     def input_limits(self) -> np.ndarray:
-        """The largest magnitude of each integer input."""
+        """Gives the largest magnitude of each integer input."""
         top = top_level(self.levels or 2)
         if self.image:
             return np.full(self.inputs, top)
@@ -229,6 +230,7 @@ class Encoder:
             values = dict(zip((column.name for column in self.columns), np.asarray(values, float).T, strict=True))
         if self.raw:
             return np.stack([values[column.name] for column in self.columns], axis=1, dtype=float)
+
         x = self._empty(len(values[self.columns[0].name]))
         start = 0
         for column in self.columns:
@@ -241,6 +243,7 @@ class Encoder:
         pool, brightest = self.image.pool, self.image.brightest
         every_sum = np.arange(brightest + 1.0)
         input_of_sum = every_sum // pool**2 if self.raw else scale_numbers(every_sum, 0.0, brightest, self.levels)
+
         x = self._empty(len(images))
         for start in range(0, len(images), _IMAGES_AT_ONCE):  # in blocks, so that no wide copy of them all is made
             block = images[start : start + _IMAGES_AT_ONCE].astype(np.uint16)
@@ -285,7 +288,7 @@ class Encoder:
 
 
 def _with_lists(value: Any) -> Any:
-    """`value` as it comes back from JSON, so that a fresh description equals a stored one.
+    """Gives `value` as it comes back from JSON, so that a fresh description equals a stored one.
 
     Fields that version 0.1 lacked are left out unless they are in use, so that its digests stay valid.
     """

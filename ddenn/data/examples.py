@@ -25,7 +25,7 @@ class Examples:
     notices: list[str]
 
     def score(self, outputs: np.ndarray) -> str | None:
-        """How well `outputs` match the rows whose target is known, in words."""
+        """Says how well `outputs` match the rows whose target is known."""
         known = ~np.isnan(self.truth)
         if not known.any():
             return None
@@ -39,23 +39,28 @@ class Examples:
 def read_examples(
     path: Path, encoder: Encoder, options: DataOptions, *, keep: Sequence[str] = (), labels: Path | None = None
 ) -> Examples:
+    """Reads a table, of which the columns in `keep` are passed through, or images with any `labels`."""
     if encoder.image:
         if keep or options != DataOptions():
             raise InputError("this model was trained on images, so the flags for reading a table do not apply")
         return _read_images(path, encoder, labels)
+
     if labels:
         raise InputError(f"--labels is for images; this model finds its labels in the column {encoder.target!r}")
     if options.sheet is not None and not is_workbook(path):
         raise InputError(f"--sheet does not apply to {path}, which is not an xlsx file")
 
     reader = reader_for(encoder, path, options)
-    table, x = reader.table, encoder.encode(reader.values(encoder))
+    table = reader.table
+    x = encoder.encode(reader.values(encoder))
     if len(table) and (gaps := [line for line in table.blank_lines if line < table.lines[-1]]):
         reader.notices.append(
             f"{path}: rows of empty cells get no prediction ({len(gaps):,}, the first is row {gaps[0]} of the file); "
             "--keep copies a column that tells the other rows apart"
         )
+
     kept = {table.header[place]: table.cells(place) for place in [table.place(name, "--keep") for name in keep]}
+
     truth = np.full(len(x), np.nan)
     if encoder.target in table:
         target = table.place(encoder.target, "the target")
@@ -71,6 +76,7 @@ def reader_for(encoder: Encoder, path: Path, options: DataOptions) -> CellReader
     wanted = [column.name for column in encoder.columns]
     width = encoder.dialect.unnamed_columns if encoder.dialect else 0
     table = read_table(path, options, [] if width else wanted, encoder.dialect)
+
     numbered = options.header_row in (None, NO_HEADER) or not all(name in table for name in wanted)
     if width and numbered:
         names = [str(place + 1) for place in range(max(width, len(table.header)))]
@@ -86,7 +92,7 @@ def reader_for(encoder: Encoder, path: Path, options: DataOptions) -> CellReader
 
 
 def files_of(path: Path, labels: Path | None = None) -> tuple[Path, ...]:
-    """The files that `read_examples` may read, which no output may replace."""
+    """Lists the files that `read_examples` may read, which no output may replace."""
     return (*files_in(path), path, *([labels] if labels else []))
 
 
@@ -101,11 +107,14 @@ def _read_images(path: Path, encoder: Encoder, labels: Path | None) -> Examples:
     if path.is_dir():
         labels = labels or find_file(path, TEST_LABELS)
         path = find_file(path, TEST_IMAGES) or path / TEST_IMAGES
-    images, size = read_idx(path, 3), (encoder.image.height, encoder.image.width)
+
+    images = read_idx(path, 3)
+    size = encoder.image.height, encoder.image.width
     if images.shape[1:] != size:
         raise InputError(
             f"{path} holds images of {images.shape[1]}x{images.shape[2]}; the model takes {size[0]}x{size[1]}"
         )
+
     truth = np.full(len(images), np.nan)
     notices: list[str] = []
     if labels:

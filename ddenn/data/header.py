@@ -31,7 +31,7 @@ def is_comment(line: str) -> bool:
 
 
 def find_header(rows: Iterable[Row], keys: set[str], header_row: int | None) -> Header:
-    """The first row with the most wanted names. A title that has one of them is narrower than the table."""
+    """Finds the first row with the most wanted names. A title that has one of them is narrower than the table."""
     filled = {line: cells for line, cells in rows if filled_width(cells)}
     usual = median_low([filled_width(cells) for cells in filled.values()] or [0])
     hits = {
@@ -41,28 +41,33 @@ def find_header(rows: Iterable[Row], keys: set[str], header_row: int | None) -> 
     }
     if not hits:
         return Header(0, [])
+
     comments = {line for line in hits if is_comment(filled[line][0])}
     widths = {line: filled_width(filled[line]) for line in hits}
     wide = {line for line in hits if widths[line] == usual or (widths[line] > usual and line not in comments)}
+
     # R leaves out the name of the first column, so its header is one cell short.
     first = next(
         (line for line in hits if line in wide or (widths[line] > 1 and _is_one_short(line, filled))), min(hits)
     )
+
     line = max(hits, key=lambda line: (hits[line], line in wide, line not in comments))
-    settled = header_row or 1 < hits[line] == len(keys)
+    is_certain = header_row or 1 < hits[line] == len(keys)
+    below_others = any(above < line for above in wide)
+
     doubtful = False
-    if not hits[line] or (
-        not settled and _is_data(line, filled, keys, below_others=any(above < line for above in wide))
-    ):
-        line, doubtful = first, bool(hits[line] and (hits[first] or line < first))
+    if not hits[line] or (not is_certain and _is_data(line, filled, keys, below_others)):
+        doubtful = bool(hits[line] and (hits[first] or line < first))
+        line = first
     return Header(line, filled[line], hits[line], usual, doubtful, _is_one_short(line, filled))
 
 
 def find_first_row(rows: Iterable[Row]) -> Header:
-    """For a table with no names: its first row below any comments and titles, and the names 1, 2, 3 and so on."""
+    """Finds where a table with no names begins, below any comments and titles. Its columns are named 1, 2 and so on."""
     filled = {line: cells for line, cells in rows if filled_width(cells)}
     plain = [cells for cells in filled.values() if not is_comment(cells[0])] or list(filled.values())
     usual = median_high([len(cells) for cells in plain] or [0])
+
     for line, cells in filled.items():
         comment = is_comment(cells[0])
         if comment and len(cells) != usual:
@@ -78,11 +83,13 @@ def _is_one_short(line: int, rows: dict[int, list[str]]) -> bool:
 
 
 def _is_data(line: int, rows: dict[int, list[str]], keys: set[str], below_others: bool) -> bool:
+    """Says whether a row that holds a wanted name looks like the data around it."""
     cells = rows[line]
     wanted = [place for place, cell in enumerate(cells) if column_key(cell) in keys][:_COLUMNS_COMPARED]
     like, unlike = _likeness(line, rows, wanted)
     if below_others:
         return len(like) >= max(1, len(unlike)) or filled_width(cells) == 1 < filled_width(rows[max(rows)])
+
     # Numbers that count up are names: years, or the 0, 1, 2 that pandas writes.
     counted = [int(cell) for cell in cells[:_COLUMNS_COMPARED] if cell.strip().isdecimal() and len(cell) < 9]
     if len(counted) > 2 and len(counted) >= len(like) and all(b == a + 1 for a, b in pairwise(counted)):
@@ -91,11 +98,13 @@ def _is_data(line: int, rows: dict[int, list[str]], keys: set[str], below_others
 
 
 def _likeness(line: int, rows: dict[int, list[str]], also: Sequence[int] = ()) -> tuple[set[int], set[int]]:
-    """The places of a row's cells that look like their column's other values, and of its words above numbers."""
-    row, like, unlike = rows[line], set(), set()
+    """Finds the places of a row's cells that look like their column's other values, and of its words above numbers."""
+    row = rows[line]
     others = [cells for number, cells in rows.items() if number != line]
     if others.count(row) < max(2, len(others) / 10):  # a few copies may be the headers of joined files
         others = [cells for cells in others if cells != row]
+
+    like, unlike = set(), set()
     for place in {*range(min(len(row), _COLUMNS_COMPARED)), *also}:
         cell = row[place].strip()
         column = [text for cells in others if place < len(cells) and (text := cells[place].strip()) not in BLANKS]

@@ -33,17 +33,18 @@ _GZIP = b"\x1f\x8b"
 
 
 def files_in(folder: Path) -> tuple[Path, ...]:
-    """The IDX files of a folder, by their names."""
+    """Lists the IDX files of a folder, by their names."""
     return tuple(sorted(path for path in folder.glob("*") if _FILE_NAME.fullmatch(path.name) and path.is_file()))
 
 
 def find_file(folder: Path, name: str) -> Path | None:
-    """The file that plays the part of MNIST's `name`. It may have a prefix, as in emnist-letters-test-images-..."""
+    """Finds the file that plays the part of MNIST's `name`. It may have a prefix, such as emnist-letters-."""
     by_prefix: dict[str, Path] = {}
     for path in files_in(folder):
         match = _FILE_NAME.fullmatch(path.name.lower())
         if match and name.startswith(f"{match['part'].replace('test', 't10k')}-{match['contents']}"):
             by_prefix.setdefault(match["prefix"], path)
+
     if len(by_prefix) > 1 and "" not in by_prefix:
         sets = ", ".join(prefix.rstrip("-_.") for prefix in by_prefix)
         raise InputError(f"{folder} holds several sets of images ({sets}); put the four files of one in a folder")
@@ -51,17 +52,19 @@ def find_file(folder: Path, name: str) -> Path | None:
 
 
 def read_idx(path: Path, axes: int) -> np.ndarray:
-    """Images have 3 axes, labels 1."""
+    """Reads an array of bytes. Images have three axes, and labels one."""
     try:
         with path.open("rb") as raw:
             # By content, since browsers unpack a download and keep its name.
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
             if file.read(4) != _UNSIGNED_BYTES + bytes([axes]):
                 raise InputError(f"{path} is not an IDX file of {'images' if axes == 3 else 'labels'}, a byte each")
+
             shape = struct.unpack(f">{axes}I", file.read(4 * axes))
             size = math.prod(shape)
             if not 0 < size <= MAX_BYTES:
                 raise InputError(f"{path} says that it holds {size:,} bytes; ddenn reads from 1 to {MAX_BYTES:,}")
+
             contents = file.read(size)
             if len(contents) < size:
                 raise InputError(f"{path} is cut off: it holds {len(contents):,} of its {size:,} bytes")
@@ -90,17 +93,19 @@ def load_folder(folder: Path, options: DataOptions, form: InputForm, seed: int) 
 def load_images(
     name: str, read: Callable[[str], np.ndarray], options: DataOptions, form: InputForm, seed: int
 ) -> Dataset:
-    """`read` gives the contents of each of FILES."""
+    """Splits and encodes a set of images. `read` gives the contents of each of FILES."""
     images, labels = _pair(name, read, TRAIN_IMAGES, TRAIN_LABELS)
     classes = np.unique(labels)
     if len(classes) < 2:
         raise InputError(f"every label in {TRAIN_LABELS} of {name} is {classes[0]}; training needs two classes or more")
+
     train, validation = training_rows(Rows(images, labels), options, seed, first=True)
     if validation is None:
         test_images, test_labels = _pair(name, read, TEST_IMAGES, TEST_LABELS)
         origin = f"the {len(test_labels):,} test images"
     else:
         test_images, test_labels, origin = validation.x, validation.y, validation_origin(options)
+
     height, width = images.shape[1:]
     if test_images.shape[1:] != (height, width):
         raise InputError(f"the images in {TEST_IMAGES} of {name} are not {height}x{width}, as the training images are")
@@ -111,6 +116,7 @@ def load_images(
     notices = () if like_mnist else (f"the images are {height}x{width}, not 28x28, so each pixel is an input",)
     image = Image(height, width, 28 // options.image_size if like_mnist else 1)
     encoder = Encoder("label", tuple(map(str, classes)), form.levels, image=image, raw=form.raw)
+
     images = train.x
     train_x, train_y = encoder.encode_images(images), np.searchsorted(classes, train.y)
     test_x, test_y = encoder.encode_images(test_images), np.searchsorted(classes, test_labels)

@@ -57,37 +57,49 @@ _OTHER_FILES = {
 
 
 def read_table(path: Path, options: DataOptions, wanted: Collection[str], trained: Dialect | None = None) -> TextTable:
-    """`wanted` are names that the header should hold. `trained` is how a model's training table was written."""
-    keys, trained = {column_key(name) for name in wanted} - {""}, trained or Dialect()
+    """Reads a table whose header should hold the `wanted` names. `trained` is how a model's own table was written."""
+    keys = {column_key(name) for name in wanted} - {""}
+    trained = trained or Dialect()
     if options.header_row is None and trained.unnamed_columns:
         options = replace(options, header_row=NO_HEADER)
+
     try:
         _check_file(path)
         if is_workbook(path):
             return _read_workbook(path, options, keys)
+
         encoding = "utf-8-sig" if options.encoding in ("utf-8", "utf8") else options.encoding
         with path.open(encoding=encoding, newline="") as file:
             top = file.read(2**16)
             if "\0" in top[:1024]:
                 raise UnicodeError(_NUL)
+
             # Counting lines is far quicker than parsing them, so a file that is too large is refused at once.
             file.seek(0)
             breaks = sum(part.count("\n") for part in iter(lambda: file.read(2**20), ""))
             file.seek(0)
+
             if path.suffix.lower() == ".arff" or re.search(r"(?im)^@relation\s", top):
                 return _read_arff(path, file, breaks)
             return _read_text(path, file, breaks, options, keys, trained)
     except UnicodeError as error:
-        with path.open("rb") as raw:
-            start = raw.read(8)
-        cause = next((cause for cause, (_, starts) in _OTHER_FILES.items() if start.startswith(starts)), None)
-        not_text = (
-            f"not {options.encoding} text{_NUL * (str(error) == _NUL)}; save it as UTF-8, or name its encoding, as in "
-            "--encoding cp1252 (CSV from Excel on Windows) or --encoding utf-16 (its Unicode text)"
-        )
-        raise InputError(f"{path} is {cause or not_text}") from None
+        raise _not_text(path, options.encoding, has_nul=str(error) == _NUL) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def _not_text(path: Path, encoding: str, has_nul: bool) -> InputError:
+    """Makes the refusal of a file that could not be decoded, which names its kind if the first bytes show that."""
+    with path.open("rb") as raw:
+        start = raw.read(8)
+    for cause, (_, starts) in _OTHER_FILES.items():
+        if start.startswith(starts):
+            return InputError(f"{path} is {cause}")
+
+    return InputError(
+        f"{path} is not {encoding} text{_NUL if has_nul else ''}; save it as UTF-8, or name its encoding, as in "
+        "--encoding cp1252 (CSV from Excel on Windows) or --encoding utf-16 (its Unicode text)"
+    )
 
 
 def _check_file(path: Path) -> None:
@@ -121,10 +133,12 @@ def _read_text(
     }
     separator = _pick_separator(headers, options, trained)
     header = headers[separator]
+
     if not header.hits:  # a cell that cannot be read may have hidden the names
         list(_split(path, start, separator, skipped + 1, strict=False))
     _check_header(path, header, options)
     check_shape(path, breaks - header.line, len(header.cells))
+
     file.seek(0)
     rows = _split(path, islice(file, header.line - 1, None), separator, header.line)
     if options.header_row == NO_HEADER:
@@ -132,21 +146,24 @@ def _read_text(
         if above := [line for line in start[: header.line - 1] if line.strip() and not is_comment(line)]:
             table.notices.append(f"{path}: the lines above line {header.line} are left out: {listed(above, 2)}")
         return table
+
     names = next(rows)[1]
     # Unquoted decimal commas make rows longer too, and R puts quotes round its row names.
     if header.one_short and (separator != "," or start[header.line - skipped].startswith('"')):
         return _without_row_names(_collect_below(path, separator, names, ["", *names], rows))
+
     # NumPy writes "# " before the names.
     return _collect_below(path, separator, names, names[1:] if separator == " " and names[0] == "#" else names, rows)
 
 
 def _pick_separator(headers: dict[str, Header], options: DataOptions, trained: Dialect) -> str:
-    """Spaces also occur within cells, so they separate only where nothing else does."""
+    """Chooses a separator by the header that each gives. Spaces separate only where nothing else does."""
     splitting = [mark for mark, header in headers.items() if header.usual_width > 1]
     if options.header_row == NO_HEADER:
         if trained.separator in headers and 0 <= trained.unnamed_columns - headers[trained.separator].usual_width <= 1:
             return trained.separator
         return (splitting or list(headers))[0]
+
     splitting += [mark for mark, header in headers.items() if header.hits and len(header.cells) > 1]
     marks = [mark for mark in headers if mark != " " or len(headers) == 1 or set(splitting) == {" "}]
     fits = {mark: header.usual_width <= len(header.cells) for mark, header in headers.items()}
@@ -158,8 +175,9 @@ def _pick_separator(headers: dict[str, Header], options: DataOptions, trained: D
 def _collect_below(
     path: Path, separator: str | None, header: list[str], names: list[str], rows: Iterable[Row]
 ) -> TextTable:
-    """Files that were joined repeat their `header`. If it is one cell or all numbers, such a row is data."""
-    like_data, repeats = len(header) == 1 or all(is_number(name.strip()) for name in header), []
+    """Collects the rows, less the repeats of `header` that joined files have, unless that could be data."""
+    like_data = len(header) == 1 or all(is_number(name.strip()) for name in header)
+    repeats = []
 
     def others() -> Iterator[Row]:
         for line, cells in rows:
@@ -194,11 +212,12 @@ def _sample(path: Path, lines: list[str], separator: str, first_line: int) -> It
 def _split(
     path: Path, lines: Iterable[str], separator: str, first_line: int, strict: bool = True, **quoting: Any
 ) -> Iterator[Row]:
-    """Unless `strict`, a quote that is never closed swallows the rows after it without a word."""
+    """Splits lines into cells. Unless `strict`, a quote that is never closed swallows the rows after it."""
     lines = (line.removeprefix("\ufeff") for line in lines)  # each of several joined files may start with this mark
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, **quoting)
+
     line = first_line
     try:
         for cells in reader:
@@ -214,16 +233,18 @@ def _split(
 
 
 def _read_arff(path: Path, file: TextIO, breaks: int) -> TextTable:
-    """SciPy reads the declarations. The rows are CSV, which it would read by the quotes of the first row alone."""
+    """Reads ARFF. SciPy reads only the declarations, since it would read all rows by the quotes of the first."""
     from scipy.io import arff  # slow to import
 
     head, *rest = re.split(r"(?im)^[ \t]*@data\b.*\n?", re.sub("\r\n?", "\n", file.read()), maxsplit=1)
     if not rest:
         raise InputError(f"{path} has no @data line, so it is not a whole ARFF file")
+
     # SciPy refuses the type string, indented lines, names in double quotes, and KEEL's @inputs and @outputs.
     declared = re.sub(
         r"(?im)\sstring[ \t]*$", " date yyyy", re.sub(r"(?im)^[ \t]*(@(in|out)puts?\b.*)?", "", head)
     ).replace('"', "'")
+
     limit = csv.field_size_limit()
     try:
         meta = arff.loadarff(io.StringIO(declared + "@data\n"))[1]
@@ -231,10 +252,13 @@ def _read_arff(path: Path, file: TextIO, breaks: int) -> TextTable:
         raise InputError(f"{path}: its ARFF declarations cannot be read ({error})") from None
     finally:
         csv.field_size_limit(limit)  # which SciPy lifts for the whole process
+
     if not meta.names() or "relational" in meta.types() or re.search(r"(?m)^[ \t]*\{", rest[0]):
         raise InputError(f"{path} is ARFF with sparse rows, relational attributes or no attributes; save it as CSV")
+
     first_line = head.count("\n") + 2
     check_shape(path, breaks - first_line, len(meta.names()))
+
     lines = ("\n" if line.lstrip().startswith("%") else line.strip() + "\n" for line in rest[0].split("\n"))
     opening = re.search(r"""(?m)(?:^(?!%)|,)[ \t]*(['"])""", rest[0])
     rows = _split(path, lines, ",", first_line, quotechar=opening[1] if opening else "'", escapechar="\\")
@@ -257,10 +281,12 @@ def _read_workbook(path: Path, options: DataOptions, keys: set[str]) -> TextTabl
         ):
             sheet, header = _pick_sheet(path, book.worksheets, options, keys)
             _check_header(path, header, options)
+
             if options.header_row == NO_HEADER:
                 rows = list(_sheet_rows(sheet, header.line, header.line + _HEADER_SEARCH_ROWS))
                 names = [str(place + 1) for place in range(max(filled_width(cells) for _, cells in rows))]
                 return collect(path, None, names, _sheet_rows(sheet, header.line, None, len(names)))
+
             # Cells to the right of the header are notes; unlike in a text file, they cannot have shifted a column.
             names = header.cells[: filled_width(header.cells)]
             below = _sheet_rows(sheet, header.line + 1, None, len(names))
@@ -274,14 +300,18 @@ def _read_workbook(path: Path, options: DataOptions, keys: set[str]) -> TextTabl
 def _pick_sheet(path: Path, sheets: list[Any], options: DataOptions, keys: set[str]) -> tuple[Any, Header]:
     if options.sheet is None:
         offered = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-    elif not (offered := [sheet for sheet in sheets if column_key(sheet.title) == column_key(options.sheet)]):
-        titles = listed([sheet.title for sheet in sheets])
-        raise InputError(f"{path} has no sheet {quoted(options.sheet)} (--sheet); its sheets are {titles}")
+    else:
+        offered = [sheet for sheet in sheets if column_key(sheet.title) == column_key(options.sheet)]
+        if not offered:
+            titles = listed([sheet.title for sheet in sheets])
+            raise InputError(f"{path} has no sheet {quoted(options.sheet)} (--sheet); its sheets are {titles}")
+
     first = _given_line(options) or 1
     found = [
         (sheet, _header(_sheet_rows(sheet, first, first + _HEADER_SEARCH_ROWS), options, keys)) for sheet in offered
     ]
     best = max(found, key=lambda pair: (pair[1].hits, pair[1].usual_width))
+
     unnamed = options.header_row == NO_HEADER
     rivals = [sheet.title for sheet, header in found if header.hits == best[1].hits > 0 or (unnamed and header.cells)]
     if len(rivals) > 1:
@@ -296,7 +326,7 @@ def _sheet_rows(sheet: Any, first: int, last: int | None, width: int | None = No
 
 
 def _cell_text(value: Any) -> str:
-    """As a spreadsheet would write the cell into a CSV file."""
+    """Writes a cell as a spreadsheet would in a CSV file."""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, float):

@@ -22,6 +22,7 @@ def hold_out(rows: Rows, share: float, seed: int, purpose: str) -> np.ndarray:
         for label in np.setdiff1d(rows.y[held], rows.y[~held]):
             held[np.argmax(rows.y == label)] = False
         return held
+
     place = _places_in_line(rows, seed, purpose)
     sizes = np.bincount(place)
     free = np.arange(len(sizes) - 1) if rows.times is not None else _groups_to_spare(rows.y, place, count)
@@ -30,7 +31,7 @@ def hold_out(rows: Rows, share: float, seed: int, purpose: str) -> np.ndarray:
 
 
 def folds(rows: Rows, most: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For rows with groups or times: the rows to train on and to validate on, in each fold of a cross-validation.
+    """Gives the rows to train on and to validate on in each fold, for rows with groups or times.
 
     With times, the folds share out the later half of the rows, and each trains on all that came before it.
     """
@@ -52,7 +53,7 @@ def choose(strata: np.ndarray, count: int, seed: int, purpose: str) -> np.ndarra
 
 
 def numbered(labels: np.ndarray) -> np.ndarray:
-    """Each label's number, in the order of first appearance, so that the labels' spelling plays no part."""
+    """Numbers the labels in the order of first appearance, so that the labels' spelling plays no part."""
     _, first, label = np.unique(labels, return_index=True, return_inverse=True)
     return _ranks(first)[label]
 
@@ -86,10 +87,12 @@ def _places_in_line(rows: Rows, seed: int, purpose: str) -> np.ndarray:
             if rows.groups is not None
             else "a split by --time-order needs two rows or more"
         )
+
     if rows.times is not None:
         begins = np.full(count, rows.times.max())
         np.minimum.at(begins, group, rows.times)
         return _ranks(-begins)[group]
+
     stratum = _commonest(rows.y.astype(np.int64), group)
     members = np.bincount(stratum)
     keys = _random_keys(count + len(members), seed, purpose) / 2.0**64
@@ -98,7 +101,7 @@ def _places_in_line(rows: Rows, seed: int, purpose: str) -> np.ndarray:
 
 
 def _commonest(strata: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """The commonest stratum of each group."""
+    """Finds the commonest stratum of each group."""
     width = int(strata.max()) + 1
     pairs, counts = np.unique(group * width + strata, return_counts=True)
     pairs = pairs[np.argsort(-counts, kind="stable")]
@@ -106,13 +109,14 @@ def _commonest(strata: np.ndarray, group: np.ndarray) -> np.ndarray:
 
 
 def _groups_to_spare(y: np.ndarray, place: np.ndarray, count: int) -> np.ndarray:
-    """The places of the groups that may be held out, when `count` rows are wanted."""
+    """Finds the places of the groups that may be held out, when `count` rows are wanted."""
     sizes = np.bincount(place)
     # Training keeps any group that is far too large, and the last in line of each class.
     order = np.argsort(sizes > max(2 * count, 2 * sizes.min()), kind="stable")
     classes = np.zeros(len(y), np.int64) if y.dtype.kind == "f" else y
     last = np.zeros(classes.max() + 1, np.int64)
     np.maximum.at(last, classes, np.argsort(order)[place])
+
     free = np.delete(order, last[np.unique(classes)])
     if not len(free):
         raise InputError("--groups leaves no group to hold out, since each is the only one left with some class")
@@ -120,7 +124,7 @@ def _groups_to_spare(y: np.ndarray, place: np.ndarray, count: int) -> np.ndarray
 
 
 def set_aside(rows: Rows, share: float, seed: int, purpose: str) -> tuple[Rows, Rows]:
-    """The rows to train on, and those that the flag named `purpose` keeps from them."""
+    """Gives the rows to train on, and those that the flag named `purpose` keeps from them."""
     held = hold_out(rows, share, seed, purpose)
     if not held.any():
         raise InputError(f"{len(held)} rows are too few to set any aside with --{purpose} {share:g}")
@@ -128,7 +132,7 @@ def set_aside(rows: Rows, share: float, seed: int, purpose: str) -> tuple[Rows, 
 
 
 def training_rows(rows: Rows, options: DataOptions, seed: int, *, first: bool = False) -> tuple[Rows, Rows | None]:
-    """The rows to train on after --train-rows, and those that --validation takes from them, if it is given."""
+    """Gives the rows to train on after --train-rows, and those that --validation takes from them, if it is given."""
     if (count := options.train_rows) is not None:
         if count > len(rows.y):
             raise InputError(f"--train-rows {count} is more than the {len(rows.y)} training rows there are")
@@ -141,7 +145,7 @@ def validation_origin(options: DataOptions) -> str:
 
 
 def part_in_words(options: DataOptions, share: float) -> str:
-    """Which rows `hold_out` takes, as in "the last 20%". Groups may be far from `share`, so it is left out."""
+    """Says which rows `hold_out` takes, as in "the last 20%". Groups may be far from `share`, so it is left out."""
     if options.groups is None:
         return f"{'the last' if options.time_order else 'a stratified'} {100 * share:g}%"
     return f"{'the last' if options.time_order else 'some'} whole {options.groups!r} groups"

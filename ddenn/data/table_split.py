@@ -17,14 +17,17 @@ _FEWEST_TIMES = 10  # fewer different values may fall by chance
 def split_table(
     reader: CellReader, y: np.ndarray, classes: tuple[str, ...], groups: np.ndarray | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray | None, str]:
-    """The training rows, the rows to score (None for those of --test), and where the latter come from."""
-    options, numbers = reader.options, np.arange(len(y))
+    """Gives the training rows, the rows to score (None for those of --test), and where the latter come from."""
+    options = reader.options
+    numbers = np.arange(len(y))
     rows = Rows(numbers, y if classes else bands(y), groups, numbers if options.time_order else None)
     if options.time_order:
         _mention_falling_columns(reader)
+
     held = None
     if options.test is None and options.holdout:
         rows, held = set_aside(rows, options.holdout, seed, "holdout")
+
     train, validation = training_rows(rows, options, seed)
     if validation is not None:
         held, origin = validation, validation_origin(options)
@@ -34,6 +37,7 @@ def split_table(
         return train.x, train.x, "the training rows themselves, since --holdout is 0"
     else:
         origin = f"held out: {part_in_words(options, options.holdout)} of {reader.table.path.name}"
+
     if classes and not train.are_independent:
         _check_classes(reader, classes, train, held)
     if options.time_order and (late := np.count_nonzero(train.x > held.x[0])):
@@ -45,7 +49,7 @@ def split_table(
 
 
 def _mention_falling_columns(reader: CellReader) -> None:
-    """Logs are often exported with the newest row first. Text sorted by length first orders numbers and ISO dates."""
+    """Notices a log whose newest row comes first. Sorting text by length first orders numbers and ISO dates."""
     rows = reader.table.blocks[0]
     falling = []
     for name, column in zip(reader.table.header, rows[:: 1 + len(rows) // _ROWS_SAMPLED].T.tolist(), strict=True):
@@ -56,7 +60,7 @@ def _mention_falling_columns(reader: CellReader) -> None:
 
 
 def _check_classes(reader: CellReader, classes: tuple[str, ...], train: Rows, test: Rows) -> None:
-    """Only a split of independent rows can give each side its share of every class."""
+    """Names the classes that one side lacks, as can happen unless the rows are independent."""
     about = f"{reader.table.path}: with {'--time-order' if reader.options.time_order else '--groups'},"
     if reader.options.time_order and (train.y == train.y[0]).all():
         raise InputError(
@@ -69,7 +73,7 @@ def _check_classes(reader: CellReader, classes: tuple[str, ...], train: Rows, te
 
 
 def mention_shared_groups(reader: CellReader, test_reader: CellReader) -> None:
-    """The table of --test is the user's own split, so its groups can only be checked."""
+    """Names the groups that the table of --test shares. That split is the user's own, so it can only be checked."""
     name = reader.options.groups
     if name is None or name not in test_reader.table:
         return

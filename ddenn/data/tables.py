@@ -21,7 +21,7 @@ Row = tuple[int, list[str]]  # line number and cells
 
 
 def column_key(name: str) -> str:
-    """Names that differ only in spaces or letter case are one name."""
+    """Gives one key to the names that differ only in spaces or letter case."""
     return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
@@ -49,7 +49,8 @@ class TextTable:
         self.rename(self.header)
 
     def rename(self, header: list[str]) -> None:
-        self.header, self.places = header, {}
+        self.header = header
+        self.places = {}
         for place, name in enumerate(header):
             self.places.setdefault(column_key(name), []).append(place)
 
@@ -60,7 +61,7 @@ class TextTable:
         return bool(column_key(name)) and column_key(name) in self.places
 
     def place(self, name: str, purpose: str) -> int:
-        """Where the column is. `purpose` says in a message why it was wanted."""
+        """Finds a column. `purpose` says in a message why it was wanted."""
         if name not in self:
             names = [name for name in self.header if name]
             absent = f"{self.path} has no column {quoted(name)} ({purpose})"
@@ -74,6 +75,7 @@ class TextTable:
                 f"{absent} Its columns are {listed(names)}. If these are not the names, give --header-row (a line, or "
                 "none for a table without names) or --separator"
             )
+
         places = self.places[column_key(name)]
         if len(places) > 1:
             raise InputError(
@@ -86,7 +88,7 @@ class TextTable:
         return [cell.strip() for block in self.blocks for cell in block[:, place].tolist()]
 
     def filled_width(self) -> int:
-        """Up to the last column that is not empty."""
+        """Counts the columns up to the last that is not empty."""
         return next((place for place in range(len(self.header), 0, -1) if any(self.cells(place - 1))), 0)
 
     def keep_rows(self, kept: np.ndarray) -> None:
@@ -114,12 +116,12 @@ def check_shape(path: Path, rows: int, columns: int) -> None:
 
 
 def filled_width(cells: list[str]) -> int:
-    """Up to the last cell that is not blank."""
+    """Counts the cells up to the last that is not blank."""
     return next((place for place in range(len(cells), 0, -1) if cells[place - 1].strip()), 0)
 
 
 def collect(path: Path, separator: str | None, names: list[str], rows: Iterable[Row]) -> TextTable:
-    """A TextTable of `rows`, each of which is made as wide as `names`."""
+    """Gathers `rows` into a table, and makes each as wide as `names`."""
     width = len(names)
     lines: list[int] = []
     short: list[int] = []
@@ -139,6 +141,7 @@ def collect(path: Path, separator: str | None, names: list[str], rows: Iterable[
         if not any(map(str.strip, cells)) and not (separator and width == 1):
             blank.append(line)
             continue
+
         if len(cells) > width and filled_width(cells) > width:
             raise InputError(
                 f"{path}, line {line} has {filled_width(cells)} cells, but the table has {width} columns; "
@@ -149,11 +152,13 @@ def collect(path: Path, separator: str | None, names: list[str], rows: Iterable[
             if len(cells) < filled_width(names):
                 short.append(line)
             cells += [""] * (width - len(cells))
+
         lines.append(line)
         pending.append(cells[:width])
         if len(pending) * width >= _CELLS_A_BLOCK:
             pack()
     pack()
+
     notices = []
     if short:
         notices.append(

@@ -30,7 +30,6 @@ from ddenn.exporters.verilog import HANDSHAKE_LUTS, verilog_texts
 from ddenn.model import Model
 
 
-
 def verilog_files(models: list[Model], request: Request) -> Exported:
     models = within_budget(models, request)
     x = bench_rows(models[0].encoder, request)

@@ -32,7 +32,7 @@ def default_class(genome: Genome) -> int:
 
 @inline
 def factor_price(table: Table, objective: Objective, context: Context, factor: int) -> float:
-    """What adding this factor costs. A unit that is in use already is free."""
+    """Gives what adding this factor costs. A unit that is in use already is free."""
     if factor == NONE:
         return 0.0
     return objective.factor_price + (0.0 if context.uses[factor >> 1] else table.unit_prices[factor >> 1])
@@ -58,9 +58,9 @@ def enrol(table: Table, genome: Genome, objective: Objective, context: Context, 
     rule = genome.rule_of[product]
     was_used = context.members[rule] > 0
     context.members[rule] += change
-    context.price[0] += change * (
-        objective.product_price + objective.rule_price * (was_used != (context.members[rule] > 0))
-    )
+    is_used = context.members[rule] > 0
+    context.price[0] += change * (objective.product_price + objective.rule_price * (was_used != is_used))
+
     for factor in genome.factors[product]:
         if change > 0:
             buy(table, objective, context, factor)
@@ -75,7 +75,7 @@ def loss(objective: Objective, own: float, rivals: float) -> float:
 
 @inline
 def _losses(objective: Objective, own: Any, rivals: Any) -> Any:
-    """`loss` for vectors of odds."""
+    """Does what `loss` does, for vectors of odds."""
     return 1 - root(own / (own + objective.margin * rivals))
 
 
@@ -94,14 +94,19 @@ def scale_odds(table: Table, context: Context, label: int, row: int, factor: flo
 def set_rule_rows(
     table: Table, genome: Genome, objective: Objective, context: Context, rule: int, rows: np.ndarray
 ) -> None:
-    old, label, up = context.rule_rows[rule], genome.label[rule], objective.sharpness ** genome.vote[rule]
-    down = 1 / up
-    for word in range(words_of(objective) if objective.voting else 0):
-        changed = old[word] ^ rows[word]
-        while changed:
-            bit = lowest_bit(changed)
-            changed &= changed - 1
-            scale_odds(table, context, label, (word << 6) + bit, up if rows[word] >> bit & 1 else down)
+    """Notes the rows for which a rule now holds, and updates the odds of those whose vote changes."""
+    old = context.rule_rows[rule]
+    if objective.voting:
+        label = genome.label[rule]
+        up = objective.sharpness ** genome.vote[rule]
+        down = 1 / up
+        for word in range(words_of(objective)):
+            changed = old[word] ^ rows[word]
+            while changed:
+                bit = lowest_bit(changed)
+                changed &= changed - 1
+                scale_odds(table, context, label, (word << 6) + bit, up if rows[word] >> bit & 1 else down)
+
     copy(rows, old)
 
 
@@ -127,6 +132,7 @@ def rebuild(table: Table, genome: Genome, objective: Objective, context: Context
             else:
                 context.odds[label, row] = odds * tie if label < table.y[row] else odds / tie
                 context.rival_odds[row] += context.odds[label, row]
+
     for product, rule in enumerate(genome.rule_of):
         if rule != NONE:
             context.products[0] += 1
@@ -145,6 +151,7 @@ def tally(table: Table, genome: Genome, voting: bool, scores: np.ndarray, sets: 
     holds, product_holds = sets[0], sets[1]
     for row in range(len(scores)):
         copy(genome.start, scores[row])
+
     for rule in range(len(genome.label)):
         clear(holds)
         for product in range(len(genome.rule_of)):
@@ -153,7 +160,9 @@ def tally(table: Table, genome: Genome, voting: bool, scores: np.ndarray, sets: 
                 for place in range(FACTORS):
                     narrow(table, genome.factors[product, place], product_holds, product_holds)
                 unite(product_holds, holds)
-        label, rank = genome.label[rule], len(genome.label) + 1 - rule
+
+        label = genome.label[rule]
+        rank = len(genome.label) + 1 - rule  # in a list, an earlier rule outranks the later ones
         for word in range(len(holds)):
             bits = holds[word]
             while bits:
@@ -164,7 +173,7 @@ def tally(table: Table, genome: Genome, voting: bool, scores: np.ndarray, sets: 
 
 @routine
 def right_after(table: Table, genome: Genome, context: Context, rule: int, right: np.ndarray) -> None:
-    """The rows that a list would get right with only the rules after this one."""
+    """Writes to `right` the rows that a list would get right with only the rules after this one."""
     copy(table.of_class[default_class(genome)], right)
     for later in range(len(genome.label) - 1, rule, -1):
         if context.members[later]:
@@ -176,14 +185,18 @@ def right_after(table: Table, genome: Genome, context: Context, rule: int, right
 @routine
 def focus(table: Table, genome: Genome, objective: Objective, context: Context, product: int) -> None:
     """Finds the rows that are at stake while this product changes and all the others stay."""
-    rule, siblings, at_stake = genome.rule_of[product], context.siblings, context.at_stake
+    rule = genome.rule_of[product]
+    siblings, at_stake = context.siblings, context.at_stake
+
     clear(siblings)
     for other in range(context.products[0] if context.members[rule] > 1 else 0):
         if at(genome.rule_of, other) == rule and other != product:
             unite(context.product_rows[other], siblings)
+
     first_rows(objective.rows, at_stake)
     remove(siblings, at_stake)
-    if not objective.voting:
+
+    if not objective.voting:  # a row is at stake only if no earlier rule takes it, and this one changes its result
         right, wanted = context.sets[0], table.of_class[genome.label[rule]]
         right_after(table, genome, context, np.int64(rule), right)
         for word in range(len(right)):
@@ -208,8 +221,12 @@ def list_gains(
 
     It begins at the word `first`, and stops once it has `most` rows. Gives their number, and the share of words read.
     """
-    listed, gains, label = context.listed, context.gains, genome.label[rule]
-    words, count, read = words_of(objective), 0, 0
+    listed, gains = context.listed, context.gains
+    label = genome.label[rule]
+    words = words_of(objective)
+
+    count = 0
+    read = 0
     while read < words and count < most:
         word = first + read - words * (first + read >= words)
         bits = at(rows, word)
@@ -218,21 +235,30 @@ def list_gains(
             put(listed, count, (word << 6) + lowest_bit(bits))
             bits &= bits - 1
             count += 1
+
     if not objective.voting:
         for place in range(count):
             y = at(table.y, at(listed, place))
             put(gains, place, at(objective.class_weights, y) * (2 * (y == label) - 1))
         return count, read / words
-    holds, odds, up = context.rule_rows[rule], context.odds[label], objective.sharpness ** genome.vote[rule]
+
+    holds, odds = context.rule_rows[rule], context.odds[label]
+    up = objective.sharpness ** genome.vote[rule]
     ups = fill(up, np.float64, LANES)
     store(listed, count, fill(0, np.uint32, LANES))
+
     for place in range(0, count, LANES):
         some = load(listed, place, LANES)
-        y, own, rivals = gather(table.y, some), gather(context.own_odds, some), gather(context.rival_odds, some)
+        y = gather(table.y, some)
+        own, rivals = gather(context.own_odds, some), gather(context.rival_odds, some)
         held = gather(holds, some >> 6) >> convert(some & 63, np.int64) & 1 != 0
-        change, other = where(held, 1 / up, ups), y != label  # of the odds, if the rule's vote were changed
-        own_then = where(other, own, own * change)
-        rivals_then = where(other, rivals + gather(odds, some) * (change - 1), rivals)
+
+        # These are the odds if the rule's vote on the row were the opposite.
+        change = where(held, 1 / up, ups)
+        is_rival = y != label
+        own_then = where(is_rival, own, own * change)
+        rivals_then = where(is_rival, rivals + gather(odds, some) * (change - 1), rivals)
+
         saved = _losses(objective, own, rivals) - _losses(objective, own_then, rivals_then)
         store(gains, place, gather(objective.class_weights, y) * where(held, saved * -1, saved))
     return count, read / words
@@ -242,7 +268,9 @@ def list_gains(
 def total_gain(
     table: Table, genome: Genome, objective: Objective, context: Context, rule: int, rows: np.ndarray
 ) -> float:
-    count, total = list_gains(table, genome, objective, context, rule, rows, np.int64(0), objective.rows)[0], 0.0
+    """Sums the loss that is saved if the rule holds for `rows`."""
+    count, _ = list_gains(table, genome, objective, context, rule, rows, np.int64(0), objective.rows)
+    total = 0.0
     for place in range(count):
         total += at(context.gains, place)
     return total

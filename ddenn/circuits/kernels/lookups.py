@@ -48,7 +48,7 @@ def scratch_for(sample: Sample) -> Scratch:
 
 @inline
 def _inputs_of(inputs: np.ndarray, lookup: int) -> tuple[int, ...]:
-    """As a tuple, which stays in registers while a loop writes to memory."""
+    """Gives a lookup's inputs as a tuple, which stays in registers while a loop writes to memory."""
     own = inputs[lookup]
     return own[0], own[1], own[2], own[3], own[4], own[5]
 
@@ -92,7 +92,7 @@ def _scale_odds(sample: Sample, scratch: Scratch, inputs: tuple[int, ...], table
 def _round_gains(sample: Sample, scratch: Scratch, sharpness: float, quanta: int, offset: int) -> int:
     """Shares about `quanta` among the rows, by what one more vote gains on each. Lists and counts those that get any.
 
-    The gain is the slope of the cross-entropy half a vote further on.
+    The gain is the gradient of the cross-entropy half a vote further on.
     """
     sizes = fill(0, np.float32, LANES)
     for first in range(0, len(sample.odds), LANES):
@@ -100,11 +100,14 @@ def _round_gains(sample: Sample, scratch: Scratch, sharpness: float, quanta: int
         gains = load(sample.weights, first, LANES) * (load(sample.wanted, first, LANES) - odds / (odds + 1))
         store(scratch.gains, first, gains)
         sizes = sizes + magnitude(gains)
-    scale, count = quanta / (total(sizes) + 1e-20), 0
+
+    scale = quanta / (total(sizes) + 1e-20)
     for first in range(0, len(sample.odds), LANES):
         gains = load(scratch.gains, first, LANES)
         whole = convert(magnitude(gains) * scale + load(sample.dither, offset + first, LANES), np.int16)
         store(scratch.quanta, first, where(gains < 0, 0 - whole, whole))
+
+    count = 0
     for row in range(len(sample.odds)):
         put(scratch.listed, count, row)
         count += at(scratch.quanta, row) != 0
@@ -117,6 +120,7 @@ def _sum_by_cell(sample: Sample, scratch: Scratch, count: int) -> None:
     for first in range(0, sums.size, LANES):
         store(sums, first, fill(0, np.int16, LANES))
     clear(scratch.totals)
+
     for place in range(count):
         row = at(scratch.listed, place)
         cell, quanta = at(scratch.cells, row), at(scratch.quanta, row)
@@ -129,8 +133,10 @@ def _sum_by_cell(sample: Sample, scratch: Scratch, count: int) -> None:
 
 @routine
 def _best_unit(scratch: Scratch, place: int) -> tuple[int, int]:
-    """The quanta that the best truth table gains with the best unit at this place, and that unit."""
-    sums, totals, units, bit = scratch.sums, scratch.totals, len(scratch.values), 1 << place
+    """Gives the quanta that the best truth table gains with the best unit at this place, and that unit."""
+    sums, totals = scratch.sums, scratch.totals
+    units = len(scratch.values)
+    bit = 1 << place
     for first in range(0, units, LANES):
         values = fill(0, np.int16, LANES)
         for cell in range(len(totals)):
@@ -138,6 +144,7 @@ def _best_unit(scratch: Scratch, place: int) -> tuple[int, int]:
                 holding = load(sums, cell * units + first, LANES) + load(sums, (cell | bit) * units + first, LANES)
                 values = values + maximum(holding, 0) + maximum(at(totals, cell) + at(totals, cell | bit) - holding, 0)
         store(scratch.values, first, values)
+
     best, choice = -1, 0
     for unit in range(units):
         if at(scratch.values, unit) > best:
@@ -147,7 +154,7 @@ def _best_unit(scratch: Scratch, place: int) -> tuple[int, int]:
 
 @routine
 def _best_table(scratch: Scratch, place: int, unit: int) -> int:
-    """Has a 1 for each cell whose rows gain by a vote, once `unit` stands at `place`."""
+    """Gives the table with a 1 for each cell whose rows gain by a vote, once `unit` stands at `place`."""
     table, bit = 0, 1 << place
     for cell in range(len(scratch.totals)):
         gain = scratch.sums[cell & ~bit, unit] + scratch.sums[cell | bit, unit]
@@ -175,10 +182,12 @@ def revise_lookups(
     for lookup in visited:
         _scale_odds(sample, scratch, _inputs_of(inputs, lookup), tables[lookup], 1 / sharpness)
         _sum_by_cell(sample, scratch, _round_gains(sample, scratch, sharpness, quanta, below(random, len(sample.odds))))
+
         best, place, unit = -1, 0, 0
         for tried in range(inputs.shape[1]):
             value, choice = _best_unit(scratch, tried)
             if value > best:
                 best, place, unit = value, tried, choice
+
         inputs[lookup, place], tables[lookup] = unit, _best_table(scratch, place, unit)
         _scale_odds(sample, scratch, _inputs_of(inputs, lookup), tables[lookup], sharpness)

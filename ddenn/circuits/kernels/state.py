@@ -92,7 +92,7 @@ class Context(NamedTuple):
 
 
 def empty_genome(products: int, classes: int) -> Genome:
-    """There are more rules than products, so that a list has room for a new one at most places."""
+    """Makes a genome with no product. It has more rules than products, so that a list has room at most places."""
     rules = 2 * products
     return Genome(
         np.full((products, FACTORS), NONE, np.int32),
@@ -104,26 +104,27 @@ def empty_genome(products: int, classes: int) -> Genome:
 
 
 def context_for(table: Table, genome: Genome, seed: int = 0) -> Context:
-    """Room only; `context.rebuild` fills it. Pages that are never touched cost no memory."""
-    (classes, words), rows = table.of_class.shape, len(table.y)
+    """Allocates a context, which `context.rebuild` fills. Pages that are never touched cost no memory."""
+    classes, words = table.of_class.shape
+    rows = len(table.y)
     return Context(
-        np.empty((len(genome.rule_of), words), np.int64),
-        np.empty((len(genome.label), words), np.int64),
-        np.zeros(len(genome.label), np.int32),
-        np.zeros(len(table.unit_prices), np.int16),
-        np.empty((classes, rows)),
-        np.empty(rows),
-        np.empty(rows),
-        np.zeros(1, np.int64),
-        np.zeros(1),
-        np.array([seed], np.uint64),
-        np.zeros(words, np.int64),
-        np.zeros(words, np.int64),
-        np.zeros((3, words), np.int64),
-        np.empty(rows + LANES, np.uint32),
-        np.empty(rows + LANES),
-        np.empty(rows + LANES, np.int32),
-        np.empty(rows + LANES, np.uint8),
-        np.zeros((4, BINS), np.int32),
-        np.zeros(FACTORS, np.int32),
+        product_rows=np.empty((len(genome.rule_of), words), np.int64),
+        rule_rows=np.empty((len(genome.label), words), np.int64),
+        members=np.zeros(len(genome.label), np.int32),
+        uses=np.zeros(len(table.unit_prices), np.int16),
+        odds=np.empty((classes, rows)),
+        own_odds=np.empty(rows),
+        rival_odds=np.empty(rows),
+        products=np.zeros(1, np.int64),
+        price=np.zeros(1),
+        random=np.array([seed], np.uint64),
+        siblings=np.zeros(words, np.int64),
+        at_stake=np.zeros(words, np.int64),
+        sets=np.zeros((3, words), np.int64),
+        listed=np.empty(rows + LANES, np.uint32),
+        gains=np.empty(rows + LANES),
+        shares=np.empty(rows + LANES, np.int32),
+        places=np.empty(rows + LANES, np.uint8),
+        histogram=np.zeros((4, BINS), np.int32),
+        spare_factors=np.zeros(FACTORS, np.int32),
     )

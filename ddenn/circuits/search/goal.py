@@ -14,7 +14,7 @@ _QUIET = Context(traps=[])  # makes NaN of what is no number
 
 
 def confusion(true: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """The rows of each true class (first axis) and predicted class."""
+    """Counts the rows of each true class (first axis) and predicted class."""
     return np.bincount(true * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
@@ -34,7 +34,7 @@ class Goal(NamedTuple):
         return float(counts[1 - self.positive, self.positive] / max(1, counts[1 - self.positive].sum()))
 
     def rare_weight(self, y: np.ndarray) -> float:
-        """How many average rows of `y` one row of the rarer of two classes weighs, up to what balances the classes.
+        """Gives the weight of a row of the rarer of two classes, in average rows, up to what balances the classes.
 
         It is 1 among more classes, where a very rare one must not make LUTs dear for all, and with --false-alarms.
         """
@@ -44,7 +44,7 @@ class Goal(NamedTuple):
         return float((rows * self.weights).min() / max(1, rows.min()) / self.weights[y].mean())
 
     def merit(self, counts: np.ndarray) -> float:
-        """Of a confusion matrix. Higher is better. It is negative if there are too many false alarms."""
+        """Scores a confusion matrix. Higher is better, and it is negative if there are too many false alarms."""
         if self.false_alarms is None:
             return accuracy(self.weights[:, None] * counts)
         return self.recall(counts) if self.alarm_rate(counts) <= self.false_alarms else -self.alarm_rate(counts)
@@ -58,8 +58,10 @@ def goal_for(settings: CircuitSettings, y: np.ndarray, classes: Sequence[str]) -
         rarer = int(rows[1] <= rows[0])
         positive = rarer if settings.positive is None else _place(settings.positive, classes, "--positive")
         return Goal(1 / rows, settings.false_alarms, positive)
+
     if settings.class_weight == "balanced":
         return Goal(1 / rows)
+
     weights = np.ones(len(classes))
     for name, weight in class_weights(settings.class_weight).items() if settings.class_weight else ():
         weights[_place(name, classes, "--class-weight")] = weight
@@ -67,7 +69,7 @@ def goal_for(settings: CircuitSettings, y: np.ndarray, classes: Sequence[str]) -
 
 
 def _number(name: str) -> Decimal:
-    """1, 1.0 and True name one class, as they are one key in Python. NaN stands for text, and equals nothing."""
+    """Reads a class's name as a number, so that 1, 1.0 and True name one class. Text gives NaN."""
     return _QUIET.create_decimal({"True": "1", "False": "0"}.get(name, name))
 
 

@@ -15,7 +15,8 @@ _FITTING_SHARE = 0.7  # of the iterations; the others refit
 _LEAST_LOOKUP_LUTS = 12  # for each class; below that, counting the votes takes too much of the budget
 _LOOKUP_COST = 3  # an evaluation of a lookup takes about as long as this many of a factor
 _TEAM_LUTS = 56  # a circuit of n * n times this size has n teams
-_LEAST_TEAM_ROWS, _LEAST_TEAM_EVALUATIONS = 20_000, 100  # with less, an iteration is too short to be worth sharing
+_LEAST_TEAM_ROWS = 20_000  # with fewer, an iteration is too short to be worth sharing
+_LEAST_TEAM_EVALUATIONS = 100  # likewise, for each team
 
 
 class Form(NamedTuple):
@@ -48,27 +49,27 @@ class IslandPlan(NamedTuple):
 
 
 def refits(settings: CircuitSettings) -> bool:
-    """A false-alarm rate can only be checked on rows that training has not seen."""
+    """Says whether the winners go on to train on all rows. A false-alarm rate needs rows that they have not seen."""
     return settings.refit and settings.false_alarms is None
 
 
 def fitting_iterations(settings: CircuitSettings) -> int:
-    """The iterations before the best island of each size is chosen."""
+    """Counts the iterations before the best island of each size is chosen."""
     return round(_FITTING_SHARE * settings.iterations) if refits(settings) else settings.iterations
 
 
 def _room(size: int, lut_inputs: int) -> int:
-    """In a tree of gates, each LUT joins one signal fewer than it has inputs."""
+    """Converts a size to four-input LUTs. In a tree of gates, each LUT joins one signal fewer than it has inputs."""
     return size * (lut_inputs - 1) // 3
 
 
 def _votes(votes_a_class: float, scale: float, lead: float, lookups: bool = False) -> Form:
-    """The more votes a class can afford, the less each one counts."""
+    """Gives a form of votes. The more votes a class can afford, the less each one counts."""
     return Form(True, math.exp(min(2.4, scale / math.sqrt(votes_a_class))), math.exp(lead), lookups)
 
 
 def _forms(settings: CircuitSettings, size: int, classes: int, images: bool) -> list[Form]:
-    """The forms worth trying. Counting votes takes LUTs for each class, and long lists overfit.
+    """Lists the forms worth trying. Counting votes takes LUTs for each class, and long lists overfit.
 
     Blunt votes resist noise, and sharp ones fit detail.
     """
@@ -76,6 +77,7 @@ def _forms(settings: CircuitSettings, size: int, classes: int, images: bool) -> 
     wants_lookups = form == "lookups" or (form == "both" and images and settings.allows_lookups)
     if wants_lookups and size >= _LEAST_LOOKUP_LUTS * classes:
         return [_votes(size / (LUTS_A_LOOKUP * classes), scale, lead, True) for scale, lead in ((4, 0.5), (5.5, 1))]
+
     votes = room / (_LUTS_A_VOTE * classes)
     sharp, medium, blunt = (_votes(votes, scale, lead) for scale, lead in ((7, -1), (5, -0.5), (3.2, 0)))
     if form == "list" or (form != "votes" and classes > 2 and room < 14 * classes):
@@ -84,43 +86,50 @@ def _forms(settings: CircuitSettings, size: int, classes: int, images: bool) -> 
 
 
 def _teams(settings: CircuitSettings, form: Form, size: int, rows: int, classes: int, evaluations: int) -> int:
-    """More for a larger circuit, whose iterations take longer. Each has at least two classes."""
+    """Counts an island's teams. A larger circuit has more, and each has at least two classes."""
     if not form.voting or form.lookups or settings.max_inputs or rows < _LEAST_TEAM_ROWS:
         return 1
     return max(1, min(classes // 2, round(math.sqrt(size / _TEAM_LUTS)), evaluations // _LEAST_TEAM_EVALUATIONS))
 
 
 def _least_penalty(form: Form, rare_weight: float) -> float:
-    """A list has no margin to spend LUTs on. And a LUT must do more than fence off one heavy row of a rare class."""
+    """Gives the floor of the penalty for a LUT.
+
+    A list has no margin to spend LUTs on. And a LUT must do more than fence off one heavy row of a rare class.
+    """
     return max(0.03, (rare_weight - 1) / 2) if form.voting else max(0.3, rare_weight - 1)
 
 
-def plan_islands(
-    settings: CircuitSettings, rows: int, classes: int, images: bool = False, rare_weight: float = 1
-) -> list[IslandPlan]:
-    """By rising size, with `settings.islands` for each. `rare_weight` is as `Goal.rare_weight` gives it."""
+def _evaluations_by_size(settings: CircuitSettings, rows: int) -> list[int]:
+    """Shares a run's evaluations among the sizes, and gives those of one island in one iteration."""
     shares = [6 + math.sqrt(size) for size in settings.sizes]
-    fitting = fitting_iterations(settings)
-    iterations = (
-        (settings.islands - 1) * fitting
-        + settings.iterations
-        + POLISHES / 4 * (1 + (settings.false_alarms is not None))
-    )
-    total = _EVALUATIONS * settings.effort * (settings.max_luts / 1600) ** 0.2 * min(1, math.sqrt(rows / 2000))
-    total = total * settings.islands / 2
+    polishing = POLISHES / 4 * (1 if settings.false_alarms is None else 2)
+    iterations = (settings.islands - 1) * fitting_iterations(settings) + settings.iterations + polishing  # of a size
+
     least = math.ceil(4 * LONGEST_VISIT * iterations * sum(shares) / shares[0])
     if settings.evaluations and settings.evaluations < least:
         raise InputError(
             f"--evaluations {settings.evaluations} is too few for {settings.parts} islands and {settings.iterations} "
             f"iterations; give at least {least}, or lower --iterations, --islands or --max-luts"
         )
+
+    total = _EVALUATIONS * settings.effort * (settings.max_luts / 1600) ** 0.2 * min(1, math.sqrt(rows / 2000))
+    total = total * settings.islands / 2
     total = min(max(total, least), settings.evaluations or math.inf)
+    return [int(total * share / sum(shares) / iterations) for share in shares]
+
+
+def plan_islands(
+    settings: CircuitSettings, rows: int, classes: int, images: bool = False, rare_weight: float = 1
+) -> list[IslandPlan]:
+    """Plans `settings.islands` islands for each size, by rising size. `Goal.rare_weight` gives `rare_weight`."""
     plans = []
-    for size, share in zip(settings.sizes, shares, strict=True):
-        forms, evaluations = _forms(settings, size, classes, images), int(total * share / sum(shares) / iterations)
+    for size, evaluations in zip(settings.sizes, _evaluations_by_size(settings, rows), strict=True):
+        forms = _forms(settings, size, classes, images)
         for island in range(settings.islands):
             form = forms[island % len(forms)]
             own = evaluations // _LOOKUP_COST if form.lookups else evaluations
-            teams, least_penalty = _teams(settings, form, size, rows, classes, own), _least_penalty(form, rare_weight)
-            plans.append(IslandPlan(size, _room(size, settings.lut_inputs), *form, own, teams, least_penalty))
+            teams = _teams(settings, form, size, rows, classes, own)
+            room = _room(size, settings.lut_inputs)
+            plans.append(IslandPlan(size, room, *form, own, teams, _least_penalty(form, rare_weight)))
     return plans

@@ -34,14 +34,18 @@ def fit_ports(
     input_format: str | None = None,
     warn: Callable[[str], None] = lambda notice: None,
 ) -> tuple[Port, ...]:
-    """`x` has a raw encoder's inputs, and `y` their class numbers. `warn` is told what a port loses."""
-    ports, stated = [], _stated(encoder, input_format)
+    """Fits ports to a raw encoder's inputs `x` and their class numbers `y`. `warn` is told what a port loses."""
+    stated = _stated(encoder, input_format)
     labels = np.zeros(len(x), np.int64) if y is None else y
+
+    ports = []
     for place, (name, values) in enumerate(zip(encoder.names, x.T, strict=True)):
-        column, port = encoder.columns[place] if encoder.columns else None, stated.get(name)
+        column = encoder.columns[place] if encoder.columns else None
+        port = stated.get(name)
         if isinstance(column, CategoryColumn):
             ports.append(_category_port(name, column, port, input_bits))
             continue
+
         gaps = np.isnan(values)
         if port:
             port = _checked(port, values[~gaps], labels[~gaps], int(gaps.sum()), warn)
@@ -50,23 +54,28 @@ def fit_ports(
         else:
             port = replace(_number_port(name, values[~gaps], labels[~gaps], warn), flags_missing=bool(gaps.any()))
         ports.append(_with_levels(port, port.codes(values)))
+
     return tuple(ports)
 
 
 def _stated(encoder: Encoder, input_format: str | None) -> dict[str, Port]:
-    """The ports that the user stated, by the names of their columns."""
+    """Gives the ports that the user stated, by the names of their columns."""
     if input_format is None:
         return {}
     if encoder.image:
         raise InputError("--input-format is for the columns of a table; for images, give --input-bits")
-    given, names = stated_ports(input_format), encoder.names
-    others, ports = given.pop(OTHER_COLUMNS, None), {}
+
+    given = stated_ports(input_format)
+    others = given.pop(OTHER_COLUMNS, None)
     for name in encoder.left_out:
         if others or column_key(name) in map(column_key, given):
             raise InputError(
                 f"column {name!r} has no category in the training rows, so it would lose its field of --input-format "
                 "and the bus would move; give it a value in a training row, or leave it out with --ignore"
             )
+
+    names = encoder.names
+    ports = {}
     for spelt, port in given.items():
         found = [spelt] if spelt in names else [name for name in names if column_key(name) == column_key(spelt)]
         if len(found) != 1:
@@ -74,18 +83,22 @@ def _stated(encoder: Encoder, input_format: str | None) -> dict[str, Port]:
             raise InputError(f"--input-format names {spelt!r}, which is not an input column{advice}")
         if found[0] in ports:
             raise InputError(f"--input-format names the column {found[0]!r} twice")
+
         ports[found[0]] = replace(port, name=found[0])
         is_category = isinstance(encoder.columns[names.index(found[0])], CategoryColumn)
         if is_category and port != Port(spelt, port.bits, scale="1"):
             raise InputError(f"column {found[0]!r} holds categories, so --input-format may give it only u1 to u32")
+
     return {name: replace(others, name=name) for name in names if others} | ports
 
 
 def _category_port(name: str, column: CategoryColumn, stated: Port | None, input_bits: int | None) -> Port:
-    """Of a stated port only the width counts, with any bit for gaps, since it may be the one for all other columns."""
-    count, bits = len(column.categories), stated.width if stated else input_bits
+    """Numbers a column's categories. Of a stated port only the width counts, as it may be the one for all columns."""
+    count = len(column.categories)
+    bits = stated.width if stated else input_bits
     if not bits:
         return Port(name, max(1, count.bit_length()), fill=count, categories=tuple(range(count)))
+
     numbered = all(category.isdecimal() for category in column.categories)
     codes = tuple(map(int, column.categories)) if numbered else tuple(range(count))
     if len(set(codes)) < count:  # as with 7 and 007
@@ -94,23 +107,28 @@ def _category_port(name: str, column: CategoryColumn, stated: Port | None, input
         found = f"the category {max(codes)}" if numbered else f"{count} categories"
         room = f"--input-format u{bits}" if stated else f"--input-bits {bits}"
         raise InputError(f"column {name!r} has {found}, which {room} cannot hold")
+
     spare = min(set(range(count + 1)) - set(codes))
     return Port(name, bits, fill=spare % 2**bits, categories=codes, exact=True)
 
 
 def _checked(port: Port, known: np.ndarray, y: np.ndarray, gaps: int, warn: Callable[[str], None]) -> Port:
-    """A stated port with its fill. It stays as the user wants it, whatever it loses."""
+    """Gives a stated port its fill, and warns of what it loses. It stays as the user wants it."""
     if not len(known):
         warn(f"column {port.name!r} is empty in the training rows, so it keeps its field but is not read")
         return port
-    port, about = _filled(port, known), f"--input-format does not suit column {port.name!r}"
-    if len(beyond := known[(known < port.value(port.low)) | (known >= port.value(port.high + 1))]):
+
+    port = _filled(port, known)
+    about = f"--input-format does not suit column {port.name!r}"
+    beyond = known[(known < port.value(port.low)) | (known >= port.value(port.high + 1))]
+    if len(beyond):
         warn(
             f"{about}: {len(beyond):,} of {len(known):,} training values, such as {in_full(beyond[0])}, lie beyond its "
             "field and are held at its ends. Check the type, scale and offset"
         )
     elif (loss := _loss(port, known, y)).telling > 1:
         warn(f"{about}: {loss.example}. Give it a smaller scale")
+
     if gaps and not port.flags_missing:
         warn(
             f"column {port.name!r} is missing in {gaps:,} training rows, which count as its median. To let the circuit "
@@ -120,9 +138,10 @@ def _checked(port: Port, known: np.ndarray, y: np.ndarray, gaps: int, warn: Call
 
 
 def _number_port(name: str, known: np.ndarray, y: np.ndarray, warn: Callable[[str], None]) -> Port:
-    """The plainest format that keeps the digits that matter, or else the one that loses least."""
+    """Chooses the plainest format that keeps the digits that matter, or else the one that loses least."""
     if not len(known):
         return Port(name, 1)
+
     largest = float(np.abs(known).max())
     if not 1 / _LARGEST < (largest or 1) < _LARGEST:
         raise InputError(f"the values of column {name!r} reach {largest:g}; give them in another unit")
@@ -131,11 +150,14 @@ def _number_port(name: str, known: np.ndarray, y: np.ndarray, warn: Callable[[st
             f"the values of column {name!r}, such as {in_full(known[0])}, agree in their first 13 digits or more, and "
             "only about 16 digits are read. If the later ones matter, subtract a constant from the column"
         )
+
     tried = []
     for port in _formats(name, known, y):
-        tried.append((_loss(port, known, y), port))
-        if tried[-1][0].severity <= 1:
+        loss = _loss(port, known, y)
+        if loss.severity <= 1:
             return _filled(port, known)
+        tried.append((loss, port))
+
     loss, port = min(tried, key=lambda entry: entry[0].severity)
     warn(
         f"column {name!r} needs more digits than {MOST_BITS} bits hold: {loss.example}. Split it into two columns, or "
@@ -145,15 +167,17 @@ def _number_port(name: str, known: np.ndarray, y: np.ndarray, warn: Callable[[st
 
 
 def _formats(name: str, known: np.ndarray, y: np.ndarray) -> Iterator[Port]:
-    """Fixed point; the same from an offset; floating point; and fixed point around the worst of the losses."""
+    """Yields fixed point, the same from an offset, floating point, and fixed point around the worst of the losses."""
     quantiles = _quantiles(known)
     # A few far outliers may be held at the end of the range, rather than cost all other rows their precision.
     reach = float(np.abs(quantiles[1:-1]).max(initial=0)) or float(np.abs(quantiles).max()) or 1.0
     plain = next(_fixed_point(name, known, _decimals_within(2 ** (MOST_BITS - 1) - 1, reach), Decimal(0)))
+
     # Where fixed point runs out of bits and an offset does not, the rows need not prove that the lost digits matter.
     if _tells_apart(plain, quantiles) or not _tells_apart(next(_from_offset(name, known, known)), quantiles):
         yield plain
     yield from _from_offset(name, known, known)
+
     signed = bool(known.min() < 0)
     yield Port(name, MOST_BITS - (not signed), signed, floating=True)
     yield from _from_offset(name, known, known[np.abs(plain.codes(known) - _loss(plain, known, y).code) < _NEAR_CODES])
@@ -172,7 +196,7 @@ def _decimals_within(steps: int, reach: float) -> int:
 
 
 def _from_offset(name: str, known: np.ndarray, wanted: np.ndarray) -> Iterator[Port]:
-    """Fixed point for the `wanted` values, from a round number below them. Other values get the codes at the ends."""
+    """Yields fixed point for the `wanted` values, from a round number below them. Others get the codes at the ends."""
     low, high = float(wanted.min()), float(wanted.max())
     unit = Decimal(10) ** math.ceil(math.log10(high - low))
     offset = (math.floor(Decimal(repr(low)) / unit) - int(known.min() < low)) * unit
@@ -181,7 +205,7 @@ def _from_offset(name: str, known: np.ndarray, wanted: np.ndarray) -> Iterator[P
 
 
 def _fixed_point(name: str, values: np.ndarray, most: int, offset: Decimal, spare_codes: int = 0) -> Iterator[Port]:
-    """Ports with ever more decimals, from the first that tells rows apart to one that loses nothing or has `most`."""
+    """Yields ports with ever more decimals, from the first that tells rows apart to one that is exact or has `most`."""
     quantiles = _quantiles(values)
     for decimals in range(min(0, most), most + 1):
         on_a_step = Decimal(math.floor(offset.scaleb(decimals))).scaleb(-decimals).normalize()
@@ -214,30 +238,41 @@ class _Loss(NamedTuple):
 
 
 def _loss(port: Port, values: np.ndarray, y: np.ndarray) -> _Loss:
+    """Measures what a port loses of some values, whose class numbers are `y`."""
     order = np.argsort(values, kind="stable")
     values, y = values[order], y[order]
     codes = port.codes(values)
-    whole = (values == np.floor(values)) & (np.abs(values) <= 2**53)
-    rises = np.diff(values) > _ROUNDING_ULPS * np.abs(np.spacing(values[1:])) * ~(whole[1:] & whole[:-1])
-    hidden = np.flatnonzero(rises & (np.diff(codes) == 0))  # the rows after which a code hides a rise
+
+    is_whole = (values == np.floor(values)) & (np.abs(values) <= 2**53)
+    value_rises = np.diff(values) > _ROUNDING_ULPS * np.abs(np.spacing(values[1:])) * ~(is_whole[1:] & is_whole[:-1])
+    code_changes = np.diff(codes) != 0
+    hidden = np.flatnonzero(value_rises & ~code_changes)  # the rows after which a code hides a rise
     if not len(hidden):
         return _Loss()
-    sharing_code, sharing_value = _run_lengths(np.diff(codes) != 0), _run_lengths(rises | (np.diff(codes) != 0))
+
+    sharing_code = _run_lengths(code_changes)
+    sharing_value = _run_lengths(value_rises | code_changes)
     merged = (sharing_code - sharing_value).mean() / len(values) / _MOST_MERGED_PAIRS
-    explained, counts = _explained_by_splits(codes, y)[hidden], np.bincount(y)
-    entropy = _n_log_n(len(y)) - _n_log_n(counts).sum()
-    by_chance = math.log(len(hidden)) + 1.5 * min(len(counts), sharing_code.max()) + _CHANCE_NATS
+
+    explained = _explained_by_splits(codes, y)[hidden]
+    class_rows = np.bincount(y)
+    entropy = _n_log_n(len(y)) - _n_log_n(class_rows).sum()
+    by_chance = math.log(len(hidden)) + 1.5 * min(len(class_rows), sharing_code.max()) + _CHANCE_NATS
     telling = explained.max() / max(by_chance, _MOST_LOST_INFORMATION * entropy)
-    row = hidden[explained.argmax() if telling > 1 else sharing_code[hidden].argmax()]
-    example = f"{in_full(values[row])} and {in_full(values[row + 1])} get one code"
-    example += (
-        ", though such digits separate the classes" if telling > 1 else f", with {sharing_code[row]:,} rows in all"
-    )
+
+    if telling > 1:
+        row = hidden[explained.argmax()]
+        remark = "though such digits separate the classes"
+    else:
+        row = hidden[sharing_code[hidden].argmax()]
+        remark = f"with {sharing_code[row]:,} rows in all"
+
+    example = f"{in_full(values[row])} and {in_full(values[row + 1])} get one code, {remark}"
     return _Loss(telling, merged, int(codes[row]), example)
 
 
 def _run_lengths(breaks: np.ndarray) -> np.ndarray:
-    """For each row, how many rows its run has. `breaks` says whether a run ends after each row but the last."""
+    """Counts the rows of each row's run. `breaks` says whether a run ends after each row but the last."""
     runs = np.cumsum(np.append(0, breaks))
     return np.bincount(runs)[runs]
 
@@ -247,10 +282,10 @@ def _n_log_n(counts: int | np.ndarray) -> np.ndarray:
 
 
 def _explained_by_splits(codes: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """For sorted codes: by how many nats the labels' entropy falls if a code is split after each row."""
+    """Gives the information gain, in nats, of splitting a code after each row. The codes must be sorted."""
 
     def growth(keys: np.ndarray) -> np.ndarray:
-        """How the sum of n log n over each key's rows on either side changes as a split passes each row."""
+        """Gives how the sum of n log n over each key's rows on either side changes as a split passes each row."""
         order = np.argsort(keys, kind="stable")
         before, after = np.empty((2, len(keys)), np.int64)
         before[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
@@ -262,10 +297,11 @@ def _explained_by_splits(codes: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _with_levels(port: Port, codes: np.ndarray) -> Port:
-    """The top bits need no logic, so they are the level unless most rows would then share a few levels."""
+    """Sets a port's level: its top bits, which need no logic, unless most rows would then share a few levels."""
     low, high = (int(code) for code in np.quantile(codes, [0.02, 0.98], method="nearest"))
     shift = max(0, port.bits - LEVEL_BITS)
     if not shift or (high >> shift) - (low >> shift) >= 6:
         return replace(port, level_shift=shift, level_base=port.low >> shift)
+
     shift = next(shift for shift in range(port.bits) if (high >> shift) - (low >> shift) // 4 * 4 < 2**LEVEL_BITS)
     return replace(port, level_shift=shift, level_base=(low >> shift) // 4 * 4)

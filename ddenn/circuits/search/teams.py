@@ -25,14 +25,18 @@ def keep_team(genome: Genome, context: Context, team: int, teams: int) -> None:
     own = np.flatnonzero((genome.rule_of != NONE) & (genome.label[genome.rule_of] % teams == team))
     for array in (genome.factors, genome.rule_of, context.product_rows):
         array[: len(own)] = array[own]
-    genome.factors[len(own) :], genome.rule_of[len(own) :] = NONE, NONE
+    genome.factors[len(own) :] = NONE
+    genome.rule_of[len(own) :] = NONE
+
     context.products[0] = len(own)
     context.price[0] /= teams
 
 
 def joined(genomes: Sequence[Genome]) -> Genome:
-    """From each team's genome, in order. Products for which there is no room are left out."""
-    whole, products, rules = empty_genome(len(genomes[0].rule_of), len(genomes[0].start)), 0, 0
+    """Joins the teams' genomes, in order. Products for which there is no room are left out."""
+    whole = empty_genome(len(genomes[0].rule_of), len(genomes[0].start))
+    products = rules = 0
+
     for team, genome in enumerate(genomes):
         count = min(int((genome.rule_of != NONE).sum()), len(whole.rule_of) - products)
         used, places = np.unique(genome.rule_of[:count], return_inverse=True)
@@ -41,5 +45,7 @@ def joined(genomes: Sequence[Genome]) -> Genome:
         whole.label[rules : rules + len(used)] = genome.label[used]
         whole.vote[rules : rules + len(used)] = genome.vote[used]
         whole.start[team :: len(genomes)] = genome.start[team :: len(genomes)]
-        products, rules = products + count, rules + len(used)
+        products += count
+        rules += len(used)
+
     return whole
