@@ -53,6 +53,15 @@ class RankGroup:
     def share_rows(self, rows: "np.ndarray") -> None:
         """Completes `rows` on every rank, when each has filled its own `portion`."""
 
+    def deal_rows(self, parts: Sequence["np.ndarray"], room: "np.ndarray") -> int:
+        """Gives each rank its one of `parts`. Puts in `room` the rows that all ranks give this one, and counts them.
+
+        They come in no set order. It is `all_to_all` for contiguous arrays, without the copies that pickling makes.
+        """
+        own = parts[self.rank]
+        room[: len(own)] = own.reshape(len(own), *room.shape[1:])
+        return len(own)
+
     def take_least(self, values: "np.ndarray") -> None:
         """Makes each of `values` the least that any rank has."""
 

@@ -86,7 +86,7 @@ def test_a_gain_is_the_fall_in_loss_between_two_probes():
 
 def test_the_largest_batch_cannot_overflow_a_product():
     left, right = np.full((LARGEST_BATCH, 16), 254, np.int16), np.full((LARGEST_BATCH, 32), -LARGEST_GAIN, np.int16)
-    products = aligned((1, 2, 32), np.int32)
+    products = aligned((2, 32), np.int32)
     multiply(left, 0, right, 0, LARGEST_BATCH, products, Room.for_columns(2))
     assert set(products.ravel().tolist()) == {-254 * LARGEST_GAIN * LARGEST_BATCH}
 

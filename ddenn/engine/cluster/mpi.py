@@ -173,6 +173,17 @@ class MPIRankGroup(RankGroup):
             targets = [self._first + rank for rank in trade.targets]
             self._messenger.trade(rows[trade.sent], targets, rows[trade.received], self._first + trade.source)
 
+    def deal_rows(self, parts: Sequence[np.ndarray], room: np.ndarray) -> int:
+        mark = self._messenger.mark()
+        for step in range(1, self.size):
+            self._messenger.send_buffer(parts[(self.rank + step) % self.size], self._ahead(step), Tag.AMONG_ALL)
+
+        rows = super().deal_rows(parts, room)
+        for step in range(1, self.size):
+            rows += self._messenger.receive_buffer(room[rows:], self._ahead(-step), Tag.AMONG_ALL) // room.strides[0]
+        self._messenger.flush(mark)
+        return rows
+
     def take_least(self, values: np.ndarray) -> None:
         # MPI's own reduction could not be given up when a rank fails. Each step doubles the ranks heard from.
         heard = np.empty_like(values)

@@ -13,7 +13,7 @@ from ddenn.networks.threshold.network import Feedforward
 from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.optimisers.settings import range_of_bits
 
-# With these two, a batch's sum of gains times inputs fits 32 bits.
+# With these two, a batch's sums of gains times inputs, and of squared gains, fit 32 bits.
 LARGEST_GAIN = 511
 LARGEST_BATCH = 16384
 

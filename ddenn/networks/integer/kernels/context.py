@@ -3,11 +3,25 @@
 import numpy as np
 
 from ddenn.data.rows import Rows
-from ddenn.kernels.vectors import aligned, padded
+from ddenn.kernels.compile import kernel
+from ddenn.kernels.vectors import aligned, at, padded, put
 from ddenn.networks.integer.kernels.probes import probe_rows
-from ddenn.networks.integer.kernels.products import SCAN, TILE
+from ddenn.networks.integer.kernels.products import SCAN, TILE, pair_at
 from ddenn.networks.integer.kernels.rows import BLOCK, LAYER, Net, Scratch, name_classes
 from ddenn.networks.integer.scales import Scales
+
+
+@kernel
+def _cut_into_tiles(weights: np.ndarray, biases: np.ndarray, pairs: int, tiles: np.ndarray) -> None:
+    stride = weights.shape[1]
+    for first in range(0, len(weights), TILE):
+        tile, lanes = first * tiles.shape[1], min(TILE, len(weights) - first)
+        for pair in range(pairs):
+            for lane in range(lanes):
+                put(tiles, tile + pair * TILE + lane, pair_at(weights, (first + lane) * stride + 2 * pair))
+
+        for lane in range(lanes):
+            put(tiles, tile + pairs * TILE + lane, at(biases, first + lane))
 
 
 class Context:
@@ -49,8 +63,13 @@ class Context:
             aligned(shape, np.int16), aligned(shape, np.int32), *lists, aligned(widths[-2], np.int16)
         )
 
+    def set_hidden_units(self, depth: int, units: range, weights: np.ndarray, biases: np.ndarray) -> None:
+        """Sets some `units` of a hidden layer, of which the first begins a tile."""
+        tiles = self.tiles[depth][units.start // TILE :]
+        _cut_into_tiles(weights, biases, int(self.layers["pairs"][depth]), tiles)
+
     def set_output_layer(self, weights: np.ndarray, biases: np.ndarray) -> None:
-        self._net.output_weights[:, : weights.shape[1]] = weights
+        self._net.output_weights[:] = weights
         self._net.output_biases[:] = biases
 
     def weights(self) -> np.ndarray:

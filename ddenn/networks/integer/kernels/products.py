@@ -21,7 +21,7 @@ SCAN = 64  # pairs that are tested for zero at once
 _SCANNED = 2 * SCAN
 SQUARE = 16  # rows and columns that are transposed at once
 _CHUNK = 512  # rows of a right-hand matrix whose tile fits the nearest cache
-_BAND = 1024  # columns of a left-hand matrix that are listed at once
+_BAND = 256  # columns of a left-hand matrix that are listed at once
 
 
 @intrinsic
@@ -61,7 +61,7 @@ def lane_mask(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def _pair_at(_: Any, array: Any, offset: Any) -> Any:
+def pair_at(_: Any, array: Any, offset: Any) -> Any:
     """Reads two 16-bit numbers as one int32."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -86,7 +86,7 @@ def list_pairs(left: np.ndarray, start: int, pairs: int, entries: np.ndarray, fi
         while found:
             pair = group + trailing_zeros(found)
             put(entries, end, pair * TILE)
-            put(entries, end + 1, _pair_at(left, start + 2 * pair))
+            put(entries, end + 1, pair_at(left, start + 2 * pair))
             found &= found - 1
             end += 2
     return end
@@ -165,19 +165,19 @@ def multiply(
 ) -> None:
     """Finds `left[:rows, left_at:].T @ right[:rows, right_at:]`, as far as `out` reaches.
 
-    `out` has the axes tile, column of `left`, and lane. `left` must have room for whole squares.
+    `out` must have whole tiles of columns, and `left` must have room for whole squares.
     """
-    tiles, columns, _ = out.shape
+    columns, width = out.shape
     for first_row in range(0, max(rows, 1), _CHUNK):
         chunk = min(_CHUNK, rows - first_row)
         for first_column in range(0, columns, _BAND):
             band = min(_BAND, columns - first_column)
             _list_columns(left, first_row * left.shape[1] + left_at + first_column, chunk, band, room)
 
-            for tile in range(tiles):
-                _cut_tile(right, first_row * right.shape[1] + right_at + tile * TILE, chunk, room.tile)
+            for tile in range(0, width, TILE):
+                _cut_tile(right, first_row * right.shape[1] + right_at + tile, chunk, room.tile)
                 for column in range(band):
-                    place = (tile * columns + first_column + column) * TILE
+                    place = (first_column + column) * width + tile
                     sums = load(out, place, TILE) if first_row else fill(0, np.int32, TILE)
                     first, end = at(room.ends, column), at(room.ends, column + 1)
                     store(out, place, add_product(sums, room.tile, 0, room.entries, first, end))

@@ -37,12 +37,7 @@ class Records:
         rows = written
         if self._group.size > 1:
             by_tile = self.written.reshape(len(self.written), -1, TILE)[:written]
-            # Bytes are much quicker to pickle than arrays.
-            heard = self._group.all_to_all([by_tile.take(tiles, axis=1).tobytes() for tiles in self._tiles_for])
-
-            joined = np.frombuffer(b"".join(heard), np.int16).reshape(-1, self.received.shape[1])
-            rows = len(joined)
-            self.received[:rows] = joined
+            rows = self._group.deal_rows([by_tile.take(tiles, axis=1) for tiles in self._tiles_for], self.received)
 
         return self.received[:rows, -1].astype(np.int64)
 

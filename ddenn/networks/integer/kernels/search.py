@@ -1,6 +1,7 @@
 """The leader's side of the training of an integer network. It says how many iterations to take, and observes."""
 
 import time
+from itertools import zip_longest
 
 import numpy as np
 
@@ -75,8 +76,9 @@ class IntegerSearch:
         return row | {"weights": weights[None]}
 
     def save(self) -> Columns:
-        by_layer = zip(*self.workers.ask(IntegerWorker.state), strict=True)
-        centres, velocities = zip(*(part for layer in by_layer for part in layer), strict=True)
+        by_layer = zip_longest(*self.workers.ask(IntegerWorker.state))
+        parts = [part for layer in by_layer for part in layer if part]
+        centres, velocities = zip(*parts, strict=True)
         return one_row(
             {
                 "run": self.run,

@@ -15,12 +15,12 @@ from ddenn.engine.workers import RankGroup
 from ddenn.kernels.vectors import aligned, padded
 from ddenn.networks.integer.batches import Batches, Position, largest_batch
 from ddenn.networks.integer.kernels.context import Context
-from ddenn.networks.integer.kernels.moves import TiledSubswarms
-from ddenn.networks.integer.kernels.products import SQUARE, TILE, Room, multiply
+from ddenn.networks.integer.kernels.moves import KernelSubswarms
+from ddenn.networks.integer.kernels.products import SQUARE, TILE
 from ddenn.networks.integer.kernels.records import Records
 from ddenn.networks.integer.kernels.rows import gather_inputs
 from ddenn.networks.integer.scales import Scales
-from ddenn.networks.integer.subswarms import Subswarms, first_centres
+from ddenn.networks.integer.subswarms import first_centres
 from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.portions import portion
 
@@ -43,17 +43,16 @@ class IntegerWorker:
         network = job.scales.network
 
         self._own_tiles = [self._share(len(tiles)) for tiles in context.tiles]
-        self._hidden = [
-            TiledSubswarms(job.settings, job.scales, depth, 0 if depth else job.blank, context.tiles[depth][own])
-            for depth, own in enumerate(self._own_tiles)
-        ]
+        self._hidden = []
+        for depth, own in enumerate(self._own_tiles):
+            units = range(network.shapes[depth][0])[own.start * TILE : own.stop * TILE]
+            self._hidden.append(KernelSubswarms(job.settings, job.scales, depth, units, 0 if depth else job.blank))
+        self._outputs = KernelSubswarms(job.settings, job.scales, len(self._hidden), range(network.classes))
 
         most_rows = largest_batch(job.settings, len(job.train.y))
         self._records = Records(context.layers["tiles"].tolist(), most_rows, group)
         self._inputs = aligned((padded(most_rows, SQUARE), padded(network.inputs, TILE)), np.int16)
-
-        self._output_products = aligned(context.spare_lines[self._own_tiles[-1]].shape, np.int32)
-        self._output_room = Room.for_columns(network.classes)
+        self._output_products = aligned((network.classes, padded(len(self._hidden[-1].units), TILE)), np.int32)
 
     def _share(self, count: int) -> slice:
         return portion(count, self.group.rank, self.group.size)
@@ -64,29 +63,21 @@ class IntegerWorker:
         self._batches = Batches(job.settings, len(job.train.y), job.rolls, run)
         self.position = Position(*saved["position"][0].tolist()) if saved else self._batches.first
 
-        def state_of(depth: int, units: range) -> list[np.ndarray]:
+        for depth, layer in enumerate([*self._hidden, self._outputs]):
             if saved:
-                return [network.layers(saved[name][0])[depth][units] for name in ("context", "velocity")]
-            return [first_centres(job.settings, job.scales, run, depth, units)]
+                layer.begin(*(network.layers(saved[name][0])[depth][layer.units] for name in ("context", "velocity")))
+            else:
+                layer.begin(first_centres(job.settings, job.scales, run, depth, layer.units))
 
-        for depth, own in enumerate(self._own_tiles):
-            units = range(network.shapes[depth][0])[own.start * TILE : own.stop * TILE]
-            self._hidden[depth].begin(*state_of(depth, units))
-            self.group.share_rows(self.context.tiles[depth])
-
-        depth = len(self._hidden)
-        self._outputs = Subswarms(job.settings, job.scales, depth, *state_of(depth, range(network.classes)))
-        self.context.set_output_layer(*self._outputs.rounded())
+        self._share_hidden_units()
+        self.context.set_output_layer(self._outputs.weights, self._outputs.biases)
 
     def iterate(self, iterations: range) -> None:
         for iteration in iterations:
             places = self._probe_batch(iteration)
             self._move_hidden_units(iteration, places)
             self._find_output_products(len(places))
-
-            for tiles in self.context.tiles:
-                self.group.share_rows(tiles)
-
+            self._share_hidden_units()
             self._move_output_units(iteration, len(places))
             self.position = self._batches.after(self.position, len(places))
 
@@ -103,23 +94,28 @@ class IntegerWorker:
         gather_inputs(self.job.train.x, rows, rolls, self.job.blank, self._inputs)
 
         for depth, layer in enumerate(self._hidden):
+            gains = records.received, records.gains_at[depth]
             inputs = (records.received, records.outputs_at[depth - 1]) if depth else (self._inputs, 0)
-            layer.move(*inputs, records.received, records.gains_at[depth], len(places), iteration)
+            layer.multiply(*gains, *inputs, len(places), layer.products)
+            layer.move(*gains, len(places), iteration)
 
     def _find_output_products(self, rows: int) -> None:
         """Multiplies the outputs' gains by this rank's part of their inputs. The products travel with its weights."""
-        records, last = self._records, len(self._hidden) - 1
+        records, last, products = self._records, len(self._hidden) - 1, self._output_products
         gains, inputs = (records.received, records.gains_at[last + 1]), (records.received, records.outputs_at[last])
-        multiply(*gains, *inputs, rows, self._output_products, self._output_room)
-        self.context.spare_lines[self._own_tiles[last]] = self._output_products
+        self._outputs.multiply(*gains, *inputs, rows, products)
+        self.context.spare_lines[self._own_tiles[last]] = _by_tile(products)
+
+    def _share_hidden_units(self) -> None:
+        for depth, layer in enumerate(self._hidden):
+            self.context.set_hidden_units(depth, layer.units, layer.weights, layer.biases)
+            self.group.share_rows(self.context.tiles[depth])
 
     def _move_output_units(self, iteration: int, rows: int) -> None:
-        classes, size = self.job.scales.network.shapes[-1]
-        products = self.context.spare_lines.swapaxes(0, 1).reshape(classes, -1)[:, : size - 1]
-        gains = self._records.received[:rows, self._records.gains_at[len(self._hidden)] :][:, :classes]
-
-        self._outputs.move(np.ascontiguousarray(gains.T), products, iteration)
-        self.context.set_output_layer(*self._outputs.rounded())
+        layer = self._outputs
+        _by_tile(layer.products)[:] = self.context.spare_lines
+        layer.move(self._records.received, self._records.gains_at[len(self._hidden)], rows, iteration)
+        self.context.set_output_layer(layer.weights, layer.biases)
 
     def confusions(self, every: int) -> np.ndarray:
         """Counts this rank's share of `every`-th training row, and of all test rows, by true and by named class."""
@@ -133,6 +129,11 @@ class IntegerWorker:
 
     def state(self) -> list[list[np.ndarray]]:
         """Gives the centres and velocities of this rank's units in each layer. The leader gives the output layer's."""
-        units = slice(None if self.group.rank == 0 else 0)
-        outputs = [self._outputs.centres[units], self._outputs.velocities[units]]
-        return [*(layer.state() for layer in self._hidden), outputs]
+        layers = [*self._hidden, self._outputs] if self.group.rank == 0 else self._hidden
+        return [layer.state() for layer in layers]
+
+
+def _by_tile(products: np.ndarray) -> np.ndarray:
+    """Views the output layer's products with the axes tile, class and lane."""
+    classes, width = products.shape
+    return products.reshape(classes, width // TILE, TILE).swapaxes(0, 1)
