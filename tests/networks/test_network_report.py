@@ -129,11 +129,9 @@ def test_the_papers_cells_are_ranked_by_its_chains_of_neighbours(tmp_path, repor
     assert ranks(tmp_path / "other", hidden=9) == ["1.5", "2", "3", "3.5"]
 
 
-def test_an_integer_network_is_compared_with_a_real_one_by_accuracy_alone(tmp_path, report):
-    paths = save(tmp_path, made_up("cpso"), made_up("cpso", bits="ternary", activation="threshold", level=0.01))
-    text = report(*paths).out
-    assert [row["E_G"] == "-" for row in table(text, "CPSO: errors")] == [False, True]
-    assert [(list(row)[2:], row["test accuracy"]) for row in table(text, "ranks")] == [
-        (["test accuracy"], "2"),
-        (["test accuracy"], "1"),
-    ]
+def test_an_integer_networks_share_of_wrong_rows_is_not_given_as_the_papers_error(tmp_path, report):
+    ternary = made_up("cpso", bits="ternary", activation="threshold")
+    real, integer = table(report(*save(tmp_path, made_up("cpso"), ternary)).out, "CPSO: errors")
+    assert real["E_G"] != "-" and integer["E_G"] == "-"
+    assert integer["training %"] == f"{100 * ternary.runs['train_accuracy'].mean():.1f}"
+    assert len(drawn(groups_of(tmp_path), "cpso-test-error").axes[0].lines) == 2  # the real one, and its constant
