@@ -116,19 +116,19 @@ def _as_json(answer: dict[str, Any]) -> str:
 
 
 def _as_csv(table: pd.DataFrame, warn: Callable[[str], None]) -> str:
-    """Writes a table with a column for each element of a vector, and with no cell that a spreadsheet would run."""
-    parts: list[pd.Series | pd.DataFrame] = []
+    """Writes a table with no cell that a spreadsheet would run. Vectors come last, with a column for each element."""
+    parts, vectors = [], []
     for name, column in table.items():
         if pd.api.types.is_numeric_dtype(column):
             parts.append(column)
         elif not (len(column) and isinstance(column.iloc[0], np.ndarray)):
             parts.append(column.astype(object).map(_as_cell))
         elif max(map(len, column)) <= _LONGEST_VECTOR:
-            parts.append(pd.DataFrame(column.tolist()).add_prefix(f"{name}[").add_suffix("]"))
+            vectors.append(pd.DataFrame(column.tolist()).add_prefix(f"{name}[").add_suffix("]"))
         else:
             warn(f"the output {name!r} has over {_LONGEST_VECTOR:,} values, so only ddenn.evaluations gives it")
 
-    flat = pd.concat(parts, axis="columns")
+    flat = pd.concat(parts + vectors, axis="columns")
     return flat.to_csv(index=False, header=list(map(spreadsheet_text, flat.columns)), lineterminator="\n")
 
 

@@ -66,7 +66,7 @@ def _point_lines(description: Description, answer: Answer) -> Lines:
 
 def _variable_text(row: Row) -> str:
     text = f"{row['variable']} = {row['value']}"
-    if row.get("standard error", BLANK) != BLANK:
+    if row.get("standard error", BLANK) not in (BLANK, "inf"):
         text += f" +- {row['standard error']}"
     if row.get("remark", BLANK) != BLANK:
         text += f"  ({row['remark']})"

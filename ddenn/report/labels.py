@@ -1,6 +1,7 @@
 """Names each group by what sets it apart from the others. What all have in common is left to a note."""
 
 import math
+import zlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -48,7 +49,12 @@ def named(groups: Sequence[Group]) -> list[Group]:
 
     _tell_apart(groups, "objective", lambda group: group.family.objective_word(group))
     _tell_apart(groups, "data", lambda group: group.data_digest[:8])
+    _tell_apart(groups, "settings", _settings_digest)  # where they differ in what a label cuts off
     return sorted(groups, key=lambda group: group.name.place)
+
+
+def _settings_digest(group: Group) -> str:
+    return f"{zlib.crc32(ascii(sorted(group.config.items())).encode()):08x}"
 
 
 def _preset_of(group: Group) -> tuple[Any, ...]:

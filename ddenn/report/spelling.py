@@ -6,6 +6,7 @@ from typing import Any
 
 # The folders of an absolute path. A folder's name may hold spaces, but does not end with one.
 _FOLDERS = re.compile(r"""(?<![\w.)\]/])(?:~\w*)?/+(?:[^\s/'"]+(?: [^\s/'"]+)*/+)+""")
+_LONGEST_VALUE = 60
 
 
 def spell(value: Any) -> str:
@@ -27,7 +28,11 @@ def setting_word(setting: str) -> str:
 
 
 def assignment(setting: str, value: Any) -> str:
-    return f"{setting_word(setting)}={without_folders(spell(value))}"
+    """Writes a setting with its value, for a label or a note. A long value, such as a start point, is cut short."""
+    text = without_folders(spell(value))
+    if len(text) > _LONGEST_VALUE:
+        text = f"{text[: _LONGEST_VALUE // 2]}..."
+    return f"{setting_word(setting)}={text}"
 
 
 def frozen(value: Any) -> Any:

@@ -150,7 +150,7 @@ def test_searches_of_one_function_for_other_objectives_are_named_by_them(sized, 
 def test_fronts_are_compared_by_their_hypervolume(tmp_path, report):
     problem = ddenn.Problem(amplifier, VARIABLES, objective=["power", "-gain", "area"])
     for evaluations in (16, 160):
-        ddenn.run("dde", problem, runs=6, evaluations=evaluations, on_error="skip", out=tmp_path / f"{evaluations}.h5")
+        ddenn.run("auto", problem, runs=6, evaluations=evaluations, on_error="skip", out=tmp_path / f"{evaluations}.h5")
     ranks = table(report(tmp_path).out, "ranks")
     assert ranks == [
         {"group": "evaluations=16", "runs": "6", "hypervolume": "2"},

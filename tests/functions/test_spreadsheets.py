@@ -39,16 +39,15 @@ def test_the_files_hold_what_the_search_gave(tmp_path, capsys):
     ]
 
     best = best_in(tmp_path / "out")
-    for key in ("x", "fun", "converged", "message"):
+    for key in ("x", "fun", "stderr", "converged", "message"):
         assert best[key] == result[key]
-    assert best["stderr"] == {name: None if np.isnan(error) else error for name, error in result.stderr.items()}
     assert best["outputs"] == {"misfit": result.residuals.tolist(), "end": result.outputs["end"]}
 
-    written = pd.read_csv(tmp_path / "out/evaluations.csv", float_precision="round_trip")
+    written = csv_rows(tmp_path / "out/evaluations.csv")
     recorded = ddenn.evaluations(tmp_path / "fit.h5")
     for column in ("evaluation", "slope", "end", "error", "status"):
-        assert written[column].tolist() == recorded[column].tolist()
-    assert written["misfit[7]"].tolist() == [misfit[7] for misfit in recorded.misfit]
+        assert [row[column] for row in written] == list(map(str, recorded[column]))
+    assert [float(row["misfit[7]"]) for row in written] == [misfit[7] for misfit in recorded.misfit]
 
 
 def test_a_users_names_stay_text_and_negative_numbers_stay_numbers(tmp_path):
@@ -87,7 +86,9 @@ def test_a_search_under_way_gives_its_best_point_so_far(tmp_path):
     fitted(tmp_path / "fit.h5", 32)
     results = read_results(tmp_path / "fit.h5", TABLES)
     begun = {name: take(rows, rows["evaluation"] < 10) for name, rows in results.record.items()}
-    [path] = save(tmp_path / "begun", replace(results, runs={}, trace={}, last_states={}, record=begun))
+    [path] = save(
+        tmp_path / "begun", replace(results, runs={}, trace=take(results.trace, slice(0)), last_states={}, record=begun)
+    )
     ddenn.export(path, "csv", tmp_path)
 
     best = best_in(tmp_path)
@@ -97,7 +98,7 @@ def test_a_search_under_way_gives_its_best_point_so_far(tmp_path):
 
 def test_a_front_gets_a_table_and_one_run_can_be_picked(tmp_path):
     problem = ddenn.Problem(lambda x: {"a": x[0], "b": 1 - x[0] + x[1]}, [(0, 1)] * 2, objective=["a", "b"])
-    ddenn.run("dde", problem, runs=2, evaluations=32, out=tmp_path / "a.h5")
+    ddenn.run("auto", problem, runs=2, evaluations=32, out=tmp_path / "a.h5")
     ddenn.export(tmp_path / "a.h5", "csv", tmp_path, run=1)
 
     front = pd.read_csv(tmp_path / "front.csv")

@@ -138,6 +138,11 @@ def test_other_data_gets_another_label(tmp_path):
     assert labels == ["monk1 data=aaaa", "monk1 data=bbbb"]
 
 
+def test_long_values_are_cut_short_and_still_told_apart(tmp_path):
+    first, second = labels_of(tmp_path, *(made_up("dde", start=[0.25] * 1000 + [last]) for last in (0, 1)))
+    assert first != second and first.startswith("monk1 start=0.25,") and len(first) < 80
+
+
 def test_a_stopped_run_keeps_its_last_value(tmp_path):
     [group] = groups_of(tmp_path, made_up("dde", range(4)))
     iterations, values, unfinished = align(group, "test_error")
