@@ -20,3 +20,8 @@ def report(capsys):
         return capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -77,7 +77,7 @@ def test_a_larger_budget_for_an_objective_repeats_few_evaluations(tmp_path, meth
         return next(calls)
 
     first = search("a.h5", 5001)
-    assert first + search("a.h5", 6000) == search("b.h5", 6000) + 2  # two stored points are scored again
+    assert first + search("a.h5", 6000) == search("b.h5", 6000) + 3  # two stored points, and the first result
     assert_equal_tables(tables(tmp_path / "a.h5"), tables(tmp_path / "b.h5"))
 
 

@@ -28,6 +28,7 @@ from launching import (
 )
 
 from ddenn.engine.store import lock
+from ddenn.engine.store.lock import _host
 from ddenn.engine.store.results import TABLES, read_results
 from ddenn.engine.store.writer import Writer, tidy
 from ddenn.errors import InputError, SaveError
@@ -245,8 +246,9 @@ def test_a_finished_file_needs_no_right_to_write(ddenn, original, finished):
 
 
 def test_what_a_job_killed_at_its_end_left_is_removed(ddenn, tmp_path, finished):
-    for leftover in (".a.h5.lock", ".a.h5.tmp"):
-        (tmp_path / leftover).touch()
+    holder = f"{_host()}-0123abcd"
+    (tmp_path / ".a.h5.lock").write_text(f"{holder} 0")
+    (tmp_path / f".ddenn-{holder}.tmp").touch()
     ddenn(DDE).succeeded()
     assert names_in(tmp_path) == ["a.h5"]
 

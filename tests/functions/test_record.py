@@ -3,6 +3,9 @@
 import shutil
 import signal
 import sys
+import time
+import warnings
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -11,6 +14,7 @@ import pytest
 from launching import ROOT, assert_equal_tables, tables
 
 import ddenn
+from ddenn.cli.main import main
 
 BOX = [(-5, 5)] * 3
 SEARCHES = pytest.mark.parametrize(
@@ -128,10 +132,8 @@ def test_a_start_file_gives_all_its_evaluations_unless_the_function_has_changed(
     grid, first, second = {"bounds": [(0, 9)] * 2, "integer": True}, Counted(), Counted()
     ddenn.minimize(first, **grid, evaluations=60, out="first.h5")
     result = ddenn.minimize(second, **grid, start="first.h5", out="second.h5")
-    assert (
-        len(set(first.calls + second.calls)) == 100
-        and len(set(second.calls) - set(first.calls)) + 1 == result.nfev == 41
-    )
+    assert len(set(first.calls + second.calls)) == 100
+    assert len(set(second.calls) - set(first.calls)) + 1 == result.nfev == 41
     assert len(ddenn.evaluations("second.h5")) == 41
     narrower = ddenn.minimize(Counted(), [(3, 9)] * 2, integer=True, start="second.h5")
     assert narrower.nfev == 1 and narrower.fun == min(Counted()(np.add(x, 3.0)) for x in np.ndindex(7, 7))
@@ -202,3 +204,119 @@ def test_the_later_runs_of_a_large_study_keep_only_their_best_points():
     assert table.groupby("run").error.min().tolist() == runs.error.tolist()
     longer, _ = ddenn.run("auto", problem, evaluations=64, out="a.h5", **options)
     assert longer.error.tolist() == ddenn.run("auto", problem, evaluations=64, **options).runs.error.tolist()
+
+
+def test_past_the_limit_a_slow_evaluation_is_kept_and_quick_ones_are_said_to_be_missing(monkeypatch):
+    monkeypatch.setattr("ddenn.functions.record.MAX_ROWS", 32)
+
+    def slow(x):
+        time.sleep(0.001)
+        return x @ x
+
+    ddenn.minimize(slow, BOX, evaluations=100, out="slow.h5")
+    with warnings.catch_warnings(action="error"):
+        assert ddenn.evaluations("slow.h5").evaluation.tolist() == list(range(100))
+
+    ddenn.minimize(lambda x: (x * x).sum(axis=1), BOX, vectorized=True, evaluations=3000, out="quick.h5")
+    with pytest.warns(UserWarning, match=r"lacks [\d,]+ evaluations, since they were quicker to make than to store"):
+        table = ddenn.evaluations("quick.h5")
+    assert len(table) + table.attrs["missing"] == 3000
+
+
+def test_a_study_of_slow_runs_pays_for_nothing_again_when_its_budget_grows(monkeypatch):
+    monkeypatch.setattr("ddenn.functions.record.MAX_ROWS", 2)
+    points = []
+
+    def slow(x):
+        time.sleep(0.001)
+        points.append(tuple(x))
+        return x @ x
+
+    for budget in (16, 32):
+        ddenn.run("auto", ddenn.Problem(slow, BOX), runs=5, evaluations=budget, out="a.h5")
+    assert len(ddenn.evaluations("a.h5")) == 5 * 32
+    assert len(points) <= 5 * (32 + 4) + 2  # with the checks of each run, and of the file
+
+
+@pytest.mark.parametrize("flags", [[], ["--method", "cpso"], ["--islands", "1"], ["--preset", "paper"]])
+def test_without_out_a_larger_budget_goes_on_in_the_same_file(flags, monkeypatch):
+    Path("task.py").write_text(
+        "import ddenn\n"
+        "def f(x):\n"
+        "    with open('calls', 'a') as log: log.write('.')\n"
+        "    return x @ x\n"
+        "problem = ddenn.Problem(f, [(-1, 2)] * 30)\n"
+    )
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for budget in ("400", "500", "500"):
+        assert main(["minimize", "task.py:problem", "--evaluations", budget, "--quiet", *flags]) == 0
+
+    (path,) = Path("results").iterdir()
+    assert ddenn.load(path).runs.evaluations[0] == 500 and len(Path("calls").read_text()) <= 510
+
+
+def test_a_warning_is_pythons_own_and_is_in_the_message():
+    ddenn.minimize(Counted(), BOX, evaluations=16, out="first.h5")
+    with pytest.warns(UserWarning, match="scores otherwise now") as caught:
+        result = ddenn.minimize(sum, BOX, evaluations=16, start="first.h5")
+    assert [warning.filename for warning in caught] == [__file__]
+    assert "Warning: the start file's best point scores otherwise now" in result.message
+
+
+@pytest.mark.parametrize("gaps", [[17], [3, 4]])
+@pytest.mark.parametrize("search", [{}, {"islands": 1}, {"parallel": 1}])
+def test_a_gap_in_the_measurements_stops_a_fit_after_its_first_round(gaps, search):
+    times, calls = np.linspace(0, 1, 40), []
+    measured = 2 * times + 1
+
+    def residuals(x):
+        calls.append(x)
+        return x[0] * times + x[1] - measured
+
+    measured[gaps] = np.nan
+    options = {"bounds": [(0, 5)] * 2, "residuals": True, "out": "a.h5", "evaluations": 5000} | search
+    with pytest.raises(ddenn.InputError, match=r"residual 17 is not finite|residuals 3, 4 are not finite"):
+        ddenn.minimize(residuals, **options)
+    assert len(calls) <= 16
+
+    measured[gaps] = 2 * times[gaps] + 1
+    assert ddenn.minimize(residuals, **options | {"callback": lambda so_far: so_far.fun < 1e-3}).fun < 1e-3
+
+
+def test_a_model_that_breaks_down_in_most_of_the_box_is_not_taken_for_a_gap():
+    times = np.linspace(0, 9, 40)
+    with np.errstate(invalid="ignore"):
+        result = ddenn.minimize(
+            lambda x: np.sqrt(x[0] - times) - np.sqrt(9.5 - times), [(1, 9.6)], residuals=True, evaluations=300
+        )
+    assert result.x[0] == pytest.approx(9.5)
+
+
+def bowl(p):
+    return sum((value - 1) ** 2 for name, value in p.items() if name != "kind") + (p.get("kind") == "a")
+
+
+@pytest.mark.filterwarnings("ignore:the start file")
+@pytest.mark.parametrize(
+    ("changes", "first_point"),
+    [
+        ({"c": (2, 5)}, {"a": 1, "b": 1, "c": 2, "kind": "b"}),
+        ({"c": (3, 3)}, {"a": 1, "b": 1, "c": 3, "kind": "b"}),
+        ({"c": ddenn.Integer(4, 9)}, {"a": 1, "b": 1, "c": 4, "kind": "b"}),
+        ({"c": None}, {"a": 1, "b": 1, "kind": "b"}),
+        ({"d": ddenn.Log(1, 100)}, {"a": 1, "b": 1, "c": 1, "kind": "b", "d": 10}),
+        ({"kind": ddenn.Choice(["c", "a", "d", "b"])}, {"a": 1, "b": 1, "c": 1, "kind": "b"}),
+    ],
+)
+def test_a_start_files_best_point_is_moved_to_the_new_variables(changes, first_point):
+    variables = {"a": (-5, 5), "b": (-5, 5), "c": (-5, 5), "kind": ddenn.Choice(["a", "b"])}
+    ddenn.minimize(bowl, variables, evaluations=600, out="first.h5")
+
+    changed = {name: kind for name, kind in (variables | changes).items() if kind is not None}
+    ddenn.minimize(bowl, changed, start="first.h5", evaluations=40, out="second.h5")
+    assert ddenn.evaluations("second.h5").iloc[0][list(changed)].to_dict() == pytest.approx(first_point, abs=1e-3)
+
+
+def test_a_start_point_outside_its_bounds_names_the_variable():
+    with pytest.raises(ddenn.InputError, match=r"'?c'? of the start point is 9"):
+        ddenn.minimize(bowl, dict.fromkeys("abc", (0, 5)), x0={"a": 1, "b": 1, "c": 9})
