@@ -27,13 +27,13 @@ def load_problem(
     seed: int,
     raw: bool = False,
     uneven: bool = False,
-    as_version_0_1: bool = False,
+    rules: str = TABLE_RULES,
 ) -> Dataset:
     """Reads and encodes a named problem, a table or a folder of images. `seed` picks the rows that are set aside.
 
     `integer` asks for the inputs of an integer network, and `raw` for unscaled ones (see Encoder). With `uneven`, a
-    column that even steps would crowd is scaled by its quantiles. `as_version_0_1` reads a table by that version's
-    rules, so that a result file which it began can be continued.
+    column that even steps would crowd is scaled by its quantiles. `rules` names the release by whose rules a table
+    is read, so that a result file which an earlier one began can be continued.
     """
     if (integer or raw) and options.regression:
         raise InputError(
@@ -41,7 +41,8 @@ def load_problem(
         )
     if (raw or not integer) and options.levels != DataOptions.levels:
         raise InputError("--levels is for integer networks: those of `ddenn dde`, and of `ddenn cpso` with --bits")
-    form = InputForm(options.levels if integer and not raw else None, raw, uneven and not (raw or as_version_0_1))
+
+    form = InputForm(options.levels if integer and not raw else None, raw, uneven and not raw and rules != "0.1")
     name, path = problem.lower(), Path(problem)
     if name == "mnist":
         _allow_only(_IMAGE_OPTIONS, options, name)
@@ -49,21 +50,23 @@ def load_problem(
     if name in NAMED_PROBLEMS:
         _allow_only(_MONK_OPTIONS, options, name)
         return load_monk(name, options, integer=integer, seed=seed, raw=raw)
+
     try:
         is_folder, exists = path.is_dir(), bool(problem) and path.exists()
     except OSError as error:
         raise InputError(f"cannot read {problem}: {error.strerror}") from None
     if not exists:
         raise InputError(f"unknown problem {problem!r}: it is not {', '.join(NAMED_PROBLEMS)}, a file or a folder")
+
     if is_folder:
         _allow_only(_IMAGE_OPTIONS, options, "a folder of images")
         return load_folder(path, options, form, seed)
     _allow_only([entry.name for entry in fields(options) if entry.name != "image_size"], options, "a table")
-    return load_table(path, options, form, seed, "0.1" if as_version_0_1 else TABLE_RULES)
+    return load_table(path, options, form, seed, rules)
 
 
 def files_read(problem: str, options: DataOptions) -> tuple[Path, ...]:
-    """The files that `load_problem` reads, which no output may replace."""
+    """Lists the files that `load_problem` reads, which no output may replace."""
     if problem.lower() in NAMED_PROBLEMS:
         return files_in(mnist_folder()) if problem.lower() == "mnist" else ()
     if os.path.isdir(problem):

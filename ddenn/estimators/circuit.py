@@ -89,25 +89,25 @@ class CircuitClassifier(Classifier):
 
     def _train(self, train: Rows, given: dict[str, Any]) -> None:
         request = Request.parse("circuit", "X", given)
-        runs = request.runs
         self.settings_ = settings_on_rows(request, train, len(self.classes_))
         trainer = CircuitTrainer(self.settings_, self.encoder_, train, train.take(slice(0)))
         for notice in trainer.notices:
             warnings.warn(notice, stacklevel=3)
-        found = [
-            (merit, circuit.luts, Model(circuit, NO_WEIGHTS, self.encoder_, int(observed["run"][0])))
-            for observed in solo_queue(trainer, runs)
-            if observed and observed["finished"][0]
-            for merit, circuit in zip(
-                observed["front_merit"][0], trainer.circuits(observed["circuits"][0]), strict=True
-            )
-        ]
-        merits, sizes, models = zip(*found, strict=True)
-        self.front_ = [models[place] for place in best_first(merits, sizes)]
-        self.network_, self.weights_ = self.front_[0].network, NO_WEIGHTS
+
+        models = []
+        merits = []
+        for observed in solo_queue(trainer, request.runs):
+            if observed and observed["finished"][0]:
+                circuits = trainer.circuits(observed["circuits"][0])
+                models += [Model(circuit, NO_WEIGHTS, self.encoder_, int(observed["run"][0])) for circuit in circuits]
+                merits += observed["front_merit"][0].tolist()
+
+        self.front_ = [models[place] for place in best_first(merits, [model.network.luts for model in models])]
+        self.network_ = self.front_[0].network
+        self.weights_ = NO_WEIGHTS
         self.luts_ = self.network_.luts
 
     def rules(self) -> str:
-        """The circuit in words, as `ddenn rules` prints it."""
+        """Writes the circuit in words, as `ddenn rules` prints it."""
         model = self.model_
         return rules_text(self.network_, model.encoder)

@@ -40,19 +40,23 @@ class _NetworkClassifier(Classifier):
 
     def _train(self, train: Rows, given: dict[str, Any]) -> None:
         request = self._request(given)
-        runs = request.runs
         if not isinstance(request.given.get("start"), Start | None):
             raise InputError("start must be an array of weights, such as ddenn.load_model(path).weights")
 
         self.settings_ = settings_on_rows(request, train, len(self.classes_))
-        trainer = (
-            METHODS[self._method].learner().trainer_for(self.settings_, train, train.take(slice(0)), self.encoder_)
-        )
+        learner = METHODS[self._method].learner()
+        trainer = learner.trainer_for(self.settings_, train, train.take(slice(0)), self.encoder_)
         trainer.choose(one_by_one)
-        self.network_, self.facts_ = network_from(trainer.model["network"]), trainer.facts
-        ends = (take(seen, seen["finished"]) for seen in solo_queue(trainer, runs) if seen and seen["finished"].any())
-        finished = stack([trainer.measure(observed)[0] for observed in ends])
-        self.weights_ = finished["weights"][best_among(finished, {})].copy()
+        self.network_ = network_from(trainer.model["network"])
+        self.facts_ = trainer.facts
+
+        finished = []
+        for observed in solo_queue(trainer, request.runs):
+            if observed and observed["finished"].any():
+                finished.append(trainer.measure(take(observed, observed["finished"]))[0])
+
+        runs = stack(finished)
+        self.weights_ = runs["weights"][best_among(runs, {})].copy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Restores a pickle. Version 0.1 stored only each feature's range, so its middle stands in for the median."""

@@ -105,7 +105,7 @@ def test_na_is_a_category_among_words_and_missing_among_numbers():
 
 def test_a_model_of_version_0_1_matches_categories_as_it_did():
     text = "code,state\n2.50,a\n+1,b\n1,a\nNA,b\nx,a\n"
-    old = train(text, how={"raw": True, "as_version_0_1": True}, categorical="code")
+    old = train(text, how={"raw": True, "rules": "0.1"}, categorical="code")
     assert old.encoder.columns[0].categories == ("+1", "1", "2.50", "x") and "dialect" not in old.encoder.describe()
     assert later(old, "code\n2.5\n+1\n1.0\nNA\n").x[:, 0].tolist() == [2, 0, 1, -1]
 

@@ -48,6 +48,17 @@ def test_a_paused_file_is_finished(ddenn, folder, name):
         np.testing.assert_array_equal(continued["runs/train_error"], unbroken["runs/train_error"])
 
 
+def test_a_file_keeps_its_rare_spelling_and_its_id_as_inputs(ddenn, folder):
+    command = "dde slips.csv --target state --preset paper --iterations 5 --runs 2 --holdout 0"  # it had --runs 1
+    ddenn(f"{command} --out slips.h5").succeeded()
+    ddenn(f"{command} --out new.h5").succeeded()
+
+    assert tables(folder / "slips.h5")["runs/run"].tolist() == [0, 1]
+    old, new = (package.load_model(folder / name).encoder for name in ("slips.h5", "new.h5"))
+    assert (old.names, old.columns[-1].categories) == (["id", "load", "shift"], ("Day", "day", "night"))
+    assert (new.names, new.columns[-1].categories) == (["load", "shift"], ("day", "night"))
+
+
 def assert_record_is_kept(paused, continued):
     before, after = (package.evaluations(path).set_index(["run", "evaluation"]) for path in (paused, continued))
     assert len(before)

@@ -46,7 +46,7 @@ def _check_size(rows: int, columns: int, classes: int) -> None:
 
 
 def _validation_last(train: Rows, settings: CircuitSettings) -> tuple[Rows, int]:
-    """The rows in a random order, since the search samples stretches of them, and how many are not set aside."""
+    """Shuffles the rows, since the search samples stretches of them, and counts those that are not set aside."""
     held = hold_out(train, settings.choose_on, settings.seed, "train_rows")
     order = philox.permutation(len(held), settings.seed, 0, 0, streams.CIRCUIT)
     order = order[np.argsort(held[order], kind="stable")]
@@ -58,29 +58,37 @@ class CircuitTrainer:
     model: dict[str, Any]
 
     def __init__(self, settings: CircuitSettings, encoder: Encoder, train: Rows, test: Rows) -> None:
-        self.settings, self.classes, self.test = settings, len(encoder.classes), Rows(*test)
+        self.settings = settings
+        self.classes = len(encoder.classes)
+        self.test = Rows(*test)
         _check_size(len(train.y), encoder.inputs, self.classes)
+
         self.goal = goal_for(settings, train.y, encoder.classes)
         self.plans = plan_islands(
             settings, len(train.y), self.classes, encoder.image is not None, self.goal.rare_weight(train.y)
         )
+
         self.notices: list[str] = []
         ports = fit_ports(encoder, train.x, settings.input_bits, train.y, settings.input_format, self.notices.append)
         for port, values in zip(ports, test.x.T, strict=True):
             port.codes(values)  # refuses a test value that --input-bits cannot hold
+
         self.train, self.fitted = _validation_last(train, settings)
         self._image = encoder.image
         self._take_ports(ports)
+
         self.facts: dict[str, Any] = {"sizes": list(settings.sizes), "validation_rows": len(train.y) - self.fitted}
         if settings.false_alarms is not None:
             self.facts["positive"] = self.goal.positive
 
     def _take_ports(self, ports: tuple[Port, ...]) -> None:
-        self.ports, self.model = ports, {"ports": [asdict(port) for port in ports]}
+        self.ports = ports
+        self.model = {"ports": [asdict(port) for port in ports]}
         try:
             self.catalogue = Catalogue(ports, self.train, self.classes, self.fitted, self.settings)
         except InputError as error:
             raise InputError("; ".join([str(error), *self.notices])) from None
+
         self.bits = None
         if sizes := [plan.size for plan in self.plans if plan.lookups]:
             units = self.catalogue.cheap_units(self.fitted, _UNITS_SHARE * min(sizes))
@@ -92,7 +100,7 @@ class CircuitTrainer:
             self._take_ports(ports)
 
     def choose(self, spread: Spread) -> None:
-        """No setting is `auto`. This is where the trees are grown, since every rank is at hand."""
+        """Grows the decision trees, since every rank is at hand here. No setting has to be chosen."""
         if self.settings.tree and find_spec("sklearn") and self.settings.false_alarms is None:
             problem = self.ports, self.train, self.fitted, self.test, self.goal
             self.facts["tree_front"] = tree_front(*problem, self.settings, spread)
@@ -111,19 +119,24 @@ class CircuitTrainer:
         return [Circuit.from_description(description, self.ports) for description in json.loads(text)]
 
     def measure(self, observed: Columns) -> tuple[Columns, Columns]:
-        some = bool(len(run_numbers(observed)))
-        rows = observed if some else self._no_circuit()
+        has_runs = bool(len(run_numbers(observed)))
+        rows = observed if has_runs else self._no_circuit()
         runs = stack([self._measure_row(take(rows, slice(row, row + 1))) for row in range(len(rows["run"]))])
+
         trace = {name: runs[name] for name in ("run", "evaluations", "train_error", "test_error")}
         trace |= {name: rows[name] for name in ("iteration", "diversity")}
+
         runs = take(runs, rows["finished"])
         runs["circuits"] = np.array(runs["circuits"].tolist(), "S")  # no wider than the finished runs need
-        return runs, trace if some else take(trace, slice(0))
+        return runs, trace if has_runs else take(trace, slice(0))
 
     def _measure_row(self, row: Columns) -> Columns:
-        circuits, sizes = self.circuits(row["circuits"][0]), len(self.settings.sizes)
+        """Scores one run's circuits on the training and the test rows."""
+        circuits = self.circuits(row["circuits"][0])
+        sizes = len(self.settings.sizes)
         best = best_first(row["front_merit"][0, : len(circuits)], [circuit.luts or 0 for circuit in circuits])[0]
         train, test = (self._confusions(circuits, rows) for rows in (self.train, self.test))
+
         front = {
             "luts": [circuit.luts or 0 for circuit in circuits],
             "train_accuracy": [accuracy(counts) for counts in train],
@@ -133,6 +146,7 @@ class CircuitTrainer:
         if self.goal.false_alarms is not None:
             front["test_recall"] = [self.goal.recall(counts) for counts in test]
             front["test_false_alarms"] = [self.goal.alarm_rate(counts) for counts in test]
+
         return {
             **{name: row[name] for name in ("run", "evaluations", "circuits", "front_merit")},
             **{name: np.array([values[best]]) for name, values in front.items()},
@@ -154,7 +168,7 @@ class CircuitTrainer:
         return counts
 
     def _no_circuit(self) -> Columns:
-        """An observed row that gives the tables their columns."""
+        """Makes an observed row that gives the tables their columns."""
         constant = Circuit(self.ports, False, (0,) * self.classes, ())
         return {
             **{name: np.zeros(1, np.int64) for name in ("run", "iteration", "evaluations")},

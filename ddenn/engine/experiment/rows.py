@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ddenn.data.dataset import Dataset
+from ddenn.data.encoder import TABLE_RULES
 from ddenn.data.problems import files_read, load_problem
 from ddenn.data.rows import Rows
 from ddenn.engine.config import Config
@@ -53,7 +54,7 @@ def load_data(request: Request, load: Callable[..., Dataset] = load_problem) -> 
         raw=inputs == "raw",
         seed=request.given.get("seed", 0),
         uneven=request.preset == "tuned" and inputs != "raw",
-        as_version_0_1=bool(request.begun and request.begun.facts.get("table_rules") == "0.1"),
+        rules=request.begun.facts.get("table_rules", TABLE_RULES) if request.begun else TABLE_RULES,
     )
 
 

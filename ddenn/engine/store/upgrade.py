@@ -41,10 +41,13 @@ def upgrade(results: "Results") -> None:
     # Release 0.3.0 marked the further shards of an experiment that an earlier release had begun.
     version = results.versions.get("ddenn")
     is_further_shard = results.facts.pop("as_released", False)
+    dialect = results.model.get("encoder", {}).get("dialect")
     if "kind" in config:
         _upgrade_objective(results, version == "0.2.0" or is_further_shard)
     elif config["method"] != "circuit" and (version == "0.1.0" or is_further_shard):
         _upgrade_network_of_0_1(results)
+    elif dialect and "rules" not in dialect:
+        results.facts["table_rules"] = "0.3"  # 0.2.0 and 0.3.0 stored how a table was written, but not their rules
 
     results.config = with_defaults(results.config)
 
