@@ -19,6 +19,7 @@ nav:
   - docs/getting-started.md
   - Minimise a simulator:
       - docs/simulator.md
+      - docs/fit.md
       - docs/minimize.md
       - docs/goals.md
   - Get a circuit from a table:

@@ -20,8 +20,9 @@ _HARMLESS = re.compile(
     re.VERBOSE,
 )
 _CREDENTIAL = re.compile(
-    r"token|secret|pass(?:word|wd|phrase)|pwd|credential|bearer|authorization|cookie|(?:api|licen[cs]e|access)[-_ ]?key",
-    re.I,
+    r"""token | secret | pass(?:word|wd|phrase) | pwd | credential | bearer | authorization | cookie
+        | (?:api|licen[cs]e|access)[-_ ]?key""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _SHORTEST_SECRET = 6  # of an environment variable's value
 

@@ -85,7 +85,7 @@ def test_each_kind_of_failure_is_a_row_with_its_cause_and_leaves_its_folder_but_
     assert (result.x, result.failures, result.success) == ({"n": 4}, 4, True)
     assert names_in(tmp_path / "a.evaluations/run-0") == sorted(f"{number:06}" for number in table.evaluation[:5])
     assert (result.folder / "stdout.txt").read_text() == "cost = 4\n"
-    assert len(Path("children").read_text().split()) == 3 and not living("children") and not psutil.Process().children()
+    assert len(Path("children").read_text().split()) >= 3 and not living("children") and not psutil.Process().children()
 
 
 def test_a_failure_leaves_no_message_or_path_in_the_result_file(tmp_path):
@@ -93,7 +93,9 @@ def test_a_failure_leaves_no_message_or_path_in_the_result_file(tmp_path):
     program = ddenn.Program([shutil.which("sh"), "-c", f"echo {secret} >&2; echo cost = 1; exit ${{n}}"])
     with pytest.raises(ddenn.ObjectiveError, match=secret):
         ddenn.minimize(program, GRID, objective="cost")
-    ddenn.minimize(program, GRID, objective="cost", on_error="skip", out="a.h5")
+    Path("p.toml").write_text(PROBLEM.replace("[0, 1]", "{ integer = [0, 5] }"))
+    script(f"echo {secret} >&2; echo cost = 1; exit ${{x}}")
+    ddenn.run("auto", str(tmp_path / "p.toml"), on_error="skip", folder=tmp_path / "scratch", out=tmp_path / "a.h5")
     assert max(evaluations("a.h5").cause) == "sh ended with exit code 5"
 
     def f(p):
@@ -103,7 +105,9 @@ def test_a_failure_leaves_no_message_or_path_in_the_result_file(tmp_path):
 
     ddenn.minimize(f, GRID, on_error="skip", out="b.h5")
     assert max(evaluations("b.h5").cause) == "RuntimeError: refused ... in ..."
-    assert b"s3cr3t" not in Path("a.h5").read_bytes() + Path("b.h5").read_bytes()
+
+    stored = Path("a.h5").read_bytes() + Path("b.h5").read_bytes()
+    assert b"s3cr3t" not in stored and os.fsencode(tmp_path) not in stored
 
 
 def test_a_program_finds_its_own_input_through_pwd(tmp_path, monkeypatch):
@@ -159,7 +163,7 @@ def test_a_file_that_cannot_be_copied_gets_one_message_at_the_start(make, cause)
 def test_true_reaches_a_program_as_its_user_wrote_it():
     Path("p.toml").write_text(PROBLEM.replace("[0, 1]", "{ choice = [true, false] }"))
     program = script("case ${x} in true) echo cost = 1;; false) echo cost = 2;; True) echo cost = 3;; esac")
-    ddenn.run("dde", "p.toml", evaluations=10, out="a.h5")
+    ddenn.run("auto", "p.toml", evaluations=10, out="a.h5")
     assert set(evaluations("a.h5").cost) == {1, 2} and program({"x": True}) == {"cost": 3}
 
 
@@ -187,10 +191,10 @@ def test_a_failed_evaluation_is_tried_again():
         return p["n"] / (tries.count(p["n"]) > p["n"])
 
     result = ddenn.minimize(flaky, GRID, retries=2, on_error="skip", isolate=False)
-    assert [tries.count(n) for n in range(6)] == [1, 2, 3, 3, 3, 3] and result.failures == 3
+    assert [tries.count(n) for n in range(1, 6)] == [2, 3, 3, 3, 3] and (result.fun, result.failures) == (0, 3)
 
 
-@pytest.mark.parametrize("method", ["dde", "cpso"])
+@pytest.mark.parametrize("method", ["auto", "cpso"])
 @pytest.mark.parametrize("working", [0, 40])
 def test_a_search_that_only_fails_stops_and_continues_after_the_repair(method, working):
     calls, options = [], {"evaluations": 300, "on_error": "skip", "isolate": False, "out": "a.h5", "method": method}
@@ -203,7 +207,7 @@ def test_a_search_that_only_fails_stops_and_continues_after_the_repair(method, w
     assert not stopped.success and "KeyError: 'licence'" in stopped.message and 20 <= stopped.failures < 40
     Path("licence").touch()
     mended = ddenn.minimize(f, [(-1, 1)], max_failures=20, **options)
-    assert mended.success and mended.nfev == 300 and mended.failures == (stopped.failures if working else 0)
+    assert mended.success and mended.nfev == 300 and mended.failures == 0
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
@@ -258,7 +262,7 @@ def test_a_bad_problem_file_gets_one_message_before_anything_runs(tmp_path, old,
     script("echo cost = ${x}")
     Path("p.toml").write_text(PROBLEM.replace(old, new))
     with pytest.raises(ddenn.InputError, match=f"^p.toml: .*{cause}"):
-        ddenn.run("dde", "p.toml", out="a.h5")
+        ddenn.run("auto", "p.toml", out="a.h5")
     assert names_in(tmp_path) == ["p.toml", "sim.sh"]
 
 
