@@ -19,7 +19,10 @@ OWN = "own"  # a user's own optimiser
 
 
 class Learner(Protocol):
-    """The module that fits a method's model to labelled rows. `classes` is 0 for regression."""
+    """The module that fits a method's model to labelled rows. `classes` is 0 for regression.
+
+    It may also have `large_job(settings, train, classes)`, which gives a `LargeJob` or None.
+    """
 
     def settings_for(self, preset: str, train: "Rows", classes: int, given: dict[str, Any]) -> Any:
         """Gives the settings of `preset` for these rows, overridden by those `given`."""

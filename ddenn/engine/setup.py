@@ -31,6 +31,15 @@ class Identity(NamedTuple):
     data_digest: str
 
 
+class LargeJob(NamedTuple):
+    """A learner's warning that its method may be the wrong one for a problem of this size."""
+
+    seconds_a_run: float  # on one core, roughly
+    cause: str
+    advice: str
+    unsuitable: bool = False  # whether to warn even if the job is short
+
+
 @dataclass(frozen=True, eq=False)
 class Setup:
     """The methods here suit a model of labelled rows. A subject with other needs overrides them in a subclass."""
@@ -44,6 +53,7 @@ class Setup:
     sources: tuple[Path, ...] = ()  # the files that were read, which no output may replace
     begun: Path | None = None  # a file that holds earlier work of this experiment
     replaces_existing_file: bool = False  # whether that file holds nothing of value
+    large_job: LargeJob | None = None
 
     # Whether each evaluation is recorded. The ranks then check even a finished file against the problem, the search
     # gives its runs' final states, and a larger budget goes on in the file that has the default name.

@@ -131,6 +131,26 @@ def test_the_forecast_follows_the_pace_and_speaks_once(monkeypatch):
     assert "about 5 days" in warning
 
 
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"hidden": 200, "iterations": 10**8}, "weights are far too many for differential evolution, and 30 run(s)"),
+        ({"hidden": 200, "iterations": 10}, "weights are far too many for differential evolution; `ddenn cpso`"),
+        ({"hidden": 3, "iterations": 10**8}, None),
+    ],
+)
+def test_dde_names_the_command_that_suits_a_large_network(monkeypatch, given, words):
+    job = load_setup(Request.parse("dde", "monk1", {"network": "feedforward"} | given)).large_job
+    early = forecast.large_job_warning(job, runs=30, ranks=16)
+    assert words in early if words else early is None
+
+    clock = iter([0, 0, 5])
+    monkeypatch.setattr(forecast, "working_clock", lambda: next(clock))
+    seen = forecast.Forecast(30, job)
+    later = seen.warning(0) or seen.warning(1e-6)
+    assert ("ddenn cpso" in later, "more ranks" in later) == (bool(words), not words)
+
+
 def test_pairs_of_many_classes_are_warned_of_before_anything_is_built(ddenn, tmp_path):
     rows = np.column_stack([np.random.default_rng(0).integers(0, 99, (2000, 5)), np.arange(2000) % 200])
     np.savetxt(tmp_path / "t.csv", rows, "%d", ",", header="a,b,c,d,e,y", comments="")

@@ -12,12 +12,12 @@ from ddenn.engine.schedule import next_trace_point
 from ddenn.kernels.clock import working_clock
 
 if TYPE_CHECKING:
+    from ddenn.engine.setup import LargeJob
     from ddenn.engine.store.results import Results
 
 _SAMPLE_SECONDS = 3
 _LONG_SECONDS = 2 * 3600
-_SECONDS_AN_OUTPUT = 4e-5  # in each generation, however few its rows
-_PRODUCTS_A_SECOND = 5e10  # of a weight and an input, on one core
+_USUAL_ADVICE = "to shorten it, use more ranks, or fewer iterations or runs"
 _BYTES_A_RANK = 10**8
 _STATE_COPIES = 5  # at a save: the workers', the gathered one, the joined one, the last save's and the file's
 _TABLE_COPIES = 3  # at a save: the last save's, the new one and the file's
@@ -40,8 +40,9 @@ def trace_rows(iterations: int) -> int:
 class Forecast:
     """Watches the first seconds of the search itself."""
 
-    def __init__(self, runs: int) -> None:
+    def __init__(self, runs: int, large_job: "LargeJob | None" = None) -> None:
         self._runs = runs
+        self._advice = large_job.advice if large_job else _USUAL_ADVICE
         self._start: tuple[float, float] | None = None
         self._given = False
 
@@ -55,26 +56,19 @@ class Forecast:
         self._given = left >= _LONG_SECONDS
         if not self._given:
             return None
-        return (
-            f"at this pace the job will take about {duration(left)}, unless its runs stop early; "
-            "to shorten it, use more ranks, or fewer iterations or runs"
-        )
+        return f"at this pace the job will take about {duration(left)}, unless its runs stop early; {self._advice}"
 
 
-def pairs_warning(config: dict[str, Any], facts: dict[str, Any], runs: int, ranks: int) -> str | None:
-    """With an output for each pair of many classes, minutes pass before the search has a pace to measure."""
-    if config.get("coding") != "pairs" or facts.get("classes", 0) <= 2:
+def large_job_warning(job: "LargeJob | None", runs: int, ranks: int) -> str | None:
+    """Warns before anything is built, since minutes may pass before such a search has a pace to measure."""
+    if job is None:
         return None
-    outputs = math.comb(facts["classes"], 2)
-    rows = 2 * min(facts["train_rows"], config["sample_rows"] or math.inf) / facts["classes"]
-    products = config["islands"] * config["population"] * rows * (facts["inputs"] + 1) * np.mean(config["order"])
-    seconds = runs * config["iterations"] * outputs * (_SECONDS_AN_OUTPUT + products / _PRODUCTS_A_SECOND)
-    if seconds / ranks < _LONG_SECONDS:
-        return None
-    return (
-        f"--coding pairs trains {outputs:,} outputs for {facts['classes']} classes, so {runs} run(s) will take roughly "
-        f"{duration(seconds)} of one core, unless they stop early; --coding class, or fewer --runs, is quicker"
-    )
+
+    seconds = runs * job.seconds_a_run
+    if seconds / ranks >= _LONG_SECONDS:
+        cost = f"{runs} run(s) will take roughly {duration(seconds)} of one core, unless they stop early"
+        return f"{job.cause}, and {cost}; {job.advice}"
+    return f"{job.cause}; {job.advice}" if job.unsuitable else None
 
 
 def node_memory() -> float:

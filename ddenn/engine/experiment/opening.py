@@ -16,7 +16,7 @@ from ddenn.engine.cluster.ranks import Cluster
 from ddenn.engine.config import differences, limits_of
 from ddenn.engine.experiment.assignment import Assignment, Watcher, batch_job
 from ddenn.engine.experiment.extending import forget, is_shorter, reached_limit, reopen
-from ddenn.engine.experiment.forecast import memory_warning, pairs_warning
+from ddenn.engine.experiment.forecast import large_job_warning, memory_warning
 from ddenn.engine.experiment.result_file import ResultFile
 from ddenn.engine.experiment.running import Plan
 from ddenn.engine.setup import NO_RUNS, Identity, Setup
@@ -146,7 +146,7 @@ class Opening:
     def _empty_results(self) -> Results:
         """Makes the trainer and results with no runs, and warns of what the job will cost."""
         setup, cluster, wanted = self.setup, self._cluster, len(self.assignment.runs)
-        self._warn(pairs_warning(setup.config.describe(), setup.facts, wanted, cluster.size))
+        self._warn(large_job_warning(setup.large_job, wanted, cluster.size))
         self._make_trainer()
         for notice in getattr(self.trainer, "notices", ()):
             self._warn(notice)

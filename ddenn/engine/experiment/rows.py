@@ -27,6 +27,7 @@ def setup_on_rows(request: Request, earlier: Results | None, remember: Callable[
     settings = settings_on_rows(request, data.train, len(data.encoder.classes), start)
 
     learner = METHODS[request.method].learner()
+    large_job = getattr(learner, "large_job", None)
     return Setup(
         Config(request.method, data.name, request.preset, settings, request.options),
         data.digest(),
@@ -35,6 +36,7 @@ def setup_on_rows(request: Request, earlier: Results | None, remember: Callable[
         {"encoder": data.encoder.describe()},
         data.notices,
         tuple(files_read(request.problem, request.options)),
+        large_job=large_job(settings, data.train, len(data.encoder.classes)) if large_job else None,
     )
 
 

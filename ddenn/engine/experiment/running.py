@@ -138,7 +138,7 @@ class Experiment:
         assert self.opening
         file = self.opening.take_over()
         wanted = len(self.opening.assignment.runs)
-        forecast = Forecast(pending)
+        forecast = Forecast(pending, self.opening.setup.large_job)
 
         def show(done: float) -> None:
             warning = forecast.warning(done)

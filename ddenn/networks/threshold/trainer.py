@@ -15,6 +15,7 @@ from ddenn.engine.trainer import Spread, group_size_for, one_by_one
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError, in_full
 from ddenn.networks.description import describe_network
+from ddenn.networks.threshold import advice
 from ddenn.networks.threshold.kernels.breeding import with_shortcut
 from ddenn.networks.threshold.kernels.islands import IslandWorker, deals_outputs
 from ddenn.networks.threshold.kernels.ring import IslandSearch, lookups_a_generation
@@ -44,7 +45,7 @@ def _check(settings: DDESettings, network: ThresholdNetwork, rows: int) -> None:
     if network.size > MOST_WEIGHTS:
         raise InputError(
             f"the network would have {network.size:,} weights, and the limit is {MOST_WEIGHTS:,}; "
-            "take fewer inputs, or a lower --order or --hidden"
+            f"take fewer inputs, or a lower --order or --hidden; {advice.USE_CPSO}"
         )
     if isinstance(settings.start, Start):
         check_start(settings.start.points, Space.uniform(network.size, *settings.weight_range), "weight")
@@ -225,6 +226,9 @@ def objective_for(
         return np.mean([outputs.wrong_and_cost(*own)[1] / max(1, outputs.rows[own[0]]) for own in stretches], axis=0)
 
     return trainer.network, space, errors
+
+
+large_job = advice.large_job
 
 
 def trainer_for(settings: DDESettings, train: Rows, test: Rows, encoder: Encoder) -> DDETrainer:
