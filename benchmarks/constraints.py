@@ -108,6 +108,7 @@ def by_ddenn(counted: Counted, seed: int, **settings: Any) -> None:
         list(zip(problem.low, problem.high, strict=True)),
         objective="f",
         constraints=constraints,
+        equality_tolerance=TOLERANCE,
         vectorized=True,
         evaluations=counted.budget,
         seed=seed,

@@ -54,7 +54,9 @@ class Regression:
 
 def by_ddenn(regression: Regression, seed: int) -> np.ndarray:
     bounds = list(zip(regression.low, regression.high, strict=True))
-    return ddenn.minimize(regression, bounds, residuals=True, evaluations=regression.budget, seed=seed).independent_stderr
+    return ddenn.minimize(
+        regression, bounds, residuals=True, evaluations=regression.budget, seed=seed
+    ).independent_stderr
 
 
 def by_scipy(regression: Regression, seed: int) -> np.ndarray:

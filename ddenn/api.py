@@ -88,12 +88,13 @@ def minimize(
     Returns
     -------
     scipy.optimize.OptimizeResult
-        With ``x``, ``fun``, ``nfev``, ``nit``, ``failures``, ``success`` and ``message``. ``x`` is a dict if the
-        variables have names. ``fun`` is what was minimised, so it is minus the gain for ``objective="-gain"``.
+        With ``x``, ``fun``, ``nfev``, ``nit``, ``failures``, ``success``, ``converged`` and ``message``. ``x`` is a
+        dict if the variables have names. ``fun`` is what was minimised: minus the gain for ``objective="-gain"``.
         ``success`` is false if no feasible point was found, the callback or failures ended the run, or a given
-        ``stop_error`` was not reached. Where they apply there are also ``outputs``, the ``active`` constraints, the
-        ``front`` of several objectives, a fit's ``stderr`` and ``correlation``, ``fun_stderr`` under noise, a
-        network's ``model``, and the ``folder`` of a program's best evaluation.
+        ``stop_error`` was not reached. ``converged`` says whether a local search has ended at the best point. Where
+        they apply there are also ``outputs``, the ``active`` constraints, the ``front`` of several objectives, a fit's
+        ``residuals``, ``stderr``, ``independent_stderr`` and ``correlation``, ``fun_stderr`` under noise, a network's
+        ``model``, and the ``folder`` of a program's best evaluation.
 
     Examples
     --------
@@ -121,7 +122,7 @@ def minimize(
     stated = None if isinstance(method, _Unstated) else method
     results, warnings = search(stated, problem, goals, callback and partial(_call_back, callback), **settings)
 
-    result = OptimizeResult(outcome_of(results, problem.variables))
+    result = OptimizeResult(outcome_of(results, problem.variables, has_file=out is not None))
     result.message += "".join(f" Warning: {warning}." for warning in warnings)
     return result
 

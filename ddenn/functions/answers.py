@@ -32,9 +32,15 @@ def checked_answers(returned: Any, count: int, goals: Goals, vectorized: bool) -
     return floats.reshape(count).tolist()
 
 
-def output_column(answers: Sequence[Any], name: str) -> np.ndarray:
+def output_column(answers: Sequence[Any], name: str, goals: Goals) -> np.ndarray:
     """Gives one output of these answers as a column of the record, with NaN for a failure and after a short vector."""
     cells = [(answer or {}).get(name, math.nan) for answer in answers]
+
+    # Since NaN is the padding, a vector that spoils its evaluation becomes one NaN.
+    if name in goals.needed:
+        is_fitted = goals.residuals and name == goals.objectives[0].name
+        cells = [math.nan if _is_spoilt(cell, is_fitted) else cell for cell in cells]
+
     lengths = [len(cell) for cell in cells if isinstance(cell, np.ndarray)]
     if not lengths:
         return np.array(cells)
@@ -43,6 +49,10 @@ def output_column(answers: Sequence[Any], name: str) -> np.ndarray:
     for row, cell in zip(column, cells, strict=True):
         row[: np.size(cell)] = cell
     return column
+
+
+def _is_spoilt(cell: Any, is_fitted: bool) -> bool:
+    return isinstance(cell, np.ndarray) and bool((~np.isfinite(cell) if is_fitted else np.isnan(cell)).any())
 
 
 def fitted_length(answers: Sequence[Any], goals: Goals, so_far: int) -> int:
@@ -75,16 +85,7 @@ def _outputs(returned: Any, count: int, goals: Goals, vectorized: bool) -> list[
     numbers_only = [] if goals.residuals else [objective.name for objective in goals.objectives]
     columns = {str(name): _column(name, returned[name], count, vectorized, name not in numbers_only) for name in names}
 
-    answers = [{name: column[row] for name, column in columns.items()} for row in range(count)]
-
-    # The record pads vectors with NaN, so a vector that spoils the evaluation becomes one NaN.
-    for name in filter(columns.__contains__, goals.needed):
-        if isinstance(columns[name], np.ndarray):
-            is_fitted = goals.residuals and name == goals.objectives[0].name
-            spoilt = ~np.isfinite(columns[name]) if is_fitted else np.isnan(columns[name])
-            for row in np.flatnonzero(spoilt.any(axis=1)):
-                answers[row][name] = math.nan
-    return answers
+    return [{name: column[row] for name, column in columns.items()} for row in range(count)]
 
 
 def _column(name: Any, returned: Any, count: int, vectorized: bool, may_be_vector: bool) -> Any:

@@ -43,10 +43,15 @@ class Answer(NamedTuple):
     independent_stderr: np.ndarray | None = None  # what `stderr` would be for independent residuals
 
 
-def answer_of(variables: Variables, goals: Goals, ended: Mapping[str, Any], rows: Columns) -> Answer:
-    """Describes the point of one row of /runs. `rows` are that run's evaluations which did not fail."""
+def answer_of(variables: Variables, goals: Goals, ended: Mapping[str, Any], rows: Columns, repeats: Columns) -> Answer:
+    """Describes the point of one row of /runs.
+
+    `rows` are that run's evaluations which did not fail, and `repeats` its fresh ones from after the search.
+    """
     values = ended["x"].copy()
-    here = take(rows, (rows["x"] == values).all(axis=1))
+    in_search = _at(values, rows)
+    fresh = repeats and _at(values, repeats)
+    here = fresh if fresh and len(fresh["run"]) else in_search
     found = len(here["run"]) > 0
 
     means = {name: _mean(column) for name, column in outputs_in(here).items()} if found else {}
@@ -55,25 +60,19 @@ def answer_of(variables: Variables, goals: Goals, ended: Mapping[str, Any], rows
 
     scores = scores_of(here, goals) if found else None
     fun = float(ended["error"] if ended["error"] < np.inf or scores is None else scores[:, 0].mean())
-    missed, active = _constraints_at(variables, goals, ended, scores, rows)
+    missed, active = _constraints_at(goals, ended, scores, rows)
 
-    # Under noise, only a fit can tell that it has converged, and the record's gains may be luck.
-    is_noisy = ended.get("samples", 0) >= 1
-    has_local_searches = ended.get("local_searches", -1) >= 0 and (not is_noisy or "at_minimum" in ended)
-    local_searches = int(ended["local_searches"]) if has_local_searches else None
-
-    # A fit's searches may stall short of the minimum, so their ends count only once a Jacobian has been able to tell.
-    is_open = is_noisy or Obstacle.NO_MINIMUM in ended.get("stderr_obstacle", ())
-    if local_searches and is_open and not ended["at_minimum"]:
-        local_searches = 0
-    has_ended = local_searches or ended.get("at_minimum") == 1 or ended.get("stop") == Stop.EXHAUSTED
+    is_noisy = has_noise(ended)
+    local_searches = _local_searches(ended, is_noisy)
+    is_exhausted = ended.get("stop") == Stop.EXHAUSTED and not ended.get("failures")
+    has_ended = local_searches or ended.get("at_minimum") == 1 or is_exhausted
 
     answer = Answer(
         values=values,
         fun=fun,
         outputs=outputs,
         vectors=vectors,
-        evaluation=int(here["evaluation"][-1]) if found else None,
+        evaluation=int(in_search["evaluation"][-1]) if len(in_search["run"]) else None,
         missed=missed,
         active=active,
         on_bounds=variables.on_bounds(values),
@@ -89,6 +88,29 @@ def answer_of(variables: Variables, goals: Goals, ended: Mapping[str, Any], rows
     else:
         residuals = here["residuals"].mean(axis=0) if found and "residuals" in here else None
     return _with_uncertainty(answer._replace(residuals=residuals), variables, ended)
+
+
+def has_noise(ended: Mapping[str, Any]) -> bool:
+    """Says whether a row of /runs is of an objective that is noisy."""
+    return bool(ended.get("samples", 1) > 1 or np.isnan(ended.get("error_stderr", 0)))
+
+
+def _at(values: np.ndarray, rows: Columns) -> Columns:
+    """Gives the rows of one point. Under noise, the search's own coordinates may have changed its last bit."""
+    exact = (rows["x"] == values).all(axis=1)
+    return take(rows, exact if exact.any() else np.isclose(rows["x"], values, rtol=1e-15, atol=0).all(axis=1))
+
+
+def _local_searches(ended: Mapping[str, Any], is_noisy: bool) -> int | None:
+    count = int(ended.get("local_searches", -1))
+    if count < 0:
+        return None
+
+    # A fit's searches may stall short of the minimum, so their ends count only once a Jacobian has been able to tell.
+    if "at_minimum" in ended:
+        is_open = is_noisy or Obstacle.NO_MINIMUM in ended["stderr_obstacle"]
+        return 0 if is_open and not ended["at_minimum"] else count
+    return None if is_noisy and not count else count
 
 
 def _mean(column: np.ndarray) -> np.ndarray:
@@ -131,13 +153,10 @@ def _last_gain(rows: Columns, error: float) -> int | None:
 
 
 def _constraints_at(
-    variables: Variables, goals: Goals, ended: Mapping[str, Any], here: np.ndarray | None, rows: Columns
+    goals: Goals, ended: Mapping[str, Any], here: np.ndarray | None, rows: Columns
 ) -> tuple[dict[Constraint, float], list[Constraint]]:
     """Gives the constraints that the point misses, and those that are active. `here` has its rows of scores."""
     everywhere = scores_of(rows, goals)
-    if goals.awaits_scales:
-        goals = goals.scaled_to(everywhere, variables.points(rows["x"]), variables.space)
-
     first_known = len(goals.on_outputs)
     excesses = {} if here is None else dict(enumerate(here[:, goals.count :].mean(axis=0).tolist()))
     excesses |= enumerate(ended.get("known_constraints", np.empty(0)).tolist(), first_known)

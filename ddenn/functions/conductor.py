@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ddenn.engine.experiment.opening import Opening
 
 Value = TypeVar("Value")
+_SCALE_PROBES = 6
 _SAVE_SECONDS = 1.0  # between saves, while failures are tried again
 
 
@@ -32,6 +33,7 @@ def conduct(experiment: Experiment, trainer: ObjectiveTrainer) -> None:
     with trainer.at_work(experiment.call, experiment.cluster, experiment.watcher.warn):
         conductor = _Conductor(experiment, trainer)
         try:
+            conductor.settle_tolerances()
             conductor.check()
             conductor.retry_mended_failures()
 
@@ -88,6 +90,25 @@ class _Conductor:
             shutil.rmtree(self._scratch, ignore_errors=True)
         if folder and self.cluster.rank == 0:
             folders.remove_if_unused(folder)
+
+    def settle_tolerances(self) -> None:
+        """Finds the scale of an output that must equal zero, by a few evaluations. A file keeps what it began with."""
+        problem = self.trainer.problem
+        if not problem.goals.awaits_scales:
+            return
+
+        scales = self.on_root(self._stored_scales)
+        if scales is None:
+            values = self.cluster.broadcast(problem.sample(_SCALE_PROBES))
+            scores = self._rescorer.scores([Probe(own, 0, 0) for own in values], may_fail=True)
+            scales = problem.goals.measured_scales(scores, problem.variables.points(values), problem.space)
+            self.on_root(lambda opening: opening.results.model.update(scales=scales))
+
+        self.trainer.problem = problem.with_scales(scales)
+        self._rescorer = Rescorer(self.cluster, self.trainer)
+
+    def _stored_scales(self, opening: "Opening") -> list[float] | None:
+        return opening.results.model.get("scales", []) if opening.results.record else None
 
     def check(self) -> None:
         """Refuses an objective that differs between the ranks, or from the one that began the file or the start."""

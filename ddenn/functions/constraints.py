@@ -15,7 +15,7 @@ from ddenn.user_code import failure_of
 
 ELEMENTS = 100  # of a vector that the local searches tell apart
 SCALE_SAMPLES = 16  # points from which the scale of a constraint is measured
-_NEAREST = 8  # of those, that count
+_NEAREST = 8  # of those, the ones nearest to the bound count
 
 
 class Constraint(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from ddenn.columns import Columns, take
 from ddenn.functions.best_point import Answer, answer_of
 from ddenn.functions.goals import Goals
-from ddenn.functions.record import Tables, outputs_in, scores_of
+from ddenn.functions.record import Tables, outputs_in, rows_of_run, scores_of
 from ddenn.functions.variables import RESERVED_NAMES, Variables
 from ddenn.optimisers.comparison import nondominated
 from ddenn.optimisers.protocol import Space
@@ -92,7 +92,8 @@ class Description(NamedTuple):
     def answer(self, runs: Columns, row: int, record: Tables) -> Answer:
         """Describes the best point of this row of /runs."""
         ended = {name: column[row] for name, column in runs.items()}
-        return answer_of(self.variables, self.goals, ended, self.scored_rows(record, ended["run"]))
+        repeats = rows_of_run(record.get("repeats", {}), ended["run"])
+        return answer_of(self.variables, self.goals, ended, self.scored_rows(record, ended["run"]), repeats)
 
     def scored_rows(self, record: Tables, run: int) -> Columns:
         """Gives the evaluations of one run that did not fail."""

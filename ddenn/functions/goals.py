@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddenn.errors import InputError
-from ddenn.functions.constraints import ELEMENTS, SCALE_SAMPLES, Constraint, KnownConstraints, constraints_on, scale_of
+from ddenn.functions.constraints import ELEMENTS, Constraint, KnownConstraints, constraints_on, scale_of
 from ddenn.functions.variables import Variables
 from ddenn.optimisers.comparison import Scores
 from ddenn.optimisers.protocol import Space
@@ -104,17 +104,16 @@ class Goals:
 
     @property
     def awaits_scales(self) -> bool:
-        """Whether a tolerance depends on the scale of an output, which only evaluations can tell."""
-        return self.equality_tolerance is None and any(constraint.equality for constraint in self.on_outputs)
+        """Whether an output must equal zero, so that only evaluations can tell the scale for its tolerance."""
+        return self.equality_tolerance is None and any(own.equality and not own.bound for own in self.on_outputs)
 
-    def scaled_to(self, scores: np.ndarray, points: np.ndarray, space: Space) -> "Goals":
-        """Gives the goals with the outputs' scales, from the first `SCALE_SAMPLES` rows of scores that are finite."""
-        first = np.flatnonzero(scores[:, 0] < np.inf)[:SCALE_SAMPLES]
-        excesses = scores[first, self.count : self.count + len(self.on_outputs)]
-
-        on_outputs = [scale_of(column, points[first], space) for column in excesses.T]
-        known = map(self.scale, range(len(on_outputs), len(self.constraints)))
-        return replace(self, scales=(*on_outputs, *known))
+    def measured_scales(self, scores: np.ndarray, points: np.ndarray, space: Space) -> list[float]:
+        """Gives `scales`, with those of the outputs that must equal zero taken from the scores of these points."""
+        scales = [self.scale(place) for place in range(len(self.constraints))]
+        for place, constraint in enumerate(self.on_outputs):
+            if constraint.equality and not constraint.bound:
+                scales[place] = scale_of(scores[:, self.count + place], points, space)
+        return scales
 
     def scores(self, outputs: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         """Gives the objectives and then the excesses of the constraints on outputs, from a column for each output.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ddenn.engine.loop import Stop
+from ddenn.functions.best_point import has_noise
 from ddenn.functions.dense import dense_model
 from ddenn.functions.description import Answer, Description, commonest_failures
 from ddenn.functions.folders import folder_of
@@ -22,7 +23,7 @@ _STOPS = {
     Stop.CALLBACK: "The callback asked to stop.",
     Stop.EXHAUSTED: "Every point of the space has been scored.",
     Stop.NOTHING_NEW: "The search asks for no new point that may be scored.",
-    Stop.FAILURES: "The search stopped after too many failures in a row, and continues when it is started again.",
+    Stop.FAILURES: "The search stopped after too many failures in a row.",
 }
 _OBSTACLES = {
     Obstacle.NO_MINIMUM: "the best point is not known to be a minimum; a larger budget may give them",
@@ -32,15 +33,16 @@ _OBSTACLES = {
     Obstacle.PLATEAU: "the best point may lie on a plateau; a larger budget will tell",
     Obstacle.FAILURES: "evaluations beside the best point have failed",
     Obstacle.NO_FREEDOM: "there are no more residuals than variables",
-    Obstacle.NO_RESIDUALS: "the record has no room for more residuals; raise record_limit",
 }
 _MOST_NAMES = 20
 
 
-def why_it_ended(results: "Results", row: int, answer: Answer) -> str:
+def why_it_ended(results: "Results", row: int, answer: Answer, has_file: bool = True) -> str:
     """Gives a run's message: why it has ended, and how far its answer can be trusted."""
-    stop, error = Stop(results.runs["stop"][row]), results.runs["error"][row]
-    sentences = [_STOPS[stop]]
+    description = Description.of(results.model)
+    ended = {name: column[row] for name, column in results.runs.items()}
+    stop, error = Stop(ended["stop"]), ended["error"]
+    sentences = _stop_in_words(stop, int(ended.get("failures", 0)), has_file)
 
     if answer.missed:
         misses = ", ".join(f"{constraint} by {amount:.6g}" for constraint, amount in answer.missed.items())
@@ -54,8 +56,31 @@ def why_it_ended(results: "Results", row: int, answer: Answer) -> str:
             sentences.append(f"The commonest cause of failure: {causes[0].rstrip('.')}.")
 
     if error < np.inf:
-        sentences += trust_in(Description.of(results.model), answer, exhausted=stop == Stop.EXHAUSTED)
+        sentences += _noise_in_words(ended, description)
+        sentences += trust_in(description, answer, exhausted=stop == Stop.EXHAUSTED)
     return " ".join(sentences)
+
+
+def _stop_in_words(stop: Stop, failures: int, has_file: bool) -> list[str]:
+    if stop == Stop.EXHAUSTED and failures:
+        sentences = [f"Every point of the space has been tried, but {failures:,} failed."]
+    elif stop == Stop.FAILURES:
+        sentences = [_STOPS[stop]]
+    else:
+        return [_STOPS[stop]]
+
+    again = "the same call goes on" if has_file else "a search that has a result file (out) can go on"
+    return [*sentences, f"Once the cause is mended, {again}, and tries the failures again."]
+
+
+def _noise_in_words(ended: dict[str, Any], description: Description) -> list[str]:
+    if not has_noise(ended):
+        return []
+    if description.goals.count > 1:
+        return ["The objectives are noisy, and the front is of single scores, so it favours lucky ones."]
+    if ended["samples"] > 1:
+        return [f"The objective is noisy, so its best value is the mean of {ended['samples']:,} fresh scores."]
+    return ["The objective is noisy, and its best value is a single score, which may be luck."]
 
 
 def trust_in(description: Description, answer: Answer, exhausted: bool = False) -> list[str]:
@@ -124,7 +149,7 @@ def folder_of_best(results: "Results", row: int, answer: Answer) -> Path | None:
     return folder if folder.is_dir() else None  # under noise, the folder that is kept may be another point's
 
 
-def outcome_of(results: "Results", variables: Variables) -> dict[str, Any]:
+def outcome_of(results: "Results", variables: Variables, has_file: bool) -> dict[str, Any]:
     """Gives the fields of the result of `minimize`.
 
     `variables` are the problem's own, whose choices are the user's objects where a file has only their labels.
@@ -137,8 +162,9 @@ def outcome_of(results: "Results", variables: Variables) -> dict[str, Any]:
     answer = description.answer(results.runs, 0, results.record)
 
     stop = Stop(row["stop"])
-    fell_short = bool(results.config["stop_error"]) and stop != Stop.GOAL
+    fell_short = bool(results.config["stop_error"]) and not row["solved"]
     is_feasible = bool(row["error"] < np.inf) and not answer.missed
+    method = "The method was differential evolution. " if results.config["method"] == "dde" else ""
     outcome = {
         "x": variables.for_user(answer.values),
         "fun": answer.fun,
@@ -146,7 +172,7 @@ def outcome_of(results: "Results", variables: Variables) -> dict[str, Any]:
         "nit": int(row["iterations"]),
         "success": is_feasible and stop not in (Stop.CALLBACK, Stop.FAILURES) and not fell_short,
         "converged": answer.converged,
-        "message": why_it_ended(results, 0, answer),
+        "message": method + why_it_ended(results, 0, answer, has_file),
         "failures": int(row.get("failures", 0)),
     }
 
@@ -162,7 +188,7 @@ def outcome_of(results: "Results", variables: Variables) -> dict[str, Any]:
         outcome["independent_stderr"] = _by_name(answer.independent_stderr, variables)
         outcome["correlation"] = answer.correlation
 
-    if "error_stderr" in row:
+    if has_noise(row):
         outcome["fun_stderr"] = float(row["error_stderr"])
     if folder := folder_of_best(results, 0, answer):
         outcome["folder"] = folder

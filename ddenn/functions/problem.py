@@ -3,7 +3,8 @@
 import copy
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -132,11 +133,23 @@ class Problem:
         problem._set_goals(keywords)
         return problem
 
-    def scaled_to(self, scores: np.ndarray, values: np.ndarray) -> "Problem":
-        """Gives a copy whose default tolerances suit the outputs of a run's first evaluations, as `Goals.scaled_to`."""
+    def with_scales(self, scales: Sequence[float]) -> "Problem":
+        """Gives a copy whose default tolerances follow these scales of its constraints."""
         problem = copy.copy(self)
-        problem.goals = self.goals.scaled_to(scores, self.variables.points(values), self.space)
+        problem.goals = replace(self.goals, scales=tuple(scales))
         return problem
+
+    def sample(self, count: int) -> np.ndarray:
+        """Gives up to so many rows of values that meet the known constraints. They are the same at every call."""
+        rng = np.random.default_rng(0)
+        if not self.known:
+            return self.variables.values(self.space.nearest(rng.uniform(*self.space[:2], (count, self.space.size))))
+
+        from ddenn.optimisers.auto.goals.known import FeasibleBox
+
+        box = FeasibleBox(self.formulation(), rng)
+        values = self.variables.values(box.to_space(box.sample(rng, count)))
+        return values[self.meets_known(self.known(values))]
 
     def keywords_of(self, model: Mapping[str, Any]) -> dict[str, Any]:
         """Gives the goal keywords that a stored search keeps from its /model, where the user has left them open."""

@@ -126,7 +126,7 @@ class RowFormat:
 
         if self.goals.objectives:
             names = dict.fromkeys(name for answer in answers for name in answer or ())
-            return {_column_name(name): output_column(answers, name) for name in names}
+            return {_column_name(name): output_column(answers, name, self.goals) for name in names}
 
         columns = {}
         if self.goals.residuals and self._residual_count:

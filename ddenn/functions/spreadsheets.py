@@ -52,7 +52,7 @@ def write_spreadsheets(path: Path, request: Request) -> Exported:
 
 def _read(path: Path, run: int | None) -> Results:
     """Reads all runs of a search, or only one."""
-    results = read_results(path, ("runs", "evaluations", "causes"))
+    results = read_results(path, ("runs", "evaluations", "causes", "repeats"))
     if results.config.get("kind", "rows") == "rows":
         raise InputError(
             f"--to csv is for the search of a problem of your own, and {path} holds models of labelled rows; "

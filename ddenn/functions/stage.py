@@ -158,7 +158,8 @@ class Stage:
     def best(self) -> tuple[np.ndarray, float]:
         """Gives the best point's values and its single error. Only the optimiser can judge noisy scores."""
         problem, optimiser, recorded = self._problem, self.driver.optimiser, self.history.best
-        if not self.is_noisy and recorded.error < np.inf:
+        is_averaged = problem.goals.residuals and self.restart.noise and optimiser.error < np.inf
+        if not (self.is_noisy or is_averaged) and recorded.error < np.inf:
             # A named output, or the logarithm of a value, is found again only by the record's own values.
             needs_record = problem.goals.objectives or len(problem.variables.log)
             if needs_record or beats(recorded.error, optimiser.error):

@@ -94,6 +94,20 @@ def test_a_model_that_is_not_exact_has_the_same_standard_errors(model):
     assert_is_the_fit(fit(model, evaluations=1000), 0.1)
 
 
+@pytest.mark.parametrize("noise", [1e-6, 1e-3, 0.04])
+def test_noise_that_is_not_declared_is_averaged_too(noise):
+    rng = np.random.default_rng(0)
+    result = fit(lambda p: misfit(p) + rng.normal(0, noise, len(TIMES)), evaluations=1000)
+
+    assert_is_the_fit(result, 0.15)
+    assert "The objective is noisy" in result.message
+    assert result.residuals == pytest.approx(misfit(result.x), abs=2 * noise)
+
+
+def test_a_record_that_is_full_costs_no_standard_errors():
+    assert_is_the_fit(fit(misfit, record_limit=50), 1e-4)
+
+
 def test_a_range_far_wider_than_its_variable_spoils_nothing():
     result = fit(misfit, [(0, 1e9), (0, 1e5), (-1e6, 1e6)], x0=[2, 1, 0])
     assert_is_the_fit(result, 0.01)

@@ -84,6 +84,8 @@ def test_an_infinite_output_meets_a_range_that_is_open_on_that_side(sign, ends, 
     "equality",
     [
         {"total": (8e-12, 8e-12)},
+        {"excess": (0, 0)},
+        [{"excess": (0, 0)}, LinearConstraint([1, -1], 0, 0)],
         LinearConstraint([1, 1], 8e-12, 8e-12),
         NonlinearConstraint(lambda c: c[0] + c[1] - 8e-12, 0, 0),
     ],
@@ -114,3 +116,68 @@ def test_a_limit_that_is_near_only_beside_its_size_is_not_active():
 
     limits = {"time": (None, 1.7e9 + 0.9)}
     assert ddenn.minimize(outputs, [(0, 1)], objective="cost", constraints=limits, evaluations=100).active == []
+
+
+def test_a_measured_scale_is_kept_for_the_rest_of_the_search(tmp_path):
+    def outputs(c):
+        return {"cost": ((1e12 * c) ** 2).sum(), "excess": c.sum() - 8e-12}
+
+    def search(evaluations, out):
+        goals = {"objective": "cost", "constraints": {"excess": (0, 0)}}
+        return ddenn.minimize(outputs, [(1e-12, 1e-11)] * 2, **goals, evaluations=evaluations, out=tmp_path / out)
+
+    assert search(8, "parts.h5").message.startswith("No feasible point was found. The nearest misses excess = 0")
+    assert search(200, "parts.h5").x.tolist() == search(200, "whole.h5").x.tolist()
+
+
+@pytest.mark.parametrize("lengths", [lambda x: 7, lambda x: 1000, lambda x: 5 + 2 * int(9 * x[1])])
+def test_a_constraint_on_a_vector_holds_for_each_element(lengths, tmp_path):
+    """The two ends of the vector both bind, so its largest element has a kink at the optimum."""
+
+    def outputs(x):
+        places = np.linspace(0, 1, lengths(x))
+        return {"cost": -x.sum(), "stress": x[0] * places**2 + 2 * x[1] * (1 - places) ** 2}
+
+    def search(evaluations, out):
+        goals = {"objective": "cost", "constraints": {"stress": (None, 1)}}
+        return ddenn.minimize(outputs, [(0, 3)] * 2, **goals, evaluations=evaluations, out=tmp_path / out)
+
+    result = search(160, "whole.h5")
+    assert result.x == pytest.approx([1, 0.5], abs=1e-7)
+    assert result.active == ["stress <= 1"]
+    assert result.outputs["stress"].tolist() == outputs(result.x)["stress"].tolist()
+
+    search(70, "parts.h5")
+    assert search(160, "parts.h5").x.tolist() == result.x.tolist()
+    table = ddenn.evaluations(tmp_path / "parts.h5")
+    assert table.stress.map(len).tolist() == [lengths(x) for x in table[["x0", "x1"]].to_numpy()]
+
+
+def test_a_vector_with_a_gap_fails_its_constraint():
+    def outputs(x):
+        return {"cost": x[0], "level": [0, 0, np.nan if x[0] < 1 else 0]}
+
+    result = ddenn.minimize(outputs, [(0, 3)], objective="cost", constraints={"level": (None, 1)}, evaluations=100)
+    assert result.x[0] >= 1
+    assert result.failures
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_an_output_is_fitted_under_a_constraint_on_another(vectorized):
+    def outputs(x):
+        return {"misfit": x - [3, 2], "total": x.sum(axis=-1)}
+
+    goals = {"residuals": "misfit", "constraints": {"total": (None, 3)}}
+    result = ddenn.minimize(outputs, [(0, 4)] * 2, vectorized=vectorized, **goals, evaluations=400)
+    assert (result.fun, result.active) == (pytest.approx(2), ["total <= 3"])
+    assert result.residuals == pytest.approx([-1, -1], abs=1e-4)
+
+
+def test_a_fitted_output_keeps_its_length():
+    with pytest.raises(ddenn.InputError, match="2 residuals at one point and 3 at another"):
+        ddenn.minimize(lambda x: {"misfit": [1] * (2 + int(x[0] > 0))}, [(-1, 1)], residuals="misfit")
+
+
+def test_a_gap_among_the_measurements_of_a_fitted_output_is_named():
+    with pytest.raises(ddenn.InputError, match="residual 1 is not finite"):
+        ddenn.minimize(lambda x: {"misfit": x[0] - np.array([1, np.nan, 2])}, [(0, 3)], residuals="misfit")

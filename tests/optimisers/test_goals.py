@@ -257,21 +257,6 @@ def test_parameters_that_the_data_do_not_determine():
     assert estimates["stderr"] == pytest.approx([np.inf, np.inf, *np.sqrt(covariance.diagonal())[1:], np.inf], rel=1e-3)
 
 
-def test_a_fit_goes_on_without_its_residuals():
-    problem = Problem(DECAY_BOUNDS, misfits, residuals=True)
-    search = problem.solve(64)
-    for _ in range(80):
-        search.tell(problem.score(search.ask())._replace(residuals=None))
-    assert search.error == pytest.approx(problem.solve(500).error, rel=1e-6)
-
-
-def test_a_fit_from_a_warm_start_without_residuals():
-    problem = Problem(DECAY_BOUNDS, misfits, residuals=True)
-    best, search = problem.solve(500).best[None], problem.search(seed=1)
-    search.warm_start(best, problem.score(best)._replace(residuals=None))
-    assert_is_scipys_fit(problem.solve(200, search=search), 1e-4)
-
-
 def two_bowls(*x):
     """Its front is sqrt(f1) + sqrt(f2) = 1, with a hypervolume of 5/6 below (1, 1)."""
     rest = sum((value - 0.3) ** 2 for value in x[1:])

@@ -74,3 +74,8 @@ def test_a_finished_search_can_be_made_longer(ddenn, folder, name):
     assert longer["runs/evaluations"].tolist() == [500]
     assert longer["runs/error"] <= shorter["runs/error"]
     assert_record_is_kept(SAMPLES / f"{name}.h5", folder / f"{name}.h5")
+
+
+def test_a_fit_that_gains_a_run_gains_the_newer_columns(ddenn, folder):
+    ddenn(f"{COMMANDS['auto-fit']} --runs 2 --out auto-fit.h5").succeeded()
+    assert (tables(folder / "auto-fit.h5")["runs/local_searches"] >= 0).tolist() == [False, True]

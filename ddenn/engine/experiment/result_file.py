@@ -78,6 +78,9 @@ class ResultFile:
         optional = self._setup.optional_columns
         runs = self.results.runs
         absent = {name: np.full(len(runs["run"]), value) for name, value in optional.items() if name not in runs}
+        if self._setup.is_recorded:  # the file may be older than some columns
+            newer = {name: own for table in reported for name, own in table.items() if name not in runs}
+            absent = {name: _blank(own, len(runs["run"])) for name, own in newer.items()} | absent
         runs = _by_run([runs | absent, *reported])
 
         if all((runs[name] == value).all() for name, value in optional.items()):
@@ -129,6 +132,11 @@ class ResultFile:
     def _trace_rows(self, runs: np.ndarray) -> np.ndarray:
         traced = self.results.trace["run"]
         return np.searchsorted(traced, runs, "right") - np.searchsorted(traced, runs, "left")
+
+
+def _blank(like: np.ndarray, rows: int) -> np.ndarray:
+    """Gives a column of values that are not known: NaN, or else -1, or else 0."""
+    return np.full((rows, *like.shape[1:]), {"f": np.nan, "i": -1}.get(like.dtype.kind, 0), like.dtype)
 
 
 def _by_run(tables: list[Columns]) -> Columns:

@@ -123,7 +123,7 @@ def records_of(group: Group, warn: Warn, only: int | None = None) -> dict[int, T
     records: dict[int, Tables] = {}
     for path in group.paths:
         try:
-            record = read_results(path, ("evaluations", "causes")).record
+            record = read_results(path, ("evaluations", "causes", "repeats")).record
         except InputError as error:
             warn(f"its evaluations are left out: {error}")
             continue

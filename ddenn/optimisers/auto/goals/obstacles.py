@@ -14,4 +14,3 @@ class Obstacle(IntEnum):
     PLATEAU = 5  # it has no effect here, but has one elsewhere
     FAILURES = 6  # the evaluations beside the best point have failed
     NO_FREEDOM = 7  # there are no more residuals than variables
-    NO_RESIDUALS = 8  # the search is no longer told the residuals

@@ -19,17 +19,10 @@ def objective(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     return batch.scores.objectives, np.zeros((len(batch.errors), 0))
 
 
-class Residuals:
-    """The `Goal` of a fit. A point whose residuals are not told counts as failed."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-
-    def __call__(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        rows, residuals = len(batch.errors), batch.scores.residuals
-        if residuals is None or residuals.shape[1] != self._count:
-            residuals = np.full((rows, self._count), np.nan)
-        return residuals, np.zeros((rows, 0))
+def residuals(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the residuals of a fit, as a `Goal`."""
+    assert batch.scores.residuals is not None
+    return batch.scores.residuals, np.zeros((len(batch.errors), 0))
 
 
 def as_inequalities(constraints: np.ndarray, equalities: np.ndarray, tolerance: float | np.ndarray) -> np.ndarray:

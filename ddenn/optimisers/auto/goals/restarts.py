@@ -8,7 +8,7 @@ from ddenn.optimisers import comparison
 from ddenn.optimisers.auto.goals.differences import Noise, true_zero
 from ddenn.optimisers.auto.goals.linearisation import Linearisation
 from ddenn.optimisers.auto.goals.models import GaussNewton, QuasiNewton
-from ddenn.optimisers.auto.goals.outputs import Residuals, objective
+from ddenn.optimisers.auto.goals.outputs import objective, residuals
 from ddenn.optimisers.auto.goals.replication import Replication
 from ddenn.optimisers.auto.goals.trust_region import Asking, TrustRegion
 from ddenn.optimisers.auto.goals.uncertainty import Uncertainty
@@ -59,11 +59,6 @@ class Descents(GeneratorPart):
         self._random = run.formulation.random
         self._set_priority(leading=not number)
 
-    def tell(self, first: int, batch: Batch) -> None:
-        if self._shared.uncertainty and np.isfinite(batch.scores.objectives).any():
-            self._shared.uncertainty.has_residuals = batch.scores.residuals is not None
-        super().tell(first, batch)
-
     def estimates(self) -> dict[str, Any]:
         return self._shared.uncertainty.estimates() if not self._number and self._shared.uncertainty else {}
 
@@ -79,7 +74,7 @@ class Descents(GeneratorPart):
             if start.scores.residuals is None:
                 descent = TrustRegion(self.run, start, objective, QuasiNewton())
             else:
-                descent = TrustRegion(self.run, start, Residuals(start.scores.residuals.shape[1]), GaussNewton())
+                descent = TrustRegion(self.run, start, residuals, GaussNewton())
             if np.isfinite(descent.point.outputs).all():
                 yield from self._follow(descent)
 
@@ -104,9 +99,7 @@ class Descents(GeneratorPart):
 
         if _clearly_below(self.run.error, shared.followed):
             shared.followed = self.run.error
-            # A warm start may lack the residuals that later evaluations have.
-            has_residuals = bool(shared.uncertainty and shared.uncertainty.has_residuals)
-            return best if has_residuals == (best.scores.residuals is not None) else (yield best.points)
+            return best
 
         points = self._anywhere()
         if self.rng.random() < 0.5:

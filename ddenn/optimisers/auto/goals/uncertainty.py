@@ -19,7 +19,6 @@ class Uncertainty:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.kept: Linearisation | None = None
-        self.has_residuals = True  # whether the search is still told them
 
         self._real = ~run.box.integer
         self._rank = 0  # of `kept`: 0 for forward differences, 1 for central ones and 2 for replicated ones
@@ -142,8 +141,6 @@ class Uncertainty:
 
     def _why_no_minimum(self) -> Obstacle:
         kept = self.kept
-        if not self.has_residuals:
-            return Obstacle.NO_RESIDUALS
         if not kept:
             return Obstacle.NO_MINIMUM
 
