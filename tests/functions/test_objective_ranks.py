@@ -60,7 +60,8 @@ def test_every_rank_works_and_the_numbers_are_those_of_one(ddenn, tmp_path, call
     assert_equal_tables(tables(tmp_path / "one.h5"), tables(tmp_path / "four.h5"))
     if alone:
         shared = calls()
-        assert len(shared) == len(alone) == tables(tmp_path / "one.h5")["runs/evaluations"][0]
+        columns = tables(tmp_path / "one.h5")
+        assert len(shared) == len(alone) == columns["runs/evaluations"][0] + columns["runs/samples"][0]
         assert len(set(shared)) == 4
 
 
@@ -75,14 +76,14 @@ def test_a_signal_is_heeded_within_a_generation_and_no_evaluation_is_made_twice(
     before = calls()
     assert len(before) < 40
     ddenn(f"{command} --out a.h5", 2).succeeded()
-    assert len(before) + len(calls()) == 702  # two stored points are scored again, to see that nothing has changed
+    assert len(before) + len(calls()) == 700 + 2 + 16  # with two stored points, and fresh scores of the noisy result
     ddenn(f"{command} --out b.h5").succeeded()
     assert_equal_tables(tables(tmp_path / "a.h5"), tables(tmp_path / "b.h5"))
 
 
 @pytest.mark.parametrize("rank", ["0", "2"])
 def test_an_exception_on_any_rank_is_shown_once_with_its_point(ddenn, tmp_path, calls, rank):
-    command = "dde task.py:problem --evaluations 200 --runs 1 --quiet --out a.h5"
+    command = "minimize task.py:problem --evaluations 200 --quiet --out a.h5"
     outcome = ddenn(command, 3, env={"FAILING": rank, "DELAY": 0.01})
     assert outcome.code == 1 and outcome.err.count("Traceback") == 1
     assert re.search(r"at x = \[.*task.py.*KeyError: 'no such valve'", outcome.err, re.DOTALL)
@@ -146,11 +147,8 @@ def test_the_readmes_script_is_killed_on_16_ranks_continued_on_3_and_ends_as_it_
     alone = ddenn([], python=["search.py"]).succeeded().out
     unbroken = tables(path)
     path.unlink()
-    (tmp_path / "hurried.py").write_text(
-        script.replace("out=", "checkpoint_every=0, out=").replace(
-            "    return total", "    __import__('time').sleep(0.2)\n    return total"
-        )
-    )
+    slow_down = "import time\ndef min(*values):\n    time.sleep(0.0003)\n    return sorted(values)[0]\n"
+    (tmp_path / "hurried.py").write_text(slow_down + script.replace("out=", "checkpoint_every=0, out="))
     ddenn.start([], 16, python=["hurried.py"]).until_mid_run(path).kill()
     assert not len(tables(path)["runs/run"])
     assert ddenn([], 3, python=["search.py"]).succeeded().out.count(alone.strip()) == 3
