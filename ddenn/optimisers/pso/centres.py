@@ -21,14 +21,15 @@ from ddenn.optimisers.pso.swarm import coefficients, two_fractions
 
 
 def pair_offsets(settings: CPSOSettings, width: int, draws: streams.Draws, iteration: int) -> np.ndarray:
-    """A row for each mirrored pair of particles. All subswarms use the same, so a scorer can share its work."""
+    """Draws an offset for each mirrored pair of particles. All subswarms use these, so a scorer can share its work."""
     words = draws.words(settings.particles // 2 * width, iteration, streams.RESTART).reshape(-1, width)
     return radius_at(settings, iteration) * (2 * two_fractions(words)[1] - 1)
 
 
 def probe_diversity(offsets: np.ndarray, places: np.ndarray, ranges: Ranges) -> float:
-    """Eq. 8. Mirrored particles have the context as their centre, so this is the mean length of their offsets."""
-    return float(np.sqrt(np.einsum("sw,pw->sp", np.append(ranges.radius, 0)[places] ** 2, offsets**2)).mean())
+    """Measures diversity (eq. 8). Mirrored particles lie around the context, so it is their offsets' mean length."""
+    radii = np.append(ranges.radius, 0)[places]
+    return float(np.sqrt(np.einsum("sw,pw->sp", radii**2, offsets**2)).mean())
 
 
 def move_centres(
@@ -69,33 +70,48 @@ class CentredPSO(AskTell):
     ) -> None:
         self.settings, self.draws, self._ranges = settings, draws, ranges
         self.places = places_of(groups or groups_for(settings, space.size, draws, 0), space.size)
+
         self._starts = first_particles(ranges, 1, draws)[0] if x0 is None else x0
-        self.context, self.velocity = self._starts[0].astype(float), np.zeros(space.size)
+        self.context = self._starts[0].astype(float)
+        self.velocity = np.zeros(space.size)
         super().__init__(space, self.context, len(self.places) * settings.particles + len(self._starts))
 
     def observe(self) -> dict[str, Any]:
+        """Gives the `diversity` of the last iteration's probes."""
         offsets = pair_offsets(self.settings, self.places.shape[1], self.draws, max(self.iteration - 1, 0))
         return {"diversity": probe_diversity(offsets, self.places, self._ranges)}
 
     def _iterate(self) -> Asking:
         settings, size = self.settings, self.space.size
         if self.iteration == 0:
-            self.context = self._starts[comparison.best((yield self._starts))].astype(float)
+            errors = yield self._starts
+            self.context = self._starts[comparison.best(errors)].astype(float)
             return
+
         if settings.grouping == "random":
             self.places = places_of(groups_for(settings, size, self.draws, self.iteration), size)
-        (inertia, _, c2), bound = coefficients(settings), bound_at(settings, self.iteration)
+
         shared_offsets = pair_offsets(settings, self.places.shape[1], self.draws, self.iteration)
         scored_in = self.context.copy() if settings.update == "parallel" else self.context
-        for group in (places[places < size] for places in self.places):
+        for places in self.places:
+            group = places[places < size]
             offsets = shared_offsets[:, : len(group)] * self._ranges.radius[group]
-            candidates = np.tile(scored_in, (settings.particles, 1))
-            candidates[:, group] = (scored_in[group] + np.concatenate([offsets, -offsets])).clip(-bound, bound)
-            ahead, behind = (yield candidates).reshape(2, -1)
-            # Each pair pulls towards its better particle, by how much better that is.
-            gains = np.subtract(behind, ahead, out=np.zeros(len(ahead)), where=ahead + behind < np.inf)
-            pull = gains @ offsets / (np.linalg.norm(gains) or 1)
+            yield from self._take_turn(group, offsets, scored_in)
 
-            centre, velocity = self.context[group], self.velocity[group]
-            move_centres(centre, velocity, pull, inertia, c2, settings.max_velocity)
-            self.context[group], self.velocity[group] = centre.clip(-bound, bound), velocity
+    def _take_turn(self, group: np.ndarray, offsets: np.ndarray, scored_in: np.ndarray) -> Asking:
+        """Scores one subswarm's mirrored pairs in the context `scored_in`, and moves its centre."""
+        settings, bound = self.settings, bound_at(self.settings, self.iteration)
+        candidates = np.tile(scored_in, (settings.particles, 1))
+        candidates[:, group] = (scored_in[group] + np.concatenate([offsets, -offsets])).clip(-bound, bound)
+        errors = yield candidates
+
+        # Each pair pulls towards its better particle, by how much better that is.
+        ahead, behind = errors.reshape(2, -1)
+        gains = np.subtract(behind, ahead, out=np.zeros(len(ahead)), where=ahead + behind < np.inf)
+        pull = gains @ offsets / (np.linalg.norm(gains) or 1)
+
+        inertia, _, c2 = coefficients(settings)
+        centre, velocity = self.context[group], self.velocity[group]
+        move_centres(centre, velocity, pull, inertia, c2, settings.max_velocity)
+        self.context[group] = centre.clip(-bound, bound)
+        self.velocity[group] = velocity

@@ -17,7 +17,7 @@ from ddenn.optimisers.pso.ranges import Ranges, bound_at, first_particles, limit
 from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.options import in_keywords
 
-_MOST_ROTATED = 1024  # the cost of finding the main axes grows with the cube of their number
+_MOST_ROTATED = 1024  # the cost of finding the principal axes grows with the cube of their number
 _NOTICEABLE = 1e-12  # a smaller share of an error is rounding, and does not keep a subswarm from being renewed
 
 
@@ -28,6 +28,11 @@ class _Turn(NamedTuple):
     variables: np.ndarray
     owners: np.ndarray  # its subswarm, counted from the first of this turn
     slots: np.ndarray  # its place in that subswarm's group
+
+    @property
+    def swarms(self) -> int:
+        """The number of subswarms."""
+        return int(self.owners[-1]) + 1
 
 
 class CooperativePSO(AskTell):
@@ -76,78 +81,98 @@ class CooperativePSO(AskTell):
             raise InputError("--grouping unit is for networks; a function takes contiguous or random")
         if groups is None and settings.subswarms > space.size:
             raise InputError(f"--subswarms {settings.subswarms} is more than the {space.size} variables")
-        self.settings, self.draws = settings, draws or streams.NumpyDraws(settings.seed, 0)
-        self._ranges, (self._low, self._high) = ranges or ranges_of(space), limits(space)
+
+        self.settings = settings
+        self.draws = draws or streams.NumpyDraws(settings.seed, 0)
+        self._ranges = ranges or ranges_of(space)
+        self._low, self._high = limits(space)
         self._neighbours = swarm.neighbours(settings.topology, settings.particles)
+
         self._regroups = groups is None and settings.grouping == "random"
-        groups = groups_for(settings, space.size, self.draws, 0) if groups is None else groups
+        if groups is None:
+            groups = groups_for(settings, space.size, self.draws, 0)
         self.places = places_of(groups, space.size)
         if settings.rotated_share and self.places.shape[1] > _MOST_ROTATED:
             raise InputError(f"--rotated-share takes at most {_MOST_ROTATED} variables a subswarm; raise --subswarms")
 
         # Row i of these holds particle i of every subswarm, each in its own variables.
         self.positions, self.velocities = first_particles(self._ranges, settings.particles, self.draws)
-        self.bests = self.positions.copy()
+        self.bests = self.positions.copy()  # the personal bests
         self.best_errors = np.full((len(self.places), settings.particles), np.inf)
         self.idle_turns = np.zeros(len(self.places), np.int64)  # since each subswarm last improved the context
+
         self._starts = self.positions[:1].copy() if x0 is None else space.nearest(np.atleast_2d(x0).astype(float))
-        self.context, self.context_error = self._starts[0].copy(), np.inf
+        self.context = self._starts[0].copy()
+        self.context_error = np.inf
 
         self.evaluations_an_iteration = self.best_errors.size * (settings.steps + settings.rescores)
         super().__init__(space, self.context, self.evaluations_an_iteration + len(self.places) + len(self._starts))
 
     def observe(self) -> dict[str, Any]:
-        """The swarm's `diversity` (eq. 8)."""
+        """Gives the swarm's `diversity` (eq. 8)."""
         return {"diversity": swarm.diversity(deal(self.places, self.positions - self.context))}
 
     def _iterate(self) -> Asking:
-        """Step 2 of the paper's pseudocode. Each `yield` gives candidates and takes their errors."""
-        settings = self.settings
+        """Takes step 2 of the paper's pseudocode. Each `yield` gives candidates and takes their errors."""
+        settings, size = self.settings, self.space.size
         if settings.final_bound is not None:
-            self._high = np.full(self.space.size, bound_at(settings, self.iteration))
-            self._low = -self._high
-            self.context, self.bests = (points.clip(self._low, self._high) for points in (self.context, self.bests))
+            self._move_bound()
+
         if self.iteration == 0:
-            errors = yield self._starts
-            leading = self._starts[comparison.ranking(errors)[: settings.particles]]
-            self.positions[: len(leading)] = self.bests[: len(leading)] = leading
-            self.context, self.context_error = leading[0].copy(), errors.min()
+            yield from self._score_starts()
         elif settings.rescore or settings.errors_go_stale:
-            self.context_error = (yield self.context[None])[0]
+            (self.context_error,) = yield self.context[None]
+
         if self._regroups:
-            self.places = places_of(groups_for(settings, self.space.size, self.draws, self.iteration), self.space.size)
+            self.places = places_of(groups_for(settings, size, self.draws, self.iteration), size)
+
         together = len(self.places) if settings.update == "parallel" else 1
         for first in range(0, len(self.places), together):
-            places = self.places[first : first + together]
-            owners, slots = np.nonzero(places < self.space.size)
-            yield from self._take_turn(_Turn(slice(first, first + together), places[owners, slots], owners, slots))
+            subswarms = slice(first, first + together)
+            places = self.places[subswarms]
+            owners, slots = np.nonzero(places < size)
+            yield from self._take_turn(_Turn(subswarms, places[owners, slots], owners, slots))
+
+    def _move_bound(self) -> None:
+        self._high = np.full(self.space.size, bound_at(self.settings, self.iteration))
+        self._low = -self._high
+        self.context = self.context.clip(self._low, self._high)
+        self.bests = self.bests.clip(self._low, self._high)
+
+    def _score_starts(self) -> Asking:
+        """Makes the best start points the first particles, and the best of all the context."""
+        errors = yield self._starts
+        leading = self._starts[comparison.ranking(errors)[: self.settings.particles]]
+
+        self.positions[: len(leading)] = leading
+        self.bests[: len(leading)] = leading
+        self.context, self.context_error = leading[0].copy(), errors.min()
 
     def _take_turn(self, turn: _Turn) -> Asking:
+        """Moves and scores the particles of a turn's subswarms, and offers their global bests to the context."""
         settings, variables, owners = self.settings, turn.variables, turn.owners
         recorded = self.best_errors[turn.subswarms]
-        # A subswarm's global best is the context's own slice, or in the paper the personal best with the lowest error,
-        # though that error was recorded in an earlier context.
-        global_best, lowest = self.context[variables], np.full(len(recorded), self.context_error)
         by_record = self.iteration > 0 and settings.trusts_records
-        if by_record:
-            lowest = recorded.min(axis=1)
-            remembered = self.bests[comparison.best(recorded, axis=1)[owners], variables]
-            global_best = np.where(lowest[owners] < np.inf, remembered, global_best)
+        global_best, lowest = self._global_bests(turn, by_record)
         to_beat = lowest
 
         # Iteration 0 only scores the first positions. Step -1 scores the personal bests again.
-        for step in range(-settings.rescores, settings.steps) if self.iteration else [0]:
+        steps = range(-settings.rescores, settings.steps) if self.iteration else range(1)
+        for step in steps:
             if step < 0:
                 recorded[:] = np.inf
             elif self.iteration and step == 0 and settings.radius is not None:
                 self._restart(turn, global_best)
             elif self.iteration:
                 self._move(turn, global_best, step)
+
             points = (self.bests if step < 0 else self.positions)[:, variables]
             errors = yield from self._score(turn, points)
+
             better = comparison.beats(errors, recorded)
             recorded[better] = errors[better]
             self.bests[:, variables] = np.where(better[owners].T, points, self.bests[:, variables])
+
             leaders = points[comparison.best(errors, axis=1)[owners], np.arange(len(variables))]
             global_best = np.where(comparison.beats(errors.min(axis=1), lowest)[owners], leaders, global_best)
             lowest = np.minimum(lowest, errors.min(axis=1))
@@ -156,83 +181,140 @@ class CooperativePSO(AskTell):
             self.context[variables] = global_best
         else:
             yield from self._offer(turn, global_best, lowest, comparison.beats(lowest, to_beat))
+
         if settings.renew_after is not None:
             self._renew_idle(turn, improved=comparison.beats(lowest + _NOTICEABLE * np.abs(lowest), to_beat))
 
+    def _global_bests(self, turn: _Turn, by_record: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Gives the global bests of a turn's subswarms, in one row, and the error of each.
+
+        A global best is the context's own slice. In the paper it is chosen `by_record`: it is the personal best with
+        the lowest error, though that error was recorded in an earlier context.
+        """
+        recorded = self.best_errors[turn.subswarms]
+        in_context = self.context[turn.variables]
+        if not by_record:
+            return in_context, np.full(len(recorded), self.context_error)
+
+        lowest = recorded.min(axis=1)
+        remembered = self.bests[comparison.best(recorded, axis=1)[turn.owners], turn.variables]
+        return np.where(lowest[turn.owners] < np.inf, remembered, in_context), lowest
+
     def _score(self, turn: _Turn, points: np.ndarray) -> Generator[np.ndarray, np.ndarray, np.ndarray]:
-        """The error of each particle of each subswarm in the context vector."""
-        candidates = np.tile(self.context, (turn.owners[-1] + 1, len(points), 1))
+        """Asks for the error of each particle of each subswarm, when it is put into the context vector."""
+        candidates = np.tile(self.context, (turn.swarms, len(points), 1))
         candidates[turn.owners, :, turn.variables] = points.T
-        return (yield candidates.reshape(-1, self.space.size)).reshape(candidates.shape[:2])
+
+        errors = yield candidates.reshape(-1, self.space.size)
+        return errors.reshape(turn.swarms, len(points))
 
     def _offer(self, turn: _Turn, global_best: np.ndarray, errors: np.ndarray, found_now: np.ndarray) -> Asking:
-        """The context takes each global best that makes it no worse. Slices that each help can hurt together."""
+        """Puts into the context each global best that makes it no worse. Slices that each help can hurt together."""
         unchanged = True
         for subswarm in comparison.ranking(errors)[: np.count_nonzero(errors < np.inf)]:
-            own, offered = turn.owners == subswarm, self.context.copy()
+            own = turn.owners == subswarm
+            offered = self.context.copy()
             offered[turn.variables[own]] = global_best[own]
-            if not np.array_equal(offered, self.context):
-                error = errors[subswarm] if found_now[subswarm] and unchanged else (yield offered[None])[0]
-                if comparison.accepts(error, self.context_error) and error < np.inf:
-                    self.context, self.context_error, unchanged = offered, error, False
+            if np.array_equal(offered, self.context):
+                continue
+
+            if found_now[subswarm] and unchanged:  # it was scored in this very context
+                error = errors[subswarm]
+            else:
+                (error,) = yield offered[None]
+
+            if comparison.accepts(error, self.context_error) and error < np.inf:
+                self.context, self.context_error = offered, error
+                unchanged = False
 
     def _fractions(self, turn: _Turn, rows: int, stream: int) -> tuple[np.ndarray, np.ndarray]:
-        """Two random fractions for each variable, in `rows` rows. Each subswarm has its own stream."""
-        first, count, width = turn.subswarms.start, int(turn.owners[-1]) + 1, self.places.shape[1]
-        words = self.draws.words(rows * width, self.iteration, stream + first, count).reshape(count, rows, width)
+        """Draws two random fractions for each variable, in `rows` rows. Each subswarm has its own stream."""
+        width = self.places.shape[1]
+        words = self.draws.words(rows * width, self.iteration, stream + turn.subswarms.start, turn.swarms)
+        words = words.reshape(turn.swarms, rows, width)
         return swarm.two_fractions(words[turn.owners, :, turn.slots].T)
 
+    def _neighbourhood_bests(self, turn: _Turn, global_best: np.ndarray) -> np.ndarray:
+        """Gives the point that each particle follows."""
+        if not self._neighbours.size:
+            return global_best
+
+        place = comparison.best(self.best_errors[turn.subswarms, self._neighbours], axis=2)
+        best_neighbour = self._neighbours[np.arange(self.settings.particles), place]
+        return self.bests[best_neighbour[turn.owners].T, turn.variables]
+
     def _move(self, turn: _Turn, global_best: np.ndarray, step: int) -> None:
+        """Updates the velocities and positions of a turn's particles (eqs. 1 to 3)."""
         settings, variables, count = self.settings, turn.variables, self.settings.particles
-        x, low, high = self.positions[:, variables], self._low[variables], self._high[variables]
+        x = self.positions[:, variables]
         first, second = self._fractions(turn, 2 * count, streams.MOVE + step * swarm.STEP_STREAMS)
-        r1, r2, anywhere = first[:count], second[:count], low + second[count:] * (high - low)
-        guide = global_best
-        if self._neighbours.size:
-            best_neighbour = comparison.best(self.best_errors[turn.subswarms, self._neighbours], axis=2)
-            guide = self.bests[self._neighbours[np.arange(count), best_neighbour][turn.owners].T, variables]
+        r1, r2 = first[:count], second[:count]
 
         inertia, c1, c2 = swarm.coefficients(settings)
-        cognitive, social = c1 * (self.bests[:, variables] - x), c2 * (guide - x)
+        cognitive = c1 * (self.bests[:, variables] - x)
+        social = c2 * (self._neighbourhood_bests(turn, global_best) - x)
         pulls = r1 * cognitive + r2 * social
         if settings.rotated_share:
             self._rotate(turn, pulls, (r1, cognitive), (r2, social))
+
         velocity = inertia * self.velocities[:, variables] + pulls  # eq. 2
         if settings.max_velocity is not None:
-            most = settings.max_velocity * self._ranges.velocity[variables]
-            velocity = velocity.clip(-most, most)
+            limit = settings.max_velocity * self._ranges.velocity[variables]
+            velocity = velocity.clip(-limit, limit)
         moved = x + velocity  # eq. 1
+
+        low, high = self._low[variables], self._high[variables]
         nearest = moved.clip(low, high)
+        anywhere = low + second[count:] * (high - low)
         returned, returned_velocity = swarm.AT_BOUND[settings.at_bound](x, moved, nearest, anywhere)  # eq. 3
-        self.positions[:, variables] = np.where(moved == nearest, moved, returned.clip(low, high))
-        self.velocities[:, variables] = np.where(moved == nearest, velocity, returned_velocity)
+
+        inside = moved == nearest
+        self.positions[:, variables] = np.where(inside, moved, returned.clip(low, high))
+        self.velocities[:, variables] = np.where(inside, velocity, returned_velocity)
 
     def _rotate(self, turn: _Turn, pulls: np.ndarray, *terms: tuple[np.ndarray, np.ndarray]) -> None:
-        """Gives some particles, evenly spaced, their random pulls along the main axes of their subswarm's bests."""
-        rows = np.flatnonzero(np.diff(np.floor(np.arange(len(pulls) + 1) * self.settings.rotated_share)))[:, None]
-        for subswarm in range(turn.owners[-1] + 1):
+        """Gives some particles, evenly spaced, their random pulls along the principal axes of the personal bests."""
+        rotated_so_far = np.floor(np.arange(len(pulls) + 1) * self.settings.rotated_share)
+        rows = np.flatnonzero(np.diff(rotated_so_far))[:, None]
+
+        for subswarm in range(turn.swarms):
             own = np.flatnonzero((turn.owners == subswarm) & (self._ranges.velocity[turn.variables] > 0))
             unit = self._ranges.velocity[turn.variables[own]]
             axes = swarm.main_axes(self.bests[:, turn.variables[own]] / unit)
-            pulls[rows, own] = sum(r[rows, own] * (pull[rows, own] / unit @ axes) for r, pull in terms) @ axes.T * unit
+
+            along_axes = sum(r[rows, own] * (pull[rows, own] / unit @ axes) for r, pull in terms)
+            pulls[rows, own] = along_axes @ axes.T * unit
 
     def _restart(self, turn: _Turn, centre: np.ndarray) -> None:
         """Puts the particles at rest within the radius of `centre`, in mirrored pairs."""
         variables, count = turn.variables, self.settings.particles
         reach = radius_at(self.settings, self.iteration) * self._ranges.radius[variables]
-        offsets = reach * (2 * self._fractions(turn, (count + 1) // 2, streams.RESTART)[1] - 1)
+        _, fractions = self._fractions(turn, (count + 1) // 2, streams.RESTART)
+        offsets = reach * (2 * fractions - 1)
         mirrored = np.stack([offsets, -offsets], axis=1).reshape(-1, len(variables))[:count]
-        self.positions[:, variables] = (centre + mirrored).clip(self._low[variables], self._high[variables])
-        self.bests[:, variables], self.velocities[:, variables] = self.positions[:, variables], 0
+
+        self._put_at_rest(variables, (centre + mirrored).clip(self._low[variables], self._high[variables]))
         self.best_errors[turn.subswarms] = np.inf
 
     def _renew_idle(self, turn: _Turn, improved: np.ndarray) -> None:
         """Scatters the particles of each subswarm that has found nothing better for `renew_after` turns."""
         idle_turns = self.idle_turns[turn.subswarms]
         idle_turns[:] = np.where(improved, 0, idle_turns + 1)
-        if (idle := idle_turns == self.settings.renew_after).any():
-            own = idle[turn.owners]
-            variables, fractions = turn.variables[own], self._fractions(turn, len(self.bests), streams.REDRAW)[0]
-            scattered = self._ranges.centre[variables] + self._ranges.start[variables] * (2 * fractions[:, own] - 1)
-            self.positions[:, variables] = self.bests[:, variables] = scattered
-            self.velocities[:, variables], self.best_errors[turn.subswarms][idle], idle_turns[idle] = 0, np.inf, 0
+        idle = idle_turns == self.settings.renew_after
+        if not idle.any():
+            return
+
+        own = idle[turn.owners]
+        variables = turn.variables[own]
+        fractions, _ = self._fractions(turn, len(self.bests), streams.REDRAW)
+        scattered = self._ranges.centre[variables] + self._ranges.start[variables] * (2 * fractions[:, own] - 1)
+
+        self._put_at_rest(variables, scattered)
+        self.best_errors[turn.subswarms][idle] = np.inf
+        idle_turns[idle] = 0
+
+    def _put_at_rest(self, variables: np.ndarray, positions: np.ndarray) -> None:
+        """Gives the particles new positions in these variables, which are also their personal bests."""
+        self.positions[:, variables] = positions
+        self.bests[:, variables] = positions
+        self.velocities[:, variables] = 0

@@ -21,13 +21,13 @@ class Ranges(NamedTuple):
 
 
 def limits(space: Space) -> tuple[np.ndarray, np.ndarray]:
-    """Where a particle may be. Particles move in real numbers, so each whole number gets a stretch of length 1."""
+    """Gives the bounds of a position. Particles move in real numbers, so a whole number gets a stretch of length 1."""
     low, high = np.nan_to_num([space.low, space.high], neginf=-FARTHEST, posinf=FARTHEST)
     return low - space.integer / 2, high + space.integer / 2
 
 
 def ranges_of(space: Space) -> Ranges:
-    """For a function: particles start anywhere, and lengths are shares of half a variable's range, or of 1."""
+    """Gives a function's ranges. Particles start anywhere, and lengths are shares of half a range, or else of 1."""
     low, high = limits(space)
     bounded = np.isfinite(space.low) & np.isfinite(space.high)
     half = np.where(bounded, high / 2 - low / 2, 1.0)
@@ -36,27 +36,27 @@ def ranges_of(space: Space) -> Ranges:
 
 
 def weight_space(settings: CPSOSettings, size: int) -> Space:
-    """The weights of a network, within the widest bound that they have during a run."""
+    """Gives the space of a network's weights, within the widest bound that they have during a run."""
     bound = max(settings.bound or math.inf, settings.final_bound or 0)
     return Space.uniform(size, -bound, bound)
 
 
 def weight_ranges(settings: CPSOSettings, size: int, output_weights: int) -> Ranges:
-    """For a network, whose last weights are those of its output layer. Particles start as in Table I."""
+    """Gives the ranges of a network whose last weights are its output layer's. Particles start as in Table I."""
     start = settings.init_range or (1.0 if settings.bound is None else settings.bound / 2)
     radius = np.where(np.arange(size) < size - output_weights, 1.0, settings.output_radius)
     return Ranges(np.zeros(size), np.full(size, start), np.ones(size), radius)
 
 
 def first_particles(ranges: Ranges, particles: int, draws: streams.Draws) -> tuple[np.ndarray, np.ndarray]:
-    """Positions and velocities over all variables. Velocities have half the range of positions, as in Table I."""
+    """Draws positions and velocities over all variables. Velocities have half the range, as in Table I."""
     words = draws.words(2 * particles * len(ranges.start), 0, streams.START)
     positions, velocities = (2 * streams.fractions(words) - 1).reshape(2, particles, -1)
     return ranges.centre + ranges.start * positions, ranges.start / 2 * velocities
 
 
 def bound_at(settings: CPSOSettings, iteration: int) -> float:
-    """The bound on a network's weights."""
+    """Gives the bound on a network's weights in this iteration."""
     bound = settings.bound or math.inf
     if settings.final_bound is not None:
         bound += (settings.final_bound - bound) * min(iteration, settings.iterations) / settings.iterations
@@ -64,5 +64,7 @@ def bound_at(settings: CPSOSettings, iteration: int) -> float:
 
 
 def radius_at(settings: CPSOSettings, iteration: int) -> float:
-    radius, done = settings.radius or 0.0, min(max(iteration - 1, 0), settings.iterations)
+    """Gives the radius of this iteration, which shrinks linearly over the run."""
+    radius = settings.radius or 0.0
+    done = min(max(iteration - 1, 0), settings.iterations)
     return radius + (settings.final_radius - radius) * done / settings.iterations
