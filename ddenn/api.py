@@ -18,7 +18,10 @@ from ddenn.functions.outcome import outcome_of
 from ddenn.functions.problem import GOAL_KEYWORDS, Problem
 from ddenn.functions.record import RecordLimit, missing_rows
 from ddenn.methods import AUTO
-from ddenn.options import checked, choice, in_keywords
+from ddenn.optimisers.protocol import NO_BOUND
+from ddenn.optimisers.settings import NamedPoints, Start
+from ddenn.optimisers.settings import start as parse_start
+from ddenn.options import checked, checked_argument, choice, in_keywords
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +75,8 @@ def minimize(
         an object with ``ask()`` and ``tell(points, errors)``, whose random numbers all follow from the seed. A call
         that gives no method, but names a setting of differential evolution or the paper preset, gets "dde".
     x0 : array_like or dict, optional
-        A point, or a list of points, to score first.
+        A point, or a list of points, to score first. With it, `bounds` may be left out, and the search then works at
+        the scale of the first point, or of the setting ``step``.
     callback : callable, optional
         Called on rank 0 after each iteration with the result so far. A true value, or StopIteration, ends the run.
         As in SciPy, a callback with two parameters gets the best point and a number that grows to 1, which here is
@@ -107,6 +111,11 @@ def minimize(
 
     if isinstance(f, Problem) and (bounds is not None or np.any(integer) or vectorized):
         raise InputError("a Problem has its own bounds, integer and vectorized; give them there")
+    if bounds is None and x0 is not None and not isinstance(f, Problem):
+        bounds = _without_bounds(x0, integer)
+        if method != AUTO:
+            raise InputError('only the method "auto" can search without bounds')
+        method = AUTO
     problem = f if isinstance(f, Problem) else Problem(f, bounds, integer, vectorized, settings.pop("name", None))
     if "runs" in settings:
         raise InputError("minimize makes one run; ddenn.run makes several")
@@ -125,6 +134,19 @@ def minimize(
     result = OptimizeResult(outcome_of(results, problem.variables, has_file=out is not None))
     result.message += "".join(f" Warning: {warning}." for warning in warnings)
     return result
+
+
+def _without_bounds(x0: Any, integer: Any) -> Any:
+    """Gives the widest bounds there are, for the variables of a start point."""
+    if np.any(integer):
+        raise InputError("an integer needs bounds")
+
+    start = checked_argument("x0", x0, parse_start)
+    if isinstance(start, NamedPoints):
+        return dict.fromkeys(start.points[0], (-NO_BOUND, NO_BOUND))
+    if not isinstance(start, Start):
+        raise InputError("without bounds, x0 must be a point")
+    return np.full((start.points.shape[1], 2), [-NO_BOUND, NO_BOUND])
 
 
 def _take_goals(settings: dict[str, Any]) -> dict[str, Any]:

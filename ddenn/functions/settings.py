@@ -11,7 +11,6 @@ from ddenn.functions.network import NetworkProblem
 from ddenn.functions.problem import Problem
 from ddenn.functions.program import Program
 from ddenn.methods import AUTO, METHODS, OWN
-from ddenn.optimisers.auto.settings import MAX_VARIABLES
 from ddenn.optimisers.protocol import Space
 from ddenn.optimisers.settings import MOST_ITERATIONS, NamedPoints, Start, settle
 from ddenn.optimisers.start import check_start
@@ -23,18 +22,6 @@ MAX_HELD = 2**27  # the candidates of one ask, times the variables
 _EVALUATIONS_A_VARIABLE = 10_000
 _MAX_DEFAULT_EVALUATIONS = 2_000_000
 _EVALUATIONS_OF_A_PROGRAM = 1000
-
-
-def suitable_method(request: Request, problem: Problem) -> str:
-    """Gives the request's method, or differential evolution if it states none and the default search cannot serve."""
-    if not METHODS[request.method].on_scores:
-        raise InputError(f"`ddenn {request.method}` needs a table; a problem of your own needs `ddenn minimize`")
-    if request.method != AUTO or problem.space.size <= MAX_VARIABLES or request.begun:
-        return request.method
-
-    if request.method_is_stated:
-        raise InputError(f"the default search takes at most {MAX_VARIABLES:,} variables; give --method dde or cpso")
-    return "dde"
 
 
 def settings_for(request: Request, problem: Problem) -> Any:
@@ -83,7 +70,9 @@ def _iterations_within_budget(name: str, settings: Any, space: Space) -> int:
 
 
 def _check_request(request: Request, problem: Problem) -> None:
-    for name in ("asynchronous", "parallel") if request.method != AUTO else ():
+    if not METHODS[request.method].on_scores:
+        raise InputError(f"`ddenn {request.method}` needs a table; a problem of your own needs `ddenn minimize`")
+    for name in ("asynchronous", "parallel", "step") if request.method != AUTO else ():
         if request.given.get(name):
             raise InputError(f"{flag(name)} needs the default search, {_why_not_auto(request)}")
     given = {name: value for name, value in request.given.items() if name != "asynchronous"}
@@ -118,6 +107,9 @@ def _check_settings(method: str, settings: Any, problem: Problem) -> None:
         )
     if problem.goals.count > 1 and settings.stop_error:
         raise InputError("--stop-error is for one objective")
+
+    if method == AUTO and settings.step and not settings.start:
+        raise InputError("--step is a distance from the start point, so it needs --start")
 
     held = settings.candidates_at_once * variables.size
     if held > MAX_HELD:

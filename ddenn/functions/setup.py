@@ -27,7 +27,7 @@ from ddenn.functions.folders import temporary_folder
 from ddenn.functions.problem import Problem
 from ddenn.functions.program import Program
 from ddenn.functions.record import RecordLimit, Tables, keys_of, thin_later_runs
-from ddenn.functions.settings import settings_for, suitable_method
+from ddenn.functions.settings import settings_for
 from ddenn.functions.source_code import Source, changed_function, source_of
 from ddenn.functions.stage import WITHOUT_NOISE
 from ddenn.functions.trainer import ObjectiveTrainer, find_problem
@@ -50,7 +50,6 @@ def setup_for(request: Request, earlier: Results | None) -> "ObjectiveSetup":
     reference = None if request.call.problem is not None else request.problem
     hidden = request.given.get("hidden")
     problem = find_problem(reference, request.call, hidden)
-    request = replace(request, method=suitable_method(request, problem))
 
     is_shared = reference and not request.call.goals and not is_program_file(reference)
     identify = _identity_before_any_call if is_shared else _identity

@@ -27,7 +27,7 @@ from ddenn.functions.network import NetworkProblem
 from ddenn.functions.problem import Problem
 from ddenn.functions.search import FunctionSearch
 from ddenn.functions.stage import FINAL, observed_columns
-from ddenn.methods import METHODS, OWN
+from ddenn.methods import AUTO, METHODS, OWN
 from ddenn.optimisers.comparison import Formulation
 from ddenn.streams import NumpyDraws
 from ddenn.user_code import load_reference
@@ -179,6 +179,9 @@ class ObjectiveTrainer:
     def driver(self, run: int, formulation: Formulation, with_start: bool = True) -> WithState | WithReplay:
         """Makes a run's optimiser."""
         start = self.settings.start
+        if self.method == AUTO and start:
+            first = self.problem.variables.points(start.points[:1])[0]
+            formulation = formulation._replace(start=first, step=self.settings.step)
         return self._driver(run, formulation, start.points if start and with_start else None)
 
     def _driver(self, run: int, formulation: Formulation, start_values: np.ndarray | None) -> WithState | WithReplay:

@@ -12,11 +12,11 @@ import numpy as np
 
 from ddenn.errors import InputError
 from ddenn.functions.kinds import KINDS, Choice, Integer, Kind, Log
-from ddenn.optimisers.protocol import Space
+from ddenn.optimisers.protocol import NO_BOUND, Space
 
 MOST_VARIABLES = 1_000_000
 RESERVED_NAMES = ("run", "evaluation", "status", "seconds")  # columns of the table of evaluations
-_WIDEST_BOUND = 1e100  # leaves room to square a difference
+_WIDEST_BOUND = NO_BOUND  # leaves room to square a difference
 _WIDEST_INTEGER = 2**52
 _AT_BOUND = 1e-10  # of the variable's range, or of the bound's size if the range is far wider
 _SHOWN_VARIABLES = 200

@@ -59,6 +59,8 @@ class Formulation(NamedTuple):
     # The standard deviation of the objective at a repeated point, where that has been measured. Without `noisy`, it is
     # jitter: small beside the objective's range, so that local searches still pay. Repeats are then scored again too.
     noise: float = 0.0
+    start: np.ndarray | None = None  # the user's start point, around which variables without bounds are searched
+    step: float | None = None  # the first distance to search at, along each variable, if the user knows it
 
     @property
     def tolerances(self) -> np.ndarray:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+NO_BOUND = 1e100  # a real variable from -NO_BOUND to NO_BOUND has no bounds
+
 
 class Space(NamedTuple):
     """The variables of a problem, with one entry for each in every array. Both bounds are allowed values."""
@@ -26,6 +28,11 @@ class Space(NamedTuple):
     def size(self) -> int:
         """The number of variables."""
         return len(self.low)
+
+    @property
+    def unbounded(self) -> np.ndarray:
+        """Which variables have no bounds."""
+        return (self.low <= -NO_BOUND) & (self.high >= NO_BOUND) & ~self.integer
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
         """Gives the allowed points that are nearest to `points`. Halves round to even, and zero is never -0.0."""

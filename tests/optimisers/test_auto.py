@@ -228,11 +228,11 @@ def test_a_small_optimum_keeps_its_digits_in_a_huge_range():
     assert search.best == pytest.approx([3, -2], abs=1e-5)
 
 
-@pytest.mark.parametrize("size", [400, 100_001])
-def test_many_variables_drop_the_parts_that_do_not_scale(size):
-    search = make(Space.uniform(size, -1, 3))
-    points = drive(search, lambda x: np.linalg.norm(x, axis=1), 3000 if size < 1000 else 32)
-    assert search.error == np.linalg.norm(points, axis=1).min() < (0.6 if size < 1000 else 1.01) * size**0.5
+def test_a_sphere_in_34_variables_is_solved_within_150_evaluations():
+    optimum = np.random.default_rng(0).uniform(-4, 4, 34)
+    search = make(Space.uniform(34, -5, 5))
+    drive(search, lambda x: ((x - optimum) ** 2).sum(axis=1), 150)
+    assert search.error < 1e-8
 
 
 def test_feasible_points_beat_lower_infeasible_ones():

@@ -75,6 +75,8 @@ def _upgrade_objective(results: "Results", is_of_0_2: bool) -> None:
     elif config["method"] == "dde":
         config.pop("parallel", None)
         config.pop("asynchronous", None)
+        if config["preset"] == "tuned" and facts.get("variables", 0) > 100_000:  # it stood in for the default search
+            facts["other_method"] = AUTO
     if "given" in facts:
         facts["given"] = [name for name in facts["given"] if name not in ("hybrid", "count_repeats")]
     facts.pop("first_limits", None)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ddenn.optimisers.auto.tuning import MANY_VARIABLES, Unbounded
 from ddenn.optimisers.comparison import Formulation
 
 
@@ -12,6 +13,9 @@ class Box:
 
     The origin is the allowed value nearest to zero, not the lower bound. So small values keep all their digits, even
     within a range of 1e100.
+
+    Random points come from a *region* of width 1. That is a variable's whole range, unless it has no bounds. Then the
+    region lies around the start point, and the searches are free to leave it.
     """
 
     def __init__(self, formulation: Formulation) -> None:
@@ -28,24 +32,40 @@ class Box:
         self._low = space.low[self.free] + 0.0
         self._high = space.high[self.free] + 0.0
         self._origin = np.clip(0.0, self._low, self._high)
-        self.widths = self._high - self._low
+        self.widths = self._high - self._low  # of the region
+        region_low = self._low
+
+        unbounded = space.unbounded[self.free]
+        self.any_unbounded = formulation.start is not None and bool(unbounded.any())
+        if formulation.start is not None and self.any_unbounded:
+            start = formulation.start[self.free]
+            self.widths[unbounded] = _region_widths(start[unbounded], formulation.step)
+            region_low = np.where(unbounded, start - self.widths / 2, self._low)
 
         # These are in the coordinates of the box.
         self.low = (self._low - self._origin) / self.widths
         self.high = (self._high - self._origin) / self.widths
-        self.middle = self.low + 0.5
+        self.region_low = (region_low - self._origin) / self.widths
+        self.middle = self.region_low + 0.5
+        self.max_length = math.inf if self.any_unbounded else 1.0  # of a step
         self.spacing = self.integer / np.maximum(self.widths, 1)  # between allowed values; 0 for a real variable
 
     def from_space(self, points: np.ndarray) -> np.ndarray:
         """Converts points of the problem's own space to the coordinates of the box."""
-        return (points[..., self.free] - self._origin) / self.widths
+        free = points if self.size == len(self._constants) else points[..., self.free]
+        converted = free - self._origin
+        converted /= self.widths
+        return converted
 
     def to_space(self, points: np.ndarray) -> np.ndarray:
         """Converts points of the box to the nearest allowed points of the problem's own space."""
-        values = points * self.widths + self._origin
+        # With a million variables, each further array of this size costs as much as the arithmetic.
+        values = points * self.widths
+        values += self._origin
         if self.any_integer:
             values = np.where(self.integer, np.rint(values) + 0.0, values)
-        values = np.fmin(np.fmax(values, self._low), self._high)  # unlike `clip`, this also replaces NaN
+        np.fmax(values, self._low, out=values)  # unlike `clip`, this also replaces NaN
+        np.fmin(values, self._high, out=values)
 
         if self.size == len(self._constants):
             return values
@@ -62,8 +82,8 @@ class Box:
         return self.from_space(self.to_space(points))
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Draws points uniformly. The two ends of an integer's range are as likely as its other values."""
-        return self.nearest(self.low + rng.random((count, self.size)) * (1 + self.spacing) - self.spacing / 2)
+        """Draws points uniformly from the region. The ends of an integer's range are as likely as its other values."""
+        return self.nearest(self.region_low + rng.random((count, self.size)) * (1 + self.spacing) - self.spacing / 2)
 
     def count(self) -> float:
         """Counts the allowed points. It gives infinity if a variable is real, or if they could never all be scored."""
@@ -75,3 +95,14 @@ class Box:
         """Gives the points with these indices in a list of all allowed points, whose `count` must be finite."""
         digits = np.unravel_index(numbers, [int(width) + 1 for width in self.widths])
         return self.low + np.stack(digits, axis=-1) * self.spacing
+
+
+def _region_widths(start: np.ndarray, step: float | None) -> np.ndarray | float:
+    """Gives the width of the region along each variable without bounds, in the units of the space."""
+    if step:
+        return Unbounded.STEPS * step
+
+    # A few variables may each have their own unit. Many are weights or the like, of which some are small by chance.
+    typical = math.sqrt(np.mean(start**2)) or 1.0
+    magnitudes = np.where((start == 0) | (len(start) > MANY_VARIABLES), typical, np.abs(start))
+    return Unbounded.MAGNITUDES * np.maximum(magnitudes, max(Unbounded.MIN_MAGNITUDE * typical, 1e-100))

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from ddenn.optimisers.auto.box import Box
 from ddenn.optimisers.auto.tuning import CMA
 
 
@@ -51,11 +52,10 @@ class Parameters:
 class Distribution:
     """A normal distribution with a mean, a step size `sigma` and a covariance matrix.
 
-    With many variables the matrix is diagonal, and it and its roots are held as vectors. `spacing` is the distance
-    between the allowed values of each integer, and 0 for a real variable.
+    With many variables the matrix is diagonal, and it and its roots are held as vectors.
     """
 
-    def __init__(self, mean: np.ndarray, sigma: float, population: int, spacing: np.ndarray) -> None:
+    def __init__(self, mean: np.ndarray, sigma: float, population: int, box: Box) -> None:
         n = len(mean)
         self.mean = mean
         self.sigma = sigma
@@ -70,7 +70,8 @@ class Distribution:
         self._p_c = np.zeros(n)
 
         # An integer keeps a chance of changing, however narrow the distribution becomes (Marty et al. 2024).
-        self._min_deviations = spacing * min(0.2, self.parameters.mu_eff / n)
+        self._min_deviations = box.spacing * min(0.2, self.parameters.mu_eff / n)
+        self._max_deviation = min(CMA.MAX_DEVIATION * box.max_length, 1e100)
         self._limit_deviations()
 
     def resize(self, population: int) -> None:
@@ -160,7 +161,7 @@ class Distribution:
         deviations = np.sqrt(self._covariance if self.diagonal else self._covariance.diagonal())
         largest = float(deviations.max())
 
-        self.sigma = min(self.sigma, CMA.MAX_DEVIATION / largest)
+        self.sigma = min(self.sigma, self._max_deviation / largest)
         self.largest_deviation = self.sigma * largest
         self._sigmas = np.maximum(self.sigma, self._min_deviations / deviations)
 

@@ -39,7 +39,7 @@ class CMAES(Part):
 
     def _begin(self, mean: np.ndarray, sigma: float) -> None:
         """Starts from an isotropic distribution."""
-        self.distribution = Distribution(mean, sigma, self.population, self.box.spacing)
+        self.distribution = Distribution(mean, sigma, self.population, self.box)
         self._initial_sigma = sigma
         self._under_way: dict[int, np.ndarray] = {}  # the points as they were drawn
         self._clear_history()
@@ -57,7 +57,7 @@ class CMAES(Part):
 
     def warm_start(self, batch: Batch) -> None:
         if self.run.best is not None:
-            self._begin(self.run.best.points[0], CMA.INITIAL_SIGMA / 2)
+            self._begin(self.run.best.points[0], self.run.step or CMA.INITIAL_SIGMA / 2)
 
     def nominee(self) -> np.ndarray:
         return self.distribution.mean
@@ -127,7 +127,7 @@ class CMAES(Part):
     def _restart(self) -> None:
         """Begins again from a random point, away from the bounds."""
         self._set_population(CMA.POPULATION_GROWTH * self.population)
-        self._begin(self.box.low + 0.1 + 0.8 * self.rng.random(self.box.size), CMA.INITIAL_SIGMA)
+        self._begin(self.box.region_low + 0.1 + 0.8 * self.rng.random(self.box.size), CMA.INITIAL_SIGMA)
 
     @property
     def _window(self) -> int:

@@ -47,6 +47,11 @@ class Run:
         self.box = Box(formulation)
         self.rng = draws.generator(0, START)
 
+        # The user's first step, in the coordinates of the box.
+        self.step: float | None = None
+        if formulation.step and self.box.size:
+            self.step = min(formulation.step / float(np.exp(np.log(self.box.widths).mean())), 0.5)
+
         self.parallel = parallel
         self.asynchronous = asynchronous
         self.max_round = self.whole_rounds(min(Rounds.MAX_POINTS, Rounds.MAX_VALUES / formulation.space.size))

@@ -42,7 +42,8 @@ class QuasiNewtonSearch(GeneratorPart):
             starts = self.run.best if from_best else (yield self.box.sample(self.rng, candidates))
             row = comparison.best(starts.errors)
             if starts.errors[row] < np.inf:
-                search = LocalSearch(self.run, starts.points[row], starts.errors[row])
+                radius = self.run.step if self.run.step and from_best else QuasiNewton.INITIAL_RADIUS
+                search = LocalSearch(self.run, starts.points[row], starts.errors[row], radius)
                 yield from self._follow(search, from_best)
                 if search.has_converged and not self.box.any_integer:
                     self.run.minima.append(search.lowest)
@@ -64,6 +65,7 @@ class QuasiNewtonSearch(GeneratorPart):
         while (yield from search.iterate()):
             gap = self.run.gap_to_best(search.lowest)
             if search.iterations >= 3 and search.errors[-4] - search.errors[-1] < QuasiNewton.ABANDON * gap:
+                search.has_converged = True
                 return
             if gap > 0 and not from_best and search.distance_to_best() < QuasiNewton.SAME_BASIN:
                 return
@@ -79,7 +81,7 @@ class QuasiNewtonSearch(GeneratorPart):
 class LocalSearch:
     """A projected quasi-Newton method with line searches, from one start. Its points have only the real variables."""
 
-    def __init__(self, run: Run, start: np.ndarray, error: float) -> None:
+    def __init__(self, run: Run, start: np.ndarray, error: float, radius: float) -> None:
         self._run = run
         self._start = start
         self._reals = np.flatnonzero(~run.box.integer)
@@ -89,9 +91,9 @@ class LocalSearch:
         self.point = start[self._reals]
         self.errors = [error]  # at the start, and after each iteration
         self.lowest = error  # of all the points that it has had scored
-        self.has_converged = False
+        self.has_converged = False  # whether it has ended for lack of progress
 
-        self._radius = QuasiNewton.INITIAL_RADIUS
+        self._radius = radius
         self._gain = 0.0  # the expected gain of the next step, or the real gain of the last
         self._min_rise = 0.0
         self._failures = 0
@@ -115,7 +117,7 @@ class LocalSearch:
         point = self.point
         error = self.errors[0]
         above_jitter = math.sqrt(Jitter.FIRST_RISE * self._run.jitter.share_of_range(error))
-        difference = max(difference, min(above_jitter, Jitter.MAX_DIFFERENCE))
+        difference = max(min(difference, self._radius), min(above_jitter, Jitter.MAX_DIFFERENCE))
 
         first = np.where(point + 2 * difference > self._high, -difference, difference)
         has_room = (point - first >= self._low) & (point - first <= self._high)
@@ -151,6 +153,8 @@ class LocalSearch:
             # A gradient at the full step is a gamble, which pays if it costs no more than two rounds.
             if self._run.parallel > len(step) / 2 + 1:
                 there = yield from self._speculative_line_search(here, step)
+            elif self._run.parallel >= QuasiNewton.MIN_GRID and not self._run.asynchronous:
+                there = yield from self._grid_line_search(here, step, newton_step)
             else:
                 there = yield from self._sequential_line_search(here, step)
 
@@ -162,7 +166,7 @@ class LocalSearch:
 
     def _accept(self, here: Iterate, there: Iterate) -> None:
         distance = np.abs(there.point - here.point).max()
-        self._radius = min(1, max(self._radius / 2, QuasiNewton.RADIUS_GROWTH * distance))
+        self._radius = min(self._run.box.max_length, max(self._radius / 2, QuasiNewton.RADIUS_GROWTH * distance))
         self._min_rise *= min(1, abs(there.error / here.error))
 
         self._here = there
@@ -173,7 +177,7 @@ class LocalSearch:
         """Takes central or longer differences after a failed line search, if this search still has the best point."""
         self._failures += 1
         if self._failures > QuasiNewton.MAX_FAILURES or self._run.gap_to_best(self.lowest) > 0:
-            self.has_converged = self._failures > QuasiNewton.MAX_FAILURES
+            self.has_converged = True
             return None
 
         if self._run.jitter.exists and not self._is_central:
@@ -198,6 +202,21 @@ class LocalSearch:
         if not best_length:
             return None
         return (yield from self._move(here, self._along(here, step, best_length)[0], tried[best_length]))
+
+    def _grid_line_search(self, here: Iterate, step: np.ndarray, newton_step: np.ndarray) -> Scoring[Iterate | None]:
+        """Scores a round of step lengths at once, and then finds the gradient at the best."""
+        # The first Hessian is measured, so one length goes to its minimum, however far beyond the radius that is.
+        measured = np.abs(newton_step).max() / np.abs(step).max() / QuasiNewton.BOLDNESS
+        shortest, longest = QuasiNewton.GRID_RANGE
+        lengths = np.append(np.geomspace(shortest, longest, self._run.parallel - 1), 1 if self.iterations else measured)
+        line, errors = yield from self._score(self._along(here, step, lengths))
+
+        if not errors.min() < here.error:
+            line, errors = yield from self._score(self._along(here, step, shortest * _BACKTRACKING))
+        row = comparison.best(errors)
+        if not errors[row] < here.error:
+            return None
+        return (yield from self._move(here, line[row], errors[row]))
 
     def _speculative_line_search(self, here: Iterate, step: np.ndarray) -> Scoring[Iterate | None]:
         """Scores several step lengths and the finite differences at the full step, all at once."""

@@ -7,12 +7,15 @@ import numpy as np
 
 from ddenn.optimisers.auto import race
 from ddenn.optimisers.auto.cma_es import CMAES, LocalCMAES
+from ddenn.optimisers.auto.hill_climber import ParallelHillClimber
+from ddenn.optimisers.auto.large_scale import LargeScaleES
 from ddenn.optimisers.auto.part import Part, Run
 from ddenn.optimisers.auto.portfolio import Portfolio
 from ddenn.optimisers.auto.quadratic_surrogate import QuadraticSurrogate
 from ddenn.optimisers.auto.quasi_newton import QuasiNewtonSearch
 from ddenn.optimisers.auto.separable import SeparableSearch
 from ddenn.optimisers.auto.shade import SteadyStateSHADE
+from ddenn.optimisers.auto.tuning import MANY_VARIABLES
 from ddenn.optimisers.comparison import Formulation
 from ddenn.streams import Draws
 
@@ -22,7 +25,9 @@ class Traits(NamedTuple):
 
     variables: int  # those that are not fixed
     reals: int
+    unbounded: bool  # whether any variable has no bounds
     objectives: int
+    constrained: bool
     noisy: bool
     fit: bool
     plain: bool  # one objective, with no constraints, residuals or noise
@@ -34,19 +39,33 @@ class Traits(NamedTuple):
         return cls(
             variables=run.box.size,
             reals=int(np.count_nonzero(~run.box.integer)),
+            unbounded=run.box.any_unbounded,
             objectives=formulation.objectives,
+            constrained=len(formulation.equalities) > 0,
             noisy=formulation.noisy,
             fit=formulation.residuals,
             plain=not has_goals and not formulation.noisy,
         )
 
     @property
-    def needs_trust_region(self) -> bool:
-        """Whether local searches must take account of constraints, residuals or further objectives.
+    def plain_in_box(self) -> bool:
+        """Whether the problem is plain, and every variable has bounds."""
+        return self.plain and not self.unbounded
 
-        Past 300 real variables, the time to compute a step outgrows that of cheap evaluations.
-        """
-        return not self.plain and (self.fit or not self.noisy) and 0 < self.reals <= 300
+    @property
+    def needs_trust_region(self) -> bool:
+        """Whether local searches must take account of constraints, residuals or further objectives."""
+        return not self.plain and (self.fit or not self.noisy) and 0 < self.reals <= MANY_VARIABLES
+
+    @property
+    def needs_large_scale_es(self) -> bool:
+        """Whether there are too many real variables for quasi-Newton steps, and one objective with no constraints."""
+        return self.reals > MANY_VARIABLES and self.objectives == 1 and not self.constrained
+
+    @property
+    def needs_hill_climber(self) -> bool:
+        """Whether there are many integers, and one objective without noise."""
+        return self.variables - self.reals > MANY_VARIABLES and self.objectives == 1 and not self.noisy
 
 
 class Entry(NamedTuple):
@@ -81,9 +100,11 @@ PARTS = (
     Entry(SteadyStateSHADE, lambda problem: problem.objectives == 1),
     Entry(CMAES, lambda problem: problem.objectives == 1 and problem.variables <= 100_000),
     Entry(LocalCMAES, lambda problem: problem.plain and problem.variables <= 100_000),
-    Entry(SeparableSearch, lambda problem: problem.plain and problem.variables <= 1000),
-    Entry(QuasiNewtonSearch, lambda problem: problem.plain and 0 < problem.reals <= 300),
-    Entry(QuadraticSurrogate, lambda problem: problem.plain and problem.reals < problem.variables <= 20),
+    Entry(SeparableSearch, lambda problem: problem.plain_in_box and problem.variables <= 1000),
+    Entry(QuasiNewtonSearch, lambda problem: problem.plain and 0 < problem.reals <= MANY_VARIABLES),
+    Entry(QuadraticSurrogate, lambda problem: problem.plain_in_box and problem.reals < problem.variables <= 20),
+    Entry(LargeScaleES, lambda problem: problem.needs_large_scale_es),
+    Entry(ParallelHillClimber, lambda problem: problem.needs_hill_climber),
     Entry(_trust_region_searches, lambda problem: problem.objectives == 1 and problem.needs_trust_region),
     Entry(_front_searches, lambda problem: problem.objectives > 1),
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ddenn.optimisers.auto.box import Box
 from ddenn.optimisers.auto.part import GeneratorPart, Steps
-from ddenn.optimisers.auto.tuning import Jitter, Priority, Separable
+from ddenn.optimisers.auto.tuning import Jitter, Priority, QuasiNewton, Separable
 
 
 class SeparableSearch(GeneratorPart):
@@ -29,7 +29,15 @@ class SeparableSearch(GeneratorPart):
         errors = batch.errors
         jitter = self._jitter(np.abs(errors).max(), 2)
         if errors.max() > errors.min() and _agrees(errors[0] - errors[2], errors[3] - errors[1], errors.max(), jitter):
+            yield from self._wait_for_local_search()
             yield from self._sweeps()
+
+    def _wait_for_local_search(self) -> Steps:
+        """Where a sweep is costly, lets the first local search take one step before it. That step solves a sphere."""
+        reals = np.count_nonzero(~self.box.integer)
+        if reals >= Separable.COSTLY_SWEEP:
+            while self.run.evaluations < 2 * reals + 2 * self.run.parallel + QuasiNewton.MAX_LINE_POINTS:
+                yield None
 
     def _sweeps(self) -> Steps:
         assert self.run.best is not None

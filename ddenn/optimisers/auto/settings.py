@@ -13,9 +13,7 @@ from ddenn.optimisers.settings import (
     record_limit_option,
     start_option,
 )
-from ddenn.options import NETWORKS, option, switch, whole
-
-MAX_VARIABLES = 100_000
+from ddenn.options import NETWORKS, number, option, optional, switch, whole
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,11 @@ class AutoSettings:
     evaluations: int | None = option(None, EVALUATIONS, "most evaluations of a run")
     stop_error: float = option(0.0, ANY_NUMBER, "stop once the value that is minimised is under this; 0 never stops")
     start: str | None = start_option()
+    step: float | None = option(
+        None,
+        optional(number(1e-100, 1e90)),
+        "first distance to search at from --start; by default found by trial",
+    )
     call_size: int = call_size_option(64)
     hidden: int | tuple[int, ...] = option(
         4, layer_sizes(1000), "hidden units of a NetworkProblem; 8,4 makes two layers", NETWORKS

@@ -7,6 +7,7 @@ A change here changes the points that a run asks for. A paused search then goes 
 """
 
 URGENT = 30.0  # the priority of a part that expects to improve the best point within a few rounds
+MANY_VARIABLES = 300  # past this, the time to compute a quasi-Newton step outgrows that of cheap evaluations
 
 
 class Priority:
@@ -24,6 +25,10 @@ class Priority:
     SEPARABLE = 3 * URGENT
     IDLE_SEPARABLE = 1.0
     SURROGATE = 3.0
+    LARGE_SCALE = URGENT
+    IDLE_LARGE_SCALE = 2.0
+    HILL_CLIMBER = URGENT
+    IDLE_HILL_CLIMBER = 1.0
     ASYNCHRONOUS_RACE = 0.6  # gives it about three evaluations in sixteen
 
     REWARD = 3.0  # multiplies the priority of the part that last improved the best point
@@ -37,6 +42,14 @@ class Rounds:
 
     MAX_POINTS = 1024
     MAX_VALUES = 2**22  # points times variables
+
+
+class Unbounded:
+    """The region around the start point that stands in for the range of a variable without bounds."""
+
+    STEPS = 10.0  # its width, in multiples of the given `step`
+    MAGNITUDES = 4.0  # or else in multiples of the start point's magnitude
+    MIN_MAGNITUDE = 1e-3  # relative to the root mean square, since too wide a region is mended sooner than too narrow
 
 
 class Retries:
@@ -144,6 +157,8 @@ class QuasiNewton:
     BACKTRACKING = 0.3  # the ratio of the shorter lengths that are tried if none of those gains
     BACKTRACKING_POINTS = 6
     FULL_STEP_GAIN = 0.3  # with this share of the best length's gain, the full step is taken, for its known gradient
+    MIN_GRID = 8  # the least `parallel` at which a line search scores a grid of lengths in one round
+    GRID_RANGE = (0.05, 10.0)
     MAX_LINE_POINTS = 8  # of a line search that takes one point at a time
     LINE_TOLERANCE = 0.2  # it ends when the next length is this near to the best, relatively
     MAX_EXTRAPOLATION = 10.0  # the factor by which one length may differ from those before it
@@ -157,6 +172,7 @@ class QuasiNewton:
 class Separable:
     """The search along all variables at once."""
 
+    COSTLY_SWEEP = 30  # real variables, from which it waits for the first step of the local search
     MAX_SWEEPS = 300
     PATIENCE = 30  # sweeps without a gain, after which it is no longer urgent
     MAX_IDLE_SWEEPS = 90
@@ -175,6 +191,42 @@ class Surrogate:
     RETRY_AFTER = 1.1  # with too little to fit, it waits until the evaluations have grown by this factor
     CANDIDATES = 128  # allowed points that are drawn around the model's minimum
     PROPOSED = 8  # the best of those, which are scored
+
+
+class LargeScale:
+    """The evolution strategy for many real variables. Its *scale* is the root mean square of the mean's entries.
+
+    These were chosen on spheres, ellipsoids and small networks with about 1,500 variables.
+    """
+
+    GENERATION = 16  # points, unless `parallel` is more
+    INITIAL_SIGMA = 0.1  # relative to the scale
+    MAX_SIGMA = 0.3  # relative to the scale
+    MAX_STEP = 0.1  # the root mean square of a step of the mean, relative to the scale
+    SCALE_OF_ZERO = 0.05  # the least scale, if the search starts from the origin
+
+    TARGET_RATIO = 2.0  # of curvature to slope; a larger one smooths more over steps and noise
+    USUAL_FAILURES = 5  # generations in a row without a sample that beats the mean; more count as a larger ratio
+    FIRST_SHRINKING = 4.0  # divides sigma until the first sample is as good as the start
+    SIGMA_SPEED = 0.1  # the change of sigma's logarithm in a generation, for a ratio of 0
+    AVERAGED = 30  # generations, in the running average of the mean
+    RATE_FACTOR = 1.083  # changes the learning rate in each generation
+    MIN_RATE = 0.01
+
+    LINEAR_GAIN = 0.5  # a step with this share of the predicted gain lifts the limits on sigma and on the step
+    EXPANSION = 1.5  # by this factor
+    MAX_EXPANSION = 1e6
+
+    BOUND_MARGIN = 0.05  # within this distance of a bound, the coordinates are bent
+    PATIENCE = 100  # generations without a gain, after which it is no longer urgent
+
+
+class HillClimber:
+    """The hill climber for many integers."""
+
+    GENERATION = 16  # points, unless `parallel` is more
+    TARGET_SUCCESS = 0.4  # moves change more variables while a larger share of them does no harm
+    SPEED = 0.3  # of that adaptation
 
 
 class Race:
