@@ -21,6 +21,8 @@ class _Alone(RankGroup):
 
 
 class Cluster:
+    """The collective calls and messages of a job, as one of its ranks makes them."""
+
     rank = 0
     size = 1
     ranks_on_node = 1
@@ -31,19 +33,19 @@ class Cluster:
         self.failures: list[Failure] = []  # those that this rank has heard of
 
     def pause_wanted(self) -> bool:
-        """Whether any rank has had a signal, as far as this one has heard."""
+        """Says whether any rank has had a signal, as far as this one has heard."""
         return self.signals.received
 
     def broadcast(self, value: Value) -> Value:
-        """Rank 0's `value`, on every rank."""
+        """Gives rank 0's `value`, on every rank."""
         return value
 
     def all_gather(self, value: Value) -> list[Value]:
-        """Every rank's `value`, on every rank."""
+        """Gives every rank's `value`, on every rank."""
         return [value]
 
     def from_root(self, make: Callable[[], Value]) -> Value:
-        """What `make` gives on rank 0, on every rank. Every rank raises its InputError or Paused."""
+        """Calls `make` on rank 0, and gives every rank the result. Every rank raises its InputError or Paused."""
         outcome: Any = None
         if self.rank == 0:
             try:
@@ -56,11 +58,11 @@ class Cluster:
         return outcome
 
     def shared(self, value: Value) -> Value:
-        """As `broadcast`, but large arrays arrive read-only, and exist once on each node."""
+        """Broadcasts `value`. Its large arrays arrive read-only, and exist once on each node."""
         return value
 
     def spread(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        """`function` of each task, with each rank taking its share."""
+        """Maps `function` over the tasks, with each rank taking its share."""
         results = []
         for first in range(0, len(tasks), self.size):
             self.from_root(self.heed_signals)
@@ -74,11 +76,11 @@ class Cluster:
             raise Paused
 
     def group(self, size: int, count: int) -> RankGroup | None:
-        """This rank's group, when the first ranks form `count` groups of `size`."""
+        """Gives this rank's group, when the first ranks form `count` groups of `size`."""
         return _Alone(self)
 
     def split(self, colour: int) -> Any:
-        """A new mpi4py communicator of the ranks that give the same `colour`."""
+        """Makes an mpi4py communicator of the ranks that give the same `colour`."""
         raise ValueError("a single process has no communicator to split")
 
     def send(self, message: Any, rank: int) -> None:
@@ -86,11 +88,11 @@ class Cluster:
         raise ValueError(f"a single process has no rank {rank} to send to")
 
     def receive(self, patience: float = 0) -> list[Any]:
-        """The messages of `send` that have arrived. With `patience`, the next one, if it comes in that many seconds."""
+        """Gives the messages of `send` that have arrived, or the next one that comes within `patience` seconds."""
         return []
 
     def leave(self, error: BaseException | None = None, patience: float = math.inf) -> bool:
-        """Every rank's last call, with the exception that ended its work, if any. It completes `failures`.
+        """Ends this rank's part, with the exception that ended its work, if any, and completes `failures`.
 
         After a failure it waits `patience` seconds at most for the other ranks, and says whether they all came.
         """

@@ -115,7 +115,7 @@ def _drop_headings(table: "TextTable", place: int, missing: Collection[str]) -> 
 def _require_aligned(table: "TextTable") -> None:
     """Where spaces separate cells, a gap moves the later cells of its row into other columns."""
     if table.separator == " " and len(table.header) > 2:
-        remedy = "spaces separate the cells, so it is unclear which is missing; write NaN for a gap"
+        remedy = "spaces separate the cells, so write NaN for a gap, and put quotes round a name that has a space"
         _require_filled(table, len(table.header) - 1, remedy)
 
 
