@@ -39,6 +39,8 @@ nav:
       - docs/search.md
       - docs/tuned.md
       - docs/performance.md
+  - Measurements:
+      - docs/measurements/report.md
   - Change the code:
       - docs/architecture.md
       - CONTRIBUTING.md

@@ -79,7 +79,7 @@ def save(folder, *all_results):
     start = len(list(folder.glob("*.h5")))
     paths = [folder / f"{start + index:02}.h5" for index in range(len(all_results))]
     for path, results in zip(paths, all_results, strict=True):
-        path.write_bytes(serialise(results))
+        path.write_bytes(serialise(results, folder))
     return paths
 
 

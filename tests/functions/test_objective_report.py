@@ -6,8 +6,10 @@ from reporting import csv_rows, drawn, legend_of, made_up, save, table
 from scipy.stats import wilcoxon
 
 import ddenn
+from ddenn.engine.store.results import TABLES, read_results
 from ddenn.report.figures import Drawing, plots_of
 from ddenn.report.reading import read_groups
+from ddenn.report.summary import summarise
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -66,3 +68,14 @@ def test_one_run_has_one_best_so_far_curve_and_no_diversity(tmp_path):
     ddenn.minimize(bowl, [(-5, 4)] * 3, vectorized=True, population=8, evaluations=200, out=tmp_path / "one.h5")
     plots = plots_of(read_groups([tmp_path], pytest.fail), Drawing(), pytest.fail)
     assert [plot.name.removeprefix("objective-") for plot in plots] == ["history", "importance", "variables"]
+
+
+@pytest.mark.parametrize(("settings", "method"), [({}, "the default search"), ({"phi": 0.5}, "differential evolution")])
+def test_the_summary_names_the_method_and_gives_the_reports_point(tmp_path, report, settings, method):
+    path = tmp_path / "one.h5"
+    ddenn.minimize(bowl, [(-5, 4)] * 3, vectorized=True, evaluations=100, out=path, **settings)
+    summary = summarise(read_results(path, TABLES), 1, path)
+    assert summary.startswith(method)
+
+    point = table(report(path).out, "best point")
+    assert len(point) == 3 and all(f"{row['variable']} = {row['value']}" in summary for row in point)
