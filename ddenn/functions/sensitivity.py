@@ -57,8 +57,8 @@ def sensitivity(path: str | os.PathLike[str]) -> "pd.DataFrame":
     pandas.DataFrame
         A row for each ``variable``, with the most important first. ``change`` is how much the objective changes when
         that variable alone moves by a twentieth of its range, by at least 1 for an integer, or to another option.
-        ``importance`` is its share of all these changes. If the record cannot tell, both are NaN, and a warning says
-        why.
+        Without bounds, its size stands for its range. ``importance`` is its share of all these changes. If the record
+        cannot tell, both are NaN, and a warning says why.
 
     Examples
     --------
@@ -111,9 +111,10 @@ def importances(description: Description, record: Tables, best: np.ndarray, run:
     if not np.ptp(objective):
         return unknown("the objective is the same at all its points")
 
-    idle = _never_mattered(rows["x"], objective, variables)
+    ranges = _ranges(variables, rows["x"])
+    idle = _never_mattered(variables.points(rows["x"]), objective, ranges)
     with np.errstate(all="ignore"):
-        effects = _most_precise_effects(_Terms(variables, best, free, idle), rows, objective, description)
+        effects = _most_precise_effects(_Terms(variables, best, ranges, idle), rows, objective, description)
     if effects is None or not effects.uncertainty <= _MOST_UNCERTAINTY:
         return unknown("it has too few evaluations near the best point, or the objective is too rough there")
 
@@ -125,38 +126,44 @@ def importances(description: Description, record: Tables, best: np.ndarray, run:
     return Importances(changes / changes.sum(), changes)
 
 
-def _never_mattered(values: np.ndarray, objective: np.ndarray, variables: Variables) -> np.ndarray:
+def _ranges(variables: Variables, values: np.ndarray) -> np.ndarray:
+    """Gives the width of each variable's range. For one without bounds, it is the size of its larger values."""
+    space = variables.space
+    sizes = np.quantile(np.abs(values), 0.9, axis=0)
+    return np.where(space.unbounded, np.where(sizes > 0, sizes, 1), space.high - space.low)
+
+
+def _never_mattered(points: np.ndarray, objective: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     """Says which variables have moved alone between two evaluations, and have never changed the objective by a bit."""
-    space, points = variables.space, variables.points(values)
-    idle = np.zeros(variables.size, bool)
+    idle = np.zeros(len(ranges), bool)
 
     # Rows that agree in all other variables have the same sum of their hashes.
-    factors = np.random.default_rng(0).integers(2**63, size=variables.size, dtype=np.uint64) | np.uint64(1)
-    bits = np.ascontiguousarray(values).view(np.uint64)
+    factors = np.random.default_rng(0).integers(2**63, size=len(ranges), dtype=np.uint64) | np.uint64(1)
+    bits = np.ascontiguousarray(points).view(np.uint64)
     hashes = (bits ^ (bits >> np.uint64(32))) * factors
     sums = hashes.sum(axis=1)
 
-    for place in range(variables.size):
+    for place in range(len(ranges)):
         others = sums - hashes[:, place]
         order = np.argsort(others, kind="stable")
         moves = np.abs(np.diff(points[order, place])) * (np.diff(others[order]) == 0)
 
         changed = np.diff(objective[order])[moves > 0] != 0
-        idle[place] = not changed.any() and moves.max(initial=0) >= _SHOWING * (space.high - space.low)[place]
+        idle[place] = not changed.any() and moves.max(initial=0) >= _SHOWING * ranges[place]
     return idle
 
 
 class _Terms:
     """The functions of the variables from which a model is made. All are zero at the best point."""
 
-    def __init__(self, variables: Variables, best: np.ndarray, places: np.ndarray, idle: np.ndarray) -> None:
-        self.places = places
+    def __init__(self, variables: Variables, best: np.ndarray, ranges: np.ndarray, idle: np.ndarray) -> None:
+        self.places = places = np.flatnonzero(ranges)
         self._weights = np.where(idle[places], 1e-3, 1)
         self._variables = variables
         self._best = variables.points(best)[places]
 
         low, high, integer = (array[places] for array in variables.space)
-        self._reach = np.where(integer, np.maximum(np.rint(REACH * (high - low)), 1), REACH * (high - low))
+        self._reach = np.where(integer, np.maximum(np.rint(REACH * ranges[places]), 1), REACH * ranges[places])
         self.unordered = variables.unordered[places]
 
         # Each variable is tried on both sides, as far as its bounds allow that.

@@ -179,6 +179,8 @@ class ObjectiveTrainer:
     def driver(self, run: int, formulation: Formulation, with_start: bool = True) -> WithState | WithReplay:
         """Makes a run's optimiser."""
         start = self.settings.start
+        if self.method == AUTO:
+            formulation = formulation._replace(sprint=self.settings.sprint)
         if self.method == AUTO and start:
             first = self.problem.variables.points(start.points[:1])[0]
             formulation = formulation._replace(start=first, step=self.settings.step)

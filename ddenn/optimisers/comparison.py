@@ -61,6 +61,7 @@ class Formulation(NamedTuple):
     noise: float = 0.0
     start: np.ndarray | None = None  # the user's start point, around which variables without bounds are searched
     step: float | None = None  # the first distance to search at, along each variable, if the user knows it
+    sprint: bool = True  # whether the first local search for constraints or a fit goes first in every round
 
     @property
     def tolerances(self) -> np.ndarray:

@@ -54,6 +54,11 @@ def test_every_kind_of_variable_has_its_own_move(tmp_path):
     assert table.change.to_dict() == pytest.approx({"metal": 2, "n": 1, "size": 0.25, "fixed": 0}, abs=1e-3)
 
 
+def test_a_variable_without_bounds_moves_by_a_share_of_its_size(tmp_path):
+    table = sensitivity(tmp_path, lambda x: WEIGHTS @ (x - 1) ** 2, None, x0=[0.9] * 4)[1]
+    assert table.variable.tolist() == ["x2", "x0", "x3", "x1"]
+
+
 def test_noise_does_not_hide_strong_effects(tmp_path):
     table = sensitivity(tmp_path, lambda x, rng: WEIGHTS @ x**2 + rng.normal(), [(-5, 5)] * 4, 1500)[1]
     assert table.importance.sort_index().tolist() == pytest.approx(WEIGHTS / WEIGHTS.sum(), abs=0.05)

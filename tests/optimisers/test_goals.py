@@ -257,6 +257,24 @@ def test_parameters_that_the_data_do_not_determine():
     assert estimates["stderr"] == pytest.approx([np.inf, np.inf, *np.sqrt(covariance.diagonal())[1:], np.inf], rel=1e-3)
 
 
+def test_a_fit_of_many_variables_makes_a_step_in_every_round():
+    rng = np.random.default_rng(0)
+    mixing, truth = rng.normal(size=(90, 30)) / 4, rng.uniform(0.1, 0.9, (30, 1))
+    measured = np.tanh(mixing @ truth - 0.1) + rng.normal(0, 0.001, (90, 1))
+
+    def solved(evaluations, **more):
+        problem = Problem([(0, 1)] * 30, lambda *x: np.tanh(mixing @ x - 0.1) - measured, residuals=True, **more)
+        return problem.solve(evaluations).error
+
+    assert solved(144) == pytest.approx(solved(600), rel=1e-3)
+    assert solved(144, sprint=False) > 100 * solved(144)
+
+
+def test_constraints_are_met_within_a_few_rounds():
+    search = Problem([(1, 5)] * 4, hock_schittkowski_71, [False, True]).solve(160)
+    assert search.error == pytest.approx(17.0140173, abs=1e-4)
+
+
 def two_bowls(*x):
     """Its front is sqrt(f1) + sqrt(f2) = 1, with a hypervolume of 5/6 below (1, 1)."""
     rest = sum((value - 0.3) ** 2 for value in x[1:])

@@ -72,6 +72,8 @@ def _upgrade_objective(results: "Results", is_of_0_2: bool) -> None:
         facts["other_method"] = "dde"
         kept = ("problem", "preset", "kind", *settings_of(AUTO, config["kind"]))
         results.config = {"method": AUTO} | {name: config[name] for name in kept if name in config}
+        if _has_constraints_or_residuals(results):
+            results.config["sprint"] = False
     elif config["method"] == "dde":
         config.pop("parallel", None)
         config.pop("asynchronous", None)
@@ -81,6 +83,13 @@ def _upgrade_objective(results: "Results", is_of_0_2: bool) -> None:
         facts["given"] = [name for name in facts["given"] if name not in ("hybrid", "count_repeats")]
     facts.pop("first_limits", None)
     _record_restarts(results)
+
+
+def _has_constraints_or_residuals(results: "Results") -> bool:
+    goals = results.model.get("goals")
+    return bool(
+        goals and len(goals["objectives"]) < 2 and (goals["on_outputs"] or goals["known"] or goals["residuals"])
+    )
 
 
 def _record_restarts(results: "Results") -> None:

@@ -137,6 +137,7 @@ class Portfolio:
         """Takes up to `limit` points from the part whose turn comes first, by weighted fair queueing.
 
         Each part's lead over its share shrinks at the rate of its priority, and its turn comes when no lead is left.
+        A part with an infinite priority always goes first.
         """
         priorities = [part.priority for part in self.parts]
         if self.run.evaluations < self._rewarded_until:
@@ -149,9 +150,9 @@ class Portfolio:
         )
         for wait, _, number in queue:
             if asked := self._ask_part(number, limit):
-                self._ahead = [
-                    max(ahead - wait * priority, 0.0) for ahead, priority in zip(self._ahead, priorities, strict=True)
-                ]
+                if wait:
+                    leads = zip(self._ahead, priorities, strict=True)
+                    self._ahead = [max(ahead - wait * priority, 0.0) for ahead, priority in leads]
                 self._ahead[number] += len(asked.points)
                 return asked
         raise AssertionError("no part of the search has a point to give")

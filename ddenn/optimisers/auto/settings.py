@@ -33,6 +33,7 @@ class AutoSettings:
         4, layer_sizes(1000), "hidden units of a NetworkProblem; 8,4 makes two layers", NETWORKS
     )
     parallel: int = option(16, whole(1, 4096), "evaluations that the search plans to have under way")
+    sprint: bool = option(True, switch, "with constraints or a fit, let one local search go first in every round")
     asynchronous: bool = option(False, switch, "give a free rank a new point at once; timing then shapes the result")
     count_repeats: bool = count_repeats_option(False)
     record_limit: int | None = record_limit_option()

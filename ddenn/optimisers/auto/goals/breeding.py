@@ -82,7 +82,7 @@ class Breeder:
         if box.any_integer:
             # Rounding at random lets a short step change an integer.
             varied += (rng.random(shape) - 0.5) * box.spacing * (step != 0)
-            anew = box.low + rng.random(shape) * (1 + box.spacing) - box.spacing / 2
+            anew = box.region_low + rng.random(shape) * (1 + box.spacing) - box.spacing / 2
             changed = (step != 0) & (operators[:, None] >= _FIRST_TO_CHANGE_CHOICES)
             choices = np.where(changed, np.where(rng.random(shape) < 0.5, mate, anew), own)
             varied = np.where(box.unordered, choices, varied)

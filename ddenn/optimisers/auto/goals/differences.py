@@ -103,7 +103,7 @@ def step_sizes(box: Box, point: np.ndarray, noise: Noise, central: bool) -> np.n
 def offsets(box: Box, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Gives a row for each real variable, which moves it by its step towards the middle of its range."""
     real = ~box.integer
-    return np.eye(box.size)[real] * np.copysign(steps, (box.low + 0.5 - point)[real])[:, None]
+    return np.eye(box.size)[real] * np.copysign(steps, (box.middle - point)[real])[:, None]
 
 
 def jacobian(moves: np.ndarray, changes: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -144,7 +144,7 @@ class FeasibleBox(Box):
     def _jumped(self, points: np.ndarray) -> np.ndarray:
         """Moves points most of the way to feasible ones, or anywhere while none is known."""
         if not len(self._anchors):
-            return self.low + self._rng.random(points.shape)
+            return self.region_low + self._rng.random(points.shape)
 
         anchors = self._anchors[self._rng.integers(len(self._anchors), size=len(points))]
         share = self._rng.uniform(0.5, 1, (len(points), 1))

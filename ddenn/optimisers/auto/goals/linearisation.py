@@ -58,7 +58,7 @@ class Linearisation:
     @classmethod
     def of(cls, descent: TrustRegion) -> "Linearisation":
         """Takes the Jacobian that a local search has just measured."""
-        x, outputs, error = descent.point
+        x, outputs, error, _ = descent.point
         terms, steps = descent.terms, descent.steps
 
         first_order = np.linalg.norm(descent.jacobian[:terms], axis=0) * steps

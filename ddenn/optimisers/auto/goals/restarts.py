@@ -7,14 +7,16 @@ import numpy as np
 from ddenn.optimisers import comparison
 from ddenn.optimisers.auto.goals.differences import Noise, true_zero
 from ddenn.optimisers.auto.goals.linearisation import Linearisation
-from ddenn.optimisers.auto.goals.models import GaussNewton, QuasiNewton
-from ddenn.optimisers.auto.goals.outputs import objective, residuals
+from ddenn.optimisers.auto.goals.models import GaussNewton, Model, QuasiNewton
+from ddenn.optimisers.auto.goals.outputs import Goal, objective, residuals
 from ddenn.optimisers.auto.goals.replication import Replication
+from ddenn.optimisers.auto.goals.sprint import Sprint, first_points
 from ddenn.optimisers.auto.goals.trust_region import Asking, TrustRegion
 from ddenn.optimisers.auto.goals.uncertainty import Uncertainty
 from ddenn.optimisers.auto.part import URGENT, Batch, GeneratorPart, Part, Run, Steps
 
 _PRIORITY = 15.0  # of the first local search while it does not lead
+_SPRINT_STEPS = 40  # and one for each variable, after which a sprint has an ordinary priority
 _PATIENCE = 25  # local searches with no gain, after which the priorities are halved
 _PATIENCE_UNDER_NOISE = 8
 _YIELDING = 6  # divides the priority once the replication of a noisy fit has begun
@@ -30,6 +32,8 @@ def descent_parts(run: Run) -> list[Part]:
     shared = _Shared(run)
     count = 2 + 2 * run.parallel // (int(np.sum(~run.box.integer)) + 2)
     parts: list[Part] = [Descents(run, shared, number) for number in range(count)]
+    if run.formulation.sprint and not run.formulation.random:
+        parts.append(FirstDescent(run, shared, count))
     return [*parts, shared.replication] if shared.replication else parts
 
 
@@ -39,6 +43,7 @@ class _Shared:
     def __init__(self, run: Run) -> None:
         self.without_gain = 0  # a count of searches, which each gain halves
         self.exact_noise: Noise | None = None  # outputs that have all their digits need measuring only once
+        self.last_noise: Noise | None = None
         self.followed = np.inf  # the least error from which a search has started, or which one has reached
 
         # The end of the last search that was refined.
@@ -71,10 +76,7 @@ class Descents(GeneratorPart):
             start = yield from self._next_start()
             before = self.run.error
 
-            if start.scores.residuals is None:
-                descent = TrustRegion(self.run, start, objective, QuasiNewton())
-            else:
-                descent = TrustRegion(self.run, start, residuals, GaussNewton())
+            descent = TrustRegion(self.run, start, *_goal_and_model(start))
             if np.isfinite(descent.point.outputs).all():
                 yield from self._follow(descent)
 
@@ -122,13 +124,18 @@ class Descents(GeneratorPart):
         return np.where(logarithmic, zero + low * (high / low) ** (points - box.low), points)
 
     def _follow(self, descent: TrustRegion) -> Asking[None]:
-        """Runs one local search. If that ends as the best, it is refined to its last digits."""
+        """Runs one local search."""
         shared = self._shared
         if shared.exact_noise and len(shared.exact_noise.levels) == len(descent.point.outputs):
             descent.noise = shared.exact_noise
         else:
             yield from descent.measure_noise()
+            shared.last_noise = descent.noise
+        yield from self._finish(descent)
 
+    def _finish(self, descent: TrustRegion) -> Asking[None]:
+        """Descends. A search that ends as the best is refined to its last digits."""
+        shared = self._shared
         ended = yield from self._descend(descent)
         replication = shared.replication if isinstance(descent.model, GaussNewton) else None
         if replication and self._random:
@@ -141,7 +148,7 @@ class Descents(GeneratorPart):
 
         if descent.converged:
             self.run.minima.append(descent.point.error)
-        if not self._random and (descent.refined or not shared.exact_noise):
+        if not self._random and (descent.refined or not shared.exact_noise) and descent.has_whole_jacobian:
             shared.exact_noise = descent.noise if descent.noise.exact else None
 
     def _refine(self, descent: TrustRegion) -> Asking[None]:
@@ -178,7 +185,7 @@ class Descents(GeneratorPart):
         for iteration in range(descent.most_iterations):
             self._set_priority(leading)
             yield from descent.differentiate()
-            if shared.uncertainty and is_fit and not self._random:
+            if shared.uncertainty and is_fit and descent.has_whole_jacobian and not self._random:
                 shared.uncertainty.offer(Linearisation.of(descent), is_start=not iteration)
 
             prefetch = (leading or (self._random and self._lag(descent) <= 0)) and self.box.size < self.run.parallel
@@ -201,6 +208,46 @@ class Descents(GeneratorPart):
                     self.run.minima.append(shared.refined_error)
                 return False
         return True
+
+
+class FirstDescent(Descents):
+    """One `Sprint`, from the best start point or else from the middle of the box. It goes first in every round."""
+
+    def __init__(self, run: Run, shared: _Shared, number: int) -> None:
+        self._sprint: Sprint | None = None
+        self._urgent_steps = _SPRINT_STEPS + run.box.size
+        super().__init__(run, shared, number)
+
+    def steps(self) -> Steps:
+        first = yield first_points(
+            self.run, self.run.best.points[0] if self.run.best else self.box.nearest(self.box.middle)
+        )
+        if first.errors[0] == np.inf:
+            while self.run.best is None:
+                yield None
+            first = yield first_points(self.run, self.run.best.points[0])
+
+        self._sprint = Sprint(self.run, first, *_goal_and_model(first))
+        self._shared.followed = min(self._shared.followed, float(first.errors.min()))
+        if np.isfinite(self._sprint.point.outputs).all():
+            yield from self._finish(self._sprint)
+
+    def tell(self, first: int, batch: Batch) -> None:
+        if self._sprint:
+            self._sprint.adopt_noise(self._shared.last_noise)
+            self._shared.followed = min(self._shared.followed, float(batch.errors.min()))
+        super().tell(first, batch)
+
+    def _set_priority(self, leading: bool) -> None:
+        self._urgent_steps -= 1
+        if self._urgent_steps > 0 and not (self._sprint and self._sprint.refined):
+            self.priority = np.inf
+        else:
+            self.priority = URGENT if leading else _PRIORITY
+
+
+def _goal_and_model(start: Batch) -> tuple[Goal, Model]:
+    return (objective, QuasiNewton()) if start.scores.residuals is None else (residuals, GaussNewton())
 
 
 def _clearly_below(error: float, other: float) -> bool:

@@ -38,6 +38,7 @@ class Point(NamedTuple):
     x: np.ndarray
     outputs: np.ndarray  # as `Outputs` gives them
     error: float
+    differences: Batch | None = None  # about it, if they were scored along with it
 
 
 class _Plan(NamedTuple):
@@ -61,6 +62,7 @@ class TrustRegion:
     """Call `measure_noise` or set `noise`. Then call `differentiate` and `iterate` in turn, while that finds a step."""
 
     noise: Noise
+    corrects_below = _GOOD_RHO
 
     # These are from the last `differentiate`.
     jacobian: np.ndarray  # of the outputs by the real variables
@@ -100,14 +102,19 @@ class TrustRegion:
         return self.model.noise(self.point.outputs[: self.terms], self.noise.levels[: self.terms])
 
     @property
+    def has_whole_jacobian(self) -> bool:
+        """Whether all of `jacobian` was measured at the point, with steps that suit the noise."""
+        return True
+
+    @property
     def central(self) -> bool:
         """Whether the differences are central. Under random noise, a forward one would rest on one lucky score."""
         return self.refined or self._random
 
     def measure_noise(self) -> Asking[None]:
         """Scores points along a random line, from which it sets `noise`."""
-        x, centre, _ = self.point
-        towards = self.box.nearest(np.where(self.real, self.box.low + self.run.rng.random(len(x)), x))
+        x, centre = self.point.x, self.point.outputs
+        towards = self.box.nearest(np.where(self.real, self.box.region_low + self.run.rng.random(len(x)), x))
         on_line = self.outputs((yield differences.noise_line(x, np.where(self.real, towards, x))))
 
         infinite = self.outputs.infinitely_met(centre) | self.outputs.infinitely_met(on_line).any(axis=0)
@@ -155,13 +162,7 @@ class TrustRegion:
             if plan is None:
                 break
 
-            x = self._moved(plan.step)
-            batch = (
-                yield np.vstack([x, self._difference_points(x)])
-                if prefetch and (self._last_step_held or self._random)
-                else x[None]
-            )
-            first = self._first_point(batch)
+            first = yield from self._try(plan.step, self._prefetches(prefetch))
             trial, rho = yield from self._corrected(plan, first)
 
             self._last_step_held = trial is first and rho > _POOR_RHO
@@ -169,12 +170,21 @@ class TrustRegion:
 
             if rho > 0:
                 self._accept(trial, plan.multipliers)
-                if trial is first and len(batch.errors) > 1:
-                    self._prefetched = batch.rows(slice(1, None))
                 return True
 
         self.converged = True
         return False
+
+    def _prefetches(self, is_wanted: bool) -> bool:
+        return is_wanted and (self._last_step_held or self._random)
+
+    def _damping_radius(self) -> float:
+        return self.radius
+
+    def _try(self, step: np.ndarray, prefetch: bool) -> Asking[Point]:
+        x = self._moved(step)
+        batch = yield np.vstack([x, self._difference_points(x)]) if prefetch else x[None]
+        return self._first_point(batch)._replace(differences=batch.rows(slice(1, None)) if prefetch else None)
 
     def _update_radius(self, length: float, rho: float) -> None:
         if rho > _GOOD_RHO:
@@ -187,6 +197,7 @@ class TrustRegion:
             step = (trial.x - self.point.x)[self.real]
             self._secant = _Secant(step, multipliers, self._lagrangian_gradient(multipliers))
         self.point = trial
+        self._prefetched = trial.differences
 
     def _corrected(self, plan: _Plan, trial: Point) -> Asking[tuple[Point, float]]:
         """Gives the best of a trial and its second-order corrections, with its ratio rho.
@@ -198,7 +209,7 @@ class TrustRegion:
         rho = (before - plan.merit(trial.outputs)) / plan.predicted_reduction  # (4.4)
 
         for _ in range(_CORRECTIONS):
-            if rho > _GOOD_RHO or not np.isfinite(rho):
+            if rho > self.corrects_below or not np.isfinite(rho):
                 break
 
             taken = (trial.x - self.point.x)[self.real]
@@ -207,7 +218,7 @@ class TrustRegion:
             if step is None or not 1e-6 < np.linalg.norm(step - taken) / np.linalg.norm(plan.step) < 1:
                 break
 
-            corrected = self._first_point((yield self._moved(step)[None]))
+            corrected = yield from self._try(step, self._prefetches(False))
             corrected_rho = (before - plan.merit(corrected.outputs)) / plan.predicted_reduction
             if not corrected_rho > rho:
                 break
@@ -217,7 +228,7 @@ class TrustRegion:
 
     def _plan(self) -> _Plan | None:
         """Plans a step. It seeks only feasibility where the constraints are out of reach or nothing else is left."""
-        self._inverse_root = self.model.inverse_root(self.radius)
+        self._inverse_root = self.model.inverse_root(self._damping_radius())
         plan = self._plan_to_minimise()
         if not plan and (self.point.outputs[self.terms :] > 0).any():
             self.predicted_reduction = np.inf
@@ -294,7 +305,7 @@ class TrustRegion:
 
     def _measure_jacobian(self) -> Asking[None]:
         """Sets `jacobian`, `steps` and `nonlinearity`. A forward difference that fails is taken the other way."""
-        x, outputs, _ = self.point
+        x, outputs = self.point.x, self.point.outputs
         self.steps = self._step_sizes(x)
         batch, self._prefetched = self._prefetched or (yield self._difference_points(x)), None
         moves = batch.points - x

@@ -188,7 +188,7 @@ class Uncertainty:
 
     def _verdicts(self, kept: Linearisation, stderr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Says which variables the data do not determine, and gives the `Obstacle` of each."""
-        undetermined = kept.spectrum.lost | (stderr > 1)
+        undetermined = kept.spectrum.lost | (stderr > (self.run.box.high - self.run.box.low)[self._real])
         obstacles = np.zeros(len(stderr), np.uint8)
 
         if kept.freedom <= 0:
