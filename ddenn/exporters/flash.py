@@ -22,7 +22,8 @@ def flash_in_words(texts: dict[str, str], name: str) -> str:
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if done.returncode:
                 errors = (line.partition("error: ")[2] for line in done.stderr.splitlines())
-                return f"does not compile for an 8-bit AVR ({next(filter(None, errors), f'{command[0]} failed')})"
+                cause = next(filter(None, errors), f"{command[0]} failed")
+                return f"is written, but does not compile for an 8-bit AVR ({cause})"
 
     code, data = map(int, done.stdout.splitlines()[1].split()[:2])
     how = f"with -D{switch}" if switch in texts[f"{name}.h"] else "without the maths library"
