@@ -41,6 +41,9 @@ nav:
       - docs/performance.md
   - Measurements:
       - docs/measurements/report.md
+      - docs/measurements/circuits.md
+      - docs/measurements/exports.md
+      - docs/measurements/estimators.md
   - Change the code:
       - docs/architecture.md
       - CONTRIBUTING.md

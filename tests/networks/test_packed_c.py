@@ -1,5 +1,6 @@
 """The C of an integer feedforward network packs its weights at their true width, and answers as `predict` does."""
 
+import pickle
 import re
 
 import numpy as np
@@ -13,8 +14,9 @@ from samples.toolchain import (
     tool,
     winners,
 )
+from sklearn.datasets import load_iris
 
-from ddenn import export
+from ddenn import CPSOClassifier, export
 from ddenn.data.encoder import CategoryColumn, Encoder, Image, NumberColumn
 from ddenn.errors import InputError
 from ddenn.model import Model
@@ -88,3 +90,14 @@ def test_a_ternary_network_of_the_size_for_mnist(tmp_path):
     before = WITH_MARGIN % ("model_classify_margin", "raw")
     printed = run_rows(tmp_path, "uint8_t", images.reshape(20, -1).tolist(), "margin", before)
     assert np.reshape(printed, (-1, 2)).tolist() == expected_answers(model, encoder.encode_images(images))
+
+
+@pytest.mark.parametrize("settings", [{"bits": "ternary"}, {"bits": 6, "hidden": (12, 8)}])
+def test_a_network_that_cpso_trained_in_both_languages(tmp_path, settings):
+    x, y = load_iris(return_X_y=True)
+    fitted = CPSOClassifier(iterations=30, random_state=0, **settings).fit(x, y)
+    fitted = pickle.loads(pickle.dumps(fitted))
+
+    expected = winners(fitted.decision_function(x[::4]))
+    assert {label for label, _ in expected} == {0, 1, 2}
+    check_both_languages(tmp_path, fitted, x[::4], expected, None)
