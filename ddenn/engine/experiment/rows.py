@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,14 +13,16 @@ from ddenn.data.rows import Rows
 from ddenn.engine.config import Config
 from ddenn.engine.request import Request
 from ddenn.engine.setup import Setup
-from ddenn.engine.store.results import Results
 from ddenn.errors import InputError
 from ddenn.methods import METHODS
 from ddenn.model import best_row
 from ddenn.optimisers.settings import NamedPoints, Start
 
+if TYPE_CHECKING:  # the estimators use this module, and need no h5py
+    from ddenn.engine.store.results import Results
 
-def setup_on_rows(request: Request, earlier: Results | None, remember: Callable[[Any], Any]) -> Setup:
+
+def setup_on_rows(request: Request, earlier: "Results | None", remember: Callable[[Any], Any]) -> Setup:
     """Loads the data of a request. `earlier` holds the results that its `start` names."""
     data = load_data(request, remember(load_problem))
     start = {} if earlier is None else {"start": _best_weights(earlier, request.given["start"])}
@@ -68,7 +70,7 @@ def settings_on_rows(request: Request, train: Rows, classes: int, more: dict[str
     return METHODS[request.method].learner().settings_for(request.preset, train, classes, chosen)
 
 
-def _best_weights(earlier: Results, path: str) -> Start:
+def _best_weights(earlier: "Results", path: str) -> Start:
     weights = earlier.runs.get("weights", earlier.runs.get("x", ()))
     if not len(weights):
         raise InputError(f"{path} holds no finished run to start from (--start)")
