@@ -28,6 +28,13 @@ def run_numbers(table: Columns) -> np.ndarray:
     return table.get("run", np.empty(0, np.int64))
 
 
+def by_run(tables: list[Columns]) -> Columns:
+    """Joins tables in order of run, keeping each run's rows in their order. The first table decides the columns."""
+    tables = [table for table in tables if table]
+    order = np.argsort(np.concatenate([table["run"] for table in tables]), kind="stable")
+    return {name: np.concatenate([table[name] for table in tables]).take(order, axis=0) for name in tables[0]}
+
+
 def merge(tables: Sequence[Columns]) -> Columns:
     """Rows of evaluations, in order of run and number. A later row replaces an earlier one of the same evaluation.
 

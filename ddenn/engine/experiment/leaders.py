@@ -218,7 +218,7 @@ class Coordinator:
         started = time.monotonic()
         if self.leader.recording and self.file.writer and started >= self._record_due:
             if self._evaluation_may_hang() or self.file.has_unsaved(_SLOW_EVALUATION_SECONDS):
-                self.file.save()
+                self.file.save_progress()
             self._record_due = started + max(_RECORD_SECONDS, _WORK_PER_RECORD_SAVE * (time.monotonic() - started))
 
         if self.working <= self.runs_done.keys():  # or a group's earlier work would count as sudden progress
@@ -261,7 +261,8 @@ class Coordinator:
 
         if self._awaited == set():
             started = time.monotonic()
-            self._save()
+            self._note(self.leader.progress(with_report=True))
+            self.file.save_progress()
             cost = self._save_seconds + time.monotonic() - started
             self._awaited = None
             self._save_due = time.monotonic() + min(self.interval, max(_SHORTEST_INTERVAL, _WORK_PER_SAVE * cost))

@@ -75,6 +75,11 @@ class Opening:
             stored = self._read()  # again, since another job may have saved before it let go
             if stored:
                 self._require_columns(stored, self.results)
+                if stored.lost_journal:
+                    self._watcher.warn(
+                        f"{writer.name} has been moved without its journal {stored.lost_journal}, so its newest "
+                        "evaluations are made again"
+                    )
                 self.results = self._continued(stored)
                 self._is_continued = True
 

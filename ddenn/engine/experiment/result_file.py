@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.columns import Columns, merge, run_numbers, take
+from ddenn.columns import Columns, by_run, merge, run_numbers, stack, take
 from ddenn.engine.experiment.extending import reached_limit
 from ddenn.engine.experiment.leaders import Report
 from ddenn.engine.progress import RunStatus
 from ddenn.engine.setup import Setup
+from ddenn.engine.store.journal import Entry
 from ddenn.engine.store.results import Results
 from ddenn.engine.store.writer import Writer
 from ddenn.kernels.clock import working_clock
 
 _MAX_LAST_STATE_BYTES = 2**26
+# The journal is folded in when the search has grown this much older, so all whole writes sum to three times the last.
+_FOLD_GROWTH = 1.5
 
 
 class ResultFile:
@@ -27,6 +30,7 @@ class ResultFile:
         self._new_rows: list[dict[str, Columns]] = []
         self._statuses: dict[int, RunStatus] = {}
         self._saved_at: float | None = None
+        self._fold_due = 0.0  # in seconds of search
         self.note_finished_runs()
 
     def note_finished_runs(self) -> None:
@@ -55,24 +59,47 @@ class ResultFile:
         return self._setup.status(list(self._statuses.values())) if self._statuses else {}
 
     def save(self) -> None:
+        """Writes the file whole, so that it needs no journal."""
+        self._take_in()
+        if self.writer:
+            self.writer.save(self.results)
+
+    def save_progress(self) -> None:
+        """Saves a search that goes on. A record goes to the journal, which is folded in at growing intervals."""
+        has_finished_runs = any(len(run_numbers(report.runs)) for report in self._reports)
+        entry = self._take_in()
+        writer, seconds = self.writer, self.results.effort["seconds"]
+        if not writer:
+            return
+
+        journal = writer.journal
+        if journal and not has_finished_runs and journal.size < writer.size and seconds < self._fold_due:
+            writer.append(entry)
+        else:
+            writer.save(self.results, with_journal=self._setup.is_recorded)
+            self._fold_due = _FOLD_GROWTH * seconds
+
+    def _take_in(self) -> Entry:
+        """Brings the results up to date, and gives what is new if no run has finished."""
         results, reports = self.results, self._reports
         self._reports = []
 
         self._add_runs([report.runs for report in reports])
         if self.writer and not self._setup.is_recorded and not self._setup.why_length_matters():
             self._keep_checkpoints_of_finished_runs()
-        results.trace = _by_run([results.trace, *(report.trace for report in reports)])
+        results.trace = by_run([results.trace, *(report.trace for report in reports)])
         self._keep_final_states([report.final_states for report in reports if report.final_states])
         results.checkpoint = _newest([results.checkpoint, *(report.checkpoint for report in reports)], results.runs)
 
-        self._add_to_record()
+        new = self._add_to_record()
         for report in reports:
             if report.runs:
                 results.record = self._setup.thin_record(results.record, report.runs)
 
         self._count_effort()
-        if self.writer:
-            self.writer.save(results)
+        if reports:
+            new |= {"trace": stack([report.trace for report in reports]), "checkpoint": results.checkpoint}
+        return Entry({name: table for name, table in new.items() if table}, results.effort)
 
     def _add_runs(self, reported: list[Columns]) -> None:
         optional = self._setup.optional_columns
@@ -81,17 +108,18 @@ class ResultFile:
         if self._setup.is_recorded:  # the file may be older than some columns
             newer = {name: own for table in reported for name, own in table.items() if name not in runs}
             absent = {name: _blank(own, len(runs["run"])) for name, own in newer.items()} | absent
-        runs = _by_run([runs | absent, *reported])
+        runs = by_run([runs | absent, *reported])
 
         if all((runs[name] == value).all() for name, value in optional.items()):
             runs = {name: column for name, column in runs.items() if name not in optional}
         self.results.runs = runs
 
-    def _add_to_record(self) -> None:
-        record, new_rows = self.results.record, self._new_rows
-        self._new_rows = []
-        for name in {name for tables in new_rows for name in tables}:
-            record[name] = merge([record.get(name, {}), *(tables.get(name, {}) for tables in new_rows)])
+    def _add_to_record(self) -> dict[str, Columns]:
+        parts, self._new_rows = self._new_rows, []
+        new = {name: merge([part.get(name, {}) for part in parts]) for name in set().union(*parts)}
+        for name, rows in new.items():
+            self.results.record[name] = merge([self.results.record.get(name, {}), rows])
+        return new
 
     def _count_effort(self) -> None:
         now = working_clock()
@@ -108,9 +136,9 @@ class ResultFile:
 
     def _keep_final_states(self, reported: list[Columns]) -> None:
         if self.writer and reported:
-            states = _by_run(reported)
+            states = by_run(reported)
             states["trace_rows"] = self._trace_rows(states["run"]) - states.pop("extra_rows")
-            self.results.last_states = _by_run([self.results.last_states, states])
+            self.results.last_states = by_run([self.results.last_states, states])
 
     def _keep_checkpoints_of_finished_runs(self) -> None:
         """Keeps the states of the save before this one, when the trace ended where the checkpoint stood.
@@ -127,7 +155,7 @@ class ResultFile:
         fitting = max(0, room) // sum(column[:1].nbytes for column in results.checkpoint.values())
         if fitting:
             states = take(results.checkpoint, rows[:fitting])
-            results.last_states = _by_run([kept, states | {"trace_rows": self._trace_rows(states["run"])}])
+            results.last_states = by_run([kept, states | {"trace_rows": self._trace_rows(states["run"])}])
 
     def _trace_rows(self, runs: np.ndarray) -> np.ndarray:
         traced = self.results.trace["run"]
@@ -137,13 +165,6 @@ class ResultFile:
 def _blank(like: np.ndarray, rows: int) -> np.ndarray:
     """Gives a column of values that are not known: NaN, or else -1, or else 0."""
     return np.full((rows, *like.shape[1:]), {"f": np.nan, "i": -1}.get(like.dtype.kind, 0), like.dtype)
-
-
-def _by_run(tables: list[Columns]) -> Columns:
-    """Joins tables in order of run, keeping each run's rows in their order. The first table decides the columns."""
-    tables = [table for table in tables if table]
-    order = np.argsort(np.concatenate([table["run"] for table in tables]), kind="stable")
-    return {name: np.concatenate([table[name] for table in tables]).take(order, axis=0) for name in tables[0]}
 
 
 def _newest(checkpoints: list[Columns], finished: Columns) -> Columns:
@@ -158,4 +179,4 @@ def _newest(checkpoints: list[Columns], finished: Columns) -> Columns:
 
     if len(kept) == 1 and (np.diff(kept[0]["run"]) > 0).all():
         return kept[0]
-    return _by_run(kept) if kept else {}
+    return by_run(kept) if kept else {}

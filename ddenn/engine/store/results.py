@@ -4,6 +4,7 @@ import errno
 import io
 import json
 import os
+import re
 import time
 import zlib
 from collections.abc import Callable, Collection
@@ -14,7 +15,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ddenn.columns import Columns
+from ddenn.columns import Columns, by_run, merge
+from ddenn.engine.store.journal import Entry, entries_in
 from ddenn.engine.store.upgrade import upgrade
 from ddenn.errors import InputError
 
@@ -25,6 +27,7 @@ TABLES = ("runs", "trace", "checkpoint", *_OPTIONAL_TABLES)
 _READING_ATTEMPTS = 5
 _JSON_ATTRIBUTES = ("config", "versions", "facts", "effort")
 _CHUNK_BYTES = 2**20
+_JOURNAL_NAME = re.compile(r"[^/]*\.journal-[0-9a-f]{8}")
 
 
 @dataclass
@@ -42,6 +45,7 @@ class Results:
     last_states: Columns = field(default_factory=dict)  # of finished runs, from which they can go further
     record: dict[str, Columns] = field(default_factory=dict)  # those of the tables in RECORD that have rows
     batch_job: str = ""  # the SLURM job that made the file
+    lost_journal: str = ""  # the name of a journal that should lie beside the file, but does not
 
 
 def read_results(
@@ -75,7 +79,43 @@ def _open_and_read(path: Path, tables: Collection[str], only: Collection[str] | 
     # A published file never changes, so no lock is needed, and network file systems may have none.
     # HDF5 is given the open file since it refuses a name that this process holds open with other options.
     with path.open("rb") as contents, h5py.File(contents, "r") as file:
-        return _read(path, file, tables, only)
+        journal = journal_of(path, file)
+        entries, is_lost = [], False
+        try:
+            if journal:
+                with journal.open("rb") as stream:
+                    entries = list(entries_in(stream))
+        except FileNotFoundError:
+            if not os.path.samestat(os.fstat(contents.fileno()), path.stat()):
+                raise OSError(errno.ESTALE, "it was replaced while it was read") from None
+            is_lost = True
+
+        results = _read(path, file, tables, only)
+    results.lost_journal = journal.name if journal and is_lost else ""
+    _add_entries(results, entries, tables, only)
+    return results
+
+
+def journal_of(path: Path, file: h5py.File) -> Path | None:
+    """Gives the journal that a file names. It has one only while its job runs, or after a kill."""
+    name = str(file.attrs.get("journal", ""))
+    return Path(os.path.realpath(path)).with_name(name) if _JOURNAL_NAME.fullmatch(name) else None
+
+
+def _add_entries(results: Results, entries: list[Entry], tables: Collection[str], only: Collection[str] | None) -> None:
+    def new_parts(table: str) -> list[Columns]:
+        parts = [entry.tables[table] for entry in entries if table in entry.tables and table in tables]
+        return [{name: part[name] for name in part if only is None or name in only} for part in parts]
+
+    if entries:
+        results.effort = entries[-1].effort
+    for checkpoint in new_parts("checkpoint")[-1:]:
+        results.checkpoint = checkpoint
+    if new_parts("trace"):
+        results.trace = by_run([results.trace, *new_parts("trace")])
+    for table in RECORD:
+        if new_parts(table):
+            results.record[table] = merge([results.record.get(table, {}), *new_parts(table)])
 
 
 def _checksum(file: h5py.File) -> int:
@@ -134,7 +174,7 @@ def _columns(table: h5py.Group, only: Collection[str] | None) -> Columns:
     return {name: table[name][()] for name in table if only is None or name in only}
 
 
-def serialise(results: Results, folder: Path = Path()) -> memoryview:
+def serialise(results: Results, folder: Path = Path(), journal: str = "") -> memoryview:
     """Gives the bytes of a file in `folder`. They are made in memory, since HDF5 cannot close a file on a full disk."""
     facts = _with_paths(results.facts, lambda name: os.path.relpath(os.path.realpath(name), folder))
     results = replace(results, facts=facts)
@@ -148,6 +188,8 @@ def serialise(results: Results, folder: Path = Path()) -> memoryview:
             file[f"model/{name}"] = json.dumps(description)
         file.require_group("model")
         file.attrs["checksum"] = _checksum(file)
+        if journal:
+            file.attrs["journal"] = journal
         if results.batch_job:
             file.attrs["batch_job"] = results.batch_job
         for table in TABLES:
