@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import repeat
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,7 +38,8 @@ _CANNOT_FORK = (
 )
 
 
-class _Call(NamedTuple):
+@dataclass(slots=True)
+class _Call:
     """One call of the objective. It has several rows of values only if that is vectorised."""
 
     values: np.ndarray
@@ -86,6 +87,7 @@ class Evaluator:
         self._resources.enter_context(users_threads())
 
         is_program = isinstance(problem.f, Program)
+        self._has_keywords = bool(team or problem.takes_rng or is_program)
         self._cores = cores_for_programs() if is_program else None
         self._child: Isolated | None = None
         if is_program or handling.isolates(getattr(settings, "asynchronous", False)):
@@ -112,32 +114,29 @@ class Evaluator:
         call = _Call(candidates, run, iteration, number)
         started = time.perf_counter()
 
-        outcome = self._try(call, while_waiting)
-        for _ in range(self.handling.retries):
-            if isinstance(outcome, _Failure):
-                outcome = self._try(call, while_waiting)
+        for _ in range(1 + self.handling.retries):
+            outcome = self._try_in_child(self._child, call, while_waiting) if self._child else self._try_here(call)
+            if self.signals.received or self.team:
+                outcome = self._as_agreed(outcome)
+            if not isinstance(outcome, _Failure):
+                break
         seconds = (time.perf_counter() - started) / len(candidates)
 
+        if isinstance(outcome, list):
+            return [(answer, "ok", seconds, "") for answer in outcome]
         if outcome is None:
             return []
-        if isinstance(outcome, list):
-            return list(zip(outcome, repeat("ok"), repeat(seconds), repeat("")))
+        if isinstance(outcome, InputError):
+            raise outcome
         if self.handling.on_error == "raise":
             raise outcome.error
         return [(None, outcome.status, seconds, outcome.cause)] * len(candidates)
 
-    def _try(self, call: _Call, while_waiting: Callable[[], float] | None) -> list[Answer] | _Failure | None:
-        outcome = self._try_in_child(self._child, call, while_waiting) if self._child else self._try_here(call)
-
-        # A failure at the time of a pause may be the signal's doing, so the point is scored again after the pause.
+    def _as_agreed(self, outcome: _Outcome | None) -> _Outcome | None:
+        """A failure at the time of a pause may be the signal's doing, so that point is scored again after the pause."""
         if self.signals.received and not (isinstance(outcome, list) and all(map(_is_finite, outcome))):
             outcome = None
-        if self.team:
-            outcome = self.team.agree(outcome, succeeded=isinstance(outcome, list))
-
-        if isinstance(outcome, InputError):
-            raise outcome
-        return outcome
+        return self.team.agree(outcome, succeeded=isinstance(outcome, list)) if self.team else outcome
 
     def _try_in_child(self, child: Isolated, call: _Call, while_waiting: Callable[[], float] | None) -> _Outcome | None:
         outcome = child.call((call,), while_waiting)
@@ -181,7 +180,7 @@ class Evaluator:
     def _call(self, call: _Call) -> _Outcome:
         """Calls the objective. A failure is returned rather than raised, since this may run in another process."""
         problem = self.problem
-        keywords = self._keywords(call)
+        keywords = self._keywords(call) if self._has_keywords else {}
 
         # In a square array, a function that expects a column for each point would go unnoticed.
         values = call.values
