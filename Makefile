@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: run test test-quick coverage lint docs reference test-slurm test-install test-hosts test-openmpi test-avx2 \
-	test-lowest bench bench-tuned bench-functions bench-scale bench-circuits circuits reproduce options
+	test-lowest bench bench-tuned bench-functions bench-scale bench-circuits bench-integer circuits reproduce options
 
 run: $(VENV)/.with-mpich
 	$(BIN)/mpirun -n 16 $(BIN)/python -m ddenn.dde monk1
@@ -63,6 +63,17 @@ bench-functions: $(VENV)/.with-bench
 
 bench-circuits: $(VENV)/.with-sklearn
 	$(call benchmarks,circuit_speed microcontroller)
+
+# PolyStep is installed without its dependencies, so that it leaves the build of PyTorch alone.
+bench-integer: $(VENV)/.with-bench $(VENV)/.with-torch
+	$(BIN)/python -m pip install --quiet --no-deps polystep==1.1.0
+	$(BIN)/python benchmarks/circuit_tables.py results/tables
+	for part in "images --polystep 1" shapes race "tables results/tables/tuned" "tables results/tables/new"; do \
+		$(BIN)/python benchmarks/integer_networks.py $$part || exit; \
+	done
+	$(BIN)/python benchmarks/integer_export.py
+	$(BIN)/python benchmarks/scaling.py bits --measure
+	$(BIN)/python benchmarks/scaling.py bits --ranks 16
 
 bench-scale: $(VENV)/.with-mpich
 	$(call benchmarks,growth ranks scaling)

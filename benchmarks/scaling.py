@@ -21,7 +21,7 @@ from unittest.mock import patch
 from mpi4py import MPI
 from virtual_ranks import KERNELS, LEADER, NEIGHBOUR, PYTHON, SENDING, TAIL, Machine, Rank
 
-from ddenn import api
+from ddenn import calling
 from ddenn.engine.cluster.mpi import MPICluster, MPIRankGroup
 from ddenn.engine.cluster.signals import Signals
 from ddenn.engine.workers import serve
@@ -42,7 +42,7 @@ class Job(NamedTuple):
 
     def run(self, cluster: MPICluster, folder: str, **changes: Any) -> None:
         out = f"{folder}/result.h5"
-        api._search(self.method, self.problem, None, out=out, comm=cluster, **self.settings | changes)
+        calling.search(self.method, self.problem, {}, None, out=out, comm=cluster, **self.settings | changes)
 
 
 # Each should take two minutes or more on one rank.
@@ -200,6 +200,13 @@ def check(options: argparse.Namespace) -> None:
         _row(job.title, f"{real:.2f}", f"{modelled:.2f}")
 
 
+def measure(options: argparse.Namespace) -> None:
+    _header("Two real ranks that share every run", "Seconds on one", "Seconds on two", "Speed-up")
+    for name in options.jobs:
+        one, two = (measured(name, options.scale, ranks) for ranks in (1, 2))
+        _row(JOBS[name].scaled(options.scale).title, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
@@ -207,11 +214,14 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, nargs="+", default=[16, 64, 256])
     parser.add_argument("--ranks-per-run", type=int)
     parser.add_argument("--check", action="store_true", help="set the model against two real ranks")
+    parser.add_argument("--measure", action="store_true", help="time two real ranks, and leave out the model")
     parser.add_argument("--real", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    with patch.object(api, "joined", lambda cluster, **_: nullcontext(cluster)):
+    with patch.object(calling, "joined", lambda cluster, **_: nullcontext(cluster)):
         if options.real:
             time_real_ranks(*json.loads(options.real))
+        elif options.measure:
+            measure(options)
         else:
             (check if options.check else account)(options)
 
