@@ -31,7 +31,9 @@ def write_spreadsheets(path: Path, request: Request) -> Exported:
     description = Description.of(results.model)
 
     texts = {}
-    if "evaluations" in results.record:
+    if description.variables.size > _LONGEST_VECTOR:
+        request.warn(f"{path} has over {_LONGEST_VECTOR:,} variables, so only {_ANSWER} is written")
+    elif "evaluations" in results.record:
         texts["evaluations.csv"] = _as_csv(description.table(results.record), request.warn)
         if description.goals.count > 1:
             texts["front.csv"] = _as_csv(description.front(results.record), request.warn)

@@ -277,3 +277,10 @@ def test_the_report_says_whether_the_search_has_converged_and_which_variables_ma
     text = prose(report(tmp_path / "short.h5").out)
     assert "has not converged" in text and "cannot tell which variables matter" in text
     assert "objective-importance" not in figures_of(tmp_path / "short.h5")
+
+
+def test_a_variable_with_no_bounds_has_no_range_and_its_axis_spans_its_points(tmp_path, report):
+    ddenn.minimize(lambda x: x @ x, x0=[1.0, 2.0], step=0.1, evaluations=40, out=tmp_path / "a.h5")
+    assert "range" not in table(report(tmp_path).out, "best point")[0]
+    axes = figures_of(tmp_path)["objective-variables"].draw().axes[0]
+    assert np.ptp(axes.get_xlim()) < 2 * np.ptp(ddenn.evaluations(tmp_path / "a.h5").x0)

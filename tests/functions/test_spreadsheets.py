@@ -118,3 +118,10 @@ def test_a_file_with_no_record_gives_its_answer_alone(tmp_path):
 def test_a_model_of_labelled_rows_is_refused(tmp_path):
     with pytest.raises(ddenn.InputError, match="holds models of labelled rows"):
         ddenn.export(*save(tmp_path, made_up("dde")), "csv", tmp_path)
+
+
+def test_a_point_too_long_for_a_spreadsheet_is_still_written_whole(tmp_path):
+    result = ddenn.minimize(np.sum, x0=np.zeros(10_001), step=0.1, evaluations=8, out=tmp_path / "a.h5")
+    with pytest.warns(UserWarning, match="over 10,000 variables"):
+        assert ddenn.export(tmp_path / "a.h5", "csv", tmp_path) == [tmp_path / "best.json"]
+    assert best_in(tmp_path)["x"] == result.x.tolist()

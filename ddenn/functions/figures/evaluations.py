@@ -13,6 +13,7 @@ from ddenn.functions.figures.scatter import DOTS, LOG_SPAN, count_evaluations, t
 from ddenn.functions.report.best_run import BestRun
 from ddenn.functions.report.measures import objective_name, sign_of
 from ddenn.functions.variables import Variable
+from ddenn.optimisers.protocol import NO_BOUND
 from ddenn.report import plotting
 from ddenn.report.plotting import COLOURS, MOST_PANELS, RESTART, STAR, Plot, literal, pages
 from ddenn.report.spelling import spell
@@ -117,7 +118,8 @@ def _span_range(axes: Axes, variable: Variable) -> None:
         plotting.log_ticks(axes.xaxis, low, high, plotting.panel_inches(axes))
     else:
         room = _MARGIN * (high - low)
-        axes.set_xlim(low - room, high + room)
+        if high - low < NO_BOUND:  # otherwise the axis spans the points
+            axes.set_xlim(low - room, high + room)
         axes.xaxis.set_major_locator(plotting.few_ticks(axes, integer=variable.kind == "integer"))
 
 

@@ -17,7 +17,8 @@ _INCHES_FOR_A_BAR = 0.17
 def importance_figures(runs: Sequence[BestRun]) -> Iterator[Plot]:
     caption = (
         f"Each variable's share of the objective's change, when it alone moves from the best point by {REACH:.0%} of "
-        "its range, by at least 1 for an integer, or to another option. It is estimated from the evaluations."
+        "its range (or of its size, if it has no bounds), by at least 1 for an integer, or to another option. It is "
+        "estimated from the evaluations."
     )
     return pages("objective-importance", caption, [best for best in runs if best.shares is not None], _draw)
 

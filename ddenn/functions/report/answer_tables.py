@@ -5,6 +5,7 @@ import numpy as np
 from ddenn.functions.description import Answer, Description, commonest_failures, own_evaluations
 from ddenn.functions.record import Tables
 from ddenn.functions.variables import Variable
+from ddenn.optimisers.protocol import NO_BOUND
 from ddenn.report.cells import BLANK, Row, TextTable, number, table_of
 from ddenn.report.spelling import counted, spell
 
@@ -56,6 +57,8 @@ def _form_of(variable: Variable) -> str:
 def _range_of(variable: Variable) -> str:
     if variable.options:
         return f"one of {len(variable.options)}"
+    if variable.high >= NO_BOUND and variable.low <= -NO_BOUND:
+        return BLANK
     ends = f"{variable.low:.15g} to {variable.high:.15g}"
     return f"{ends}, log" if variable.kind == "log" else ends
 

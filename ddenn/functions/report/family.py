@@ -50,7 +50,7 @@ class ObjectiveFamily(Family):
 
     def describe_data(self, rivals: Sequence[Group]) -> str:
         sizes = sorted({group.facts.get("variables", 0) for group in rivals})
-        return "1 variable" if sizes == [1] else f"{' or '.join(map(str, sizes))} variables"
+        return "1 variable" if sizes == [1] else f"{' or '.join(f'{size:,}' for size in sizes)} variables"
 
     def csv_measures(self, group: Group) -> Sequence[Measure]:
         return [measure for measure in self.shown if measure != HYPERVOLUME or not has_one_objective(group)]
