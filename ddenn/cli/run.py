@@ -59,6 +59,7 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
         # An objective that has changed must not pass for finished, so one finished cell of each is checked.
         checked_cells = {work.cell.request.problem: work for work in grid.works if work.path and not len(work.pending)}
         to_check = {work for work in checked_cells.values() if work.cell.request.is_own_objective}
+        to_check |= {work for work in grid.works if work.with_failures}
         return [work.cell.request.call if len(work.pending) or work in to_check else None for work in grid.works]
 
     calls = cluster.from_root(plan)

@@ -15,6 +15,8 @@ from ddenn.optimisers.auto.goals.obstacles import Obstacle
 from ddenn.optimisers.comparison import FAR, negligible_gain, violations
 
 _ACTIVE = 1e-3  # a constraint is active within this share of its bound and of its usual distance from the bound
+_TINY_MISS = 1e-4  # as a share of a constraint's usual distance from its bound
+_LUCKY_DEVIATIONS = 10  # more than the luckiest of any search's scores can be off
 _UNRESOLVED = 3  # printed digits, or standard deviations of the noise, by which a search may stay short of a bound
 
 
@@ -164,7 +166,9 @@ def _constraints_at(
     missed, active = {}, []
     for place, excess in excesses.items():
         constraint = goals.constraints[place]
-        if violations(np.array(excess), np.array(constraint.equality), goals.tolerance[place]):
+        miss = violations(np.array(excess), np.array(constraint.equality), goals.tolerance[place])
+        is_remeasured = here is not None and len(here) > 1 and place < first_known and ended["error"] < np.inf
+        if miss > (_miss_within_noise(goals.count + place, here, everywhere) if is_remeasured else 0):
             missed[constraint] = abs(excess)
             continue
 
@@ -175,6 +179,16 @@ def _constraints_at(
         if constraint.equality or abs(excess) <= reach:
             active.append(constraint)
     return missed, active
+
+
+def _miss_within_noise(column: int, here: Any, everywhere: np.ndarray) -> float:
+    """Gives the miss that does not count at a point which the search found feasible, and has scored again.
+
+    A search ends on the side of a limit that noise has favoured. The miss counts if it is significant and not tiny.
+    """
+    stderr = here[:, column].std(ddof=1) / np.sqrt(len(here))
+    usual_distance = np.median(np.abs(everywhere[:SCALE_SAMPLES, column]))
+    return max(2 * stderr, min(_TINY_MISS * usual_distance, _LUCKY_DEVIATIONS * here[:, column].std(ddof=1)))
 
 
 def _reach(bound: float, scale: float) -> float:

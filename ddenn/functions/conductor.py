@@ -161,8 +161,7 @@ class _Conductor:
                 self.trainer.warn(START_DIFFERS)
 
     def retry_mended_failures(self) -> None:
-        timeout = self.trainer.handling.timeout
-        groups = self.on_root(lambda opening: mending.failures_in(opening.results, opening.assignment.runs, timeout))
+        groups = self.on_root(self._failures)
         samples = [(place, probe) for place, group in enumerate(groups) for probe in group.samples]
         scores = self._rescorer.scores([probe for _, probe in samples], may_fail=True)
 
@@ -172,6 +171,11 @@ class _Conductor:
             self.on_root(lambda opening: self._reopen_for(opening, probes))
             self._use_folder()
             self._retry(probes)
+
+    def _failures(self, opening: "Opening") -> list[mending.Failures]:
+        if opening.is_read_only:
+            return []
+        return mending.failures_in(opening.results, opening.assignment.runs, self.trainer.handling.timeout)
 
     def _reopen_for(self, opening: "Opening", probes: list[Probe]) -> None:
         opening.take_over()
@@ -247,7 +251,8 @@ class _Conductor:
             self.on_root(lambda opening: self._store(opening, tables))
 
     def _store(self, opening: "Opening", tables: list[Columns]) -> None:
-        file = opening.take_over()
-        confirming.put_in_place(file.results, tables, self.trainer.problem)
-        file.note_finished_runs()
-        file.save()
+        file = None if opening.is_read_only else opening.take_over()
+        confirming.put_in_place(opening.results, tables, self.trainer.problem)
+        if file:
+            file.note_finished_runs()
+            file.save()

@@ -54,7 +54,7 @@ def claims_in(results: "Results", runs: np.ndarray, problem: Problem) -> list[Cl
 
         # No evaluation of the search has met the noise that `rng` gives in these iterations.
         probe = Probe(values, run, spent + int(ended["iterations"][row]) + 1)
-        is_measured = "samples" in ended and ended["samples"][row] > 1
+        is_measured = "samples" in ended and ended["samples"][row] >= (2 if problem.noisy else _MIN_SAMPLES)
         wanted = 0 if is_measured else min(max(spent // _EVALUATIONS_A_SAMPLE, _MIN_SAMPLES), _MAX_SAMPLES)
         claims.append(Claim(probe, scores, np.abs(first_scores[0]), has_ties(first_scores[:, 0]), wanted))
     return claims

@@ -152,7 +152,8 @@ class ObjectiveSetup(Setup):
             return setup
 
         if not len(_runs_with_a_value(read_results(path, ("runs", "checkpoint", "evaluations")))):
-            return replace(self, replaces_existing_file=True)
+            own_folder = {name: head.facts[name] for name in ("folder",) if name in head.facts}
+            return replace(self, replaces_existing_file=True, facts=self.facts | own_folder)
         if parts or change:
             raise changed(path, parts[0] if parts else change or "", may_vouch=not parts)
         return setup

@@ -95,3 +95,9 @@ def test_a_refusal_or_a_finished_file_leaves_no_new_folder(tmp_path):
     with pytest.raises(ddenn.InputError, match="has changed"):
         search("amp.h5", floor=1)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_search_that_replaces_one_with_no_value_takes_over_its_folder(tmp_path):
+    with pytest.raises(ddenn.ObjectiveError):
+        search("amp.h5", floor="(")
+    assert search("amp.h5").folder.is_dir() and names_in(tmp_path) == ["amp.evaluations", "amp.h5"]

@@ -10,6 +10,7 @@ import pytest
 from launching import assert_equal_tables, tables
 
 import ddenn
+from ddenn.cli.main import main
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")
 SKIP = {"on_error": "skip", "isolate": False, "out": "a.h5"}
@@ -96,3 +97,16 @@ def test_a_program_that_had_no_licence_is_run_again_and_leaves_no_folders_of_fai
     result = ddenn.minimize(problem, on_error="skip", out="a.h5")
     assert (result.x, result.failures, result.nfev) == ({"n": 8}, 0, 12)
     assert result.folder.is_dir() and len(list(result.folder.parent.iterdir())) == 2  # and the earlier best
+
+
+def test_every_finished_cell_of_a_job_gets_its_failures_back():
+    Path("p.toml").write_text(
+        f"""command = ["sh", "-c", "[ ${{n}} -lt 2 ] || [ -e {Path.cwd()}/licence ] && echo cost = -${{n}}"]
+        objective = "cost"
+        variables.n = {{ integer = [0, 3] }}"""
+    )
+    Path("job.toml").write_text('method = "auto"\nproblem = "p.toml"\non_error = "skip"\nsweep.seed = [1, 2]')
+    for best in (-1, -3):
+        assert main(["run", "job.toml", "--out-dir", "out", "--quiet"]) == 0
+        assert ddenn.load("out").runs.error.tolist() == [best, best]
+        Path("licence").touch()

@@ -74,6 +74,22 @@ def test_jitter_in_the_last_digits_does_not_cost_the_local_search(jitter):
     assert np.median([true_error(seed) for seed in range(3)]) < 1e-3
 
 
+@pytest.mark.parametrize("method", ["auto", "dde"])
+@pytest.mark.parametrize(("noise", "is_met"), [(1e-12, True), (1e-7, True), (0.3, None)])
+def test_a_constraint_is_judged_by_fresh_scores_but_is_not_missed_by_jitter(method, noise, is_met):
+    draw = np.random.default_rng(0).normal
+    result = ddenn.minimize(
+        lambda x: {"cost": x @ x + noise * draw(), "gain": x[0] + noise * draw()},
+        BOX,
+        method,
+        objective="cost",
+        constraints={"gain": (2, None)},
+        evaluations=3000,
+    )
+    assert result.outputs["gain"] == pytest.approx(result.x[0], abs=2 * noise + 1e-9)
+    assert result.success if is_met else result.x[0] > 1.7 or not result.success
+
+
 def test_noise_that_is_small_beside_the_range_is_answered_once_the_search_has_come_down_to_it():
     result = ddenn.minimize(Noisy(), [(-300, 300)] * 3, evaluations=3000, out="a.h5")
     assert result.x @ result.x < 1 and abs(result.fun - 10 - result.x @ result.x) < 1

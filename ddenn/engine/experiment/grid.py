@@ -29,6 +29,7 @@ class CellWork:
     runs: range
     path: Path | None = None  # of the shard's own file, if it has one or needs one
     _scores: dict[int, list[float]] = field(default_factory=dict)
+    with_failures: list[int] = field(default_factory=list)  # finished runs whose failures may have been mended
     scored: list[str] = field(default_factory=list)  # the columns that `means` averages
 
     def count(self, finished: Columns) -> None:
@@ -86,6 +87,9 @@ class Grid:
                 stored = read_to_continue(path, experiment.identity, _REMEDY, tables=("runs",))
                 if stored:
                     work.count(stored.runs)
+                if stored and path.name == shard.file_name(stem) and work.cell.request.handling.on_error == "skip":
+                    failed = stored.runs["run"][stored.runs.get("failures", 0 * stored.runs["run"]) > 0]
+                    work.with_failures = [run for run in failed.tolist() if run in work.runs]
             if folder and (work.pending or folder / shard.file_name(stem) in files[stem]):
                 work.path = folder / shard.file_name(stem)
             self.works.append(work)
@@ -129,7 +133,7 @@ class Grid:
 
     def assignment(self, work: CellWork, launch: Launch) -> Assignment:
         assert work.path
-        runs = np.array(work.pending, np.int64)
+        runs = np.union1d(work.pending, work.with_failures).astype(np.int64)
         return Assignment(self.setup(work.cell), work.path, runs, work.cell.request.runs, launch)
 
 

@@ -59,6 +59,12 @@ class Opening:
     def pending(self) -> np.ndarray:
         return np.setdiff1d(self.assignment.runs, run_numbers(self.results.runs))
 
+    @property
+    def is_read_only(self) -> bool:
+        """Whether the file is finished, and lies where it cannot be changed."""
+        path = self.assignment.path
+        return bool(path and not self.file and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)))
+
     def take_over(self) -> ResultFile:
         """Locks the file, and takes up its runs. Nothing is written yet."""
         if self.file:
