@@ -58,7 +58,7 @@ class IntegerSearch:
     def _observe(self, iteration: int) -> Columns:
         finished = iteration == self.settings.iterations
         every = 1 if finished else -(-len(self.job.train.y) // _TRACED_ROWS)
-        train, test = np.sum(self.workers.ask(IntegerWorker.confusions, every), axis=0, dtype=np.uint32)
+        train, test = np.stack(self.workers.ask(IntegerWorker.confusions, every)).sum(axis=0).astype(np.uint32)
 
         row = one_row(
             {
