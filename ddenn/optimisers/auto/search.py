@@ -85,13 +85,13 @@ def _trust_region_searches(run: Run) -> list[Part]:
 
 
 def _front_searches(run: Run) -> list[Part]:
-    from ddenn.optimisers.auto.goals import front, front_descents, surrogate
+    from ddenn.optimisers.auto.goals import front, front_searches, surrogate
 
     model = surrogate.Surrogate(run)
     archive = front.Archive(run, model)
     parts: list[Part] = [front.Population(run, model), archive]
     if Traits.of(run).needs_trust_region:
-        parts += front_descents.descent_parts(run, archive)
+        parts += front_searches.local_searches(run, archive)
     return parts
 
 
