@@ -13,7 +13,7 @@ def take(table: Columns, rows: np.ndarray | slice) -> Columns:
 
 
 def stack(tables: Sequence[Columns]) -> Columns:
-    """The rows of all `tables`, one after another. A table with no columns adds nothing."""
+    """Gives the rows of all `tables`, one after another. A table with no columns adds nothing."""
     filled = [table for table in tables if table]
     if len(filled) <= 1:
         return filled[0] if filled else {}
@@ -36,7 +36,7 @@ def by_run(tables: list[Columns]) -> Columns:
 
 
 def merge(tables: Sequence[Columns]) -> Columns:
-    """Rows of evaluations, in order of run and number. A later row replaces an earlier one of the same evaluation.
+    """Joins rows of evaluations in order of run and number. A later row replaces an earlier one of its number.
 
     A column that only some tables have is NaN in the others, or -1 if it holds whole numbers. Vectors of different
     lengths are padded with NaN.

@@ -22,17 +22,19 @@ _SWITCHES = ("overwrite", "same-objective")
 
 
 # The kinds of problem: a network on labelled rows, a network on a user's score, and a user's function.
-ROWS, NETWORKS, FUNCTIONS, SCORES = ("rows",), ("rows", "network"), ("function",), ("network", "function")
+ROWS = ("rows",)
+NETWORKS = ("rows", "network")
+SCORES = ("network", "function")
 EVERY_KIND = ("rows", "network", "function")
 
 
 def option(default: Any, parse: Parser, help: str, kinds: tuple[str, ...] = EVERY_KIND) -> Any:
-    """A dataclass field that is also a flag. It applies to these `kinds` of problem."""
+    """Declares a dataclass field that is also a flag. It applies to these `kinds` of problem."""
     return field(default=default, metadata={"parse": parse, "help": help, "kinds": kinds})
 
 
 def preset_only(default: Any, kinds: tuple[str, ...]) -> Any:
-    """A dataclass field that only a preset sets. A result file stores it, but it is no flag."""
+    """Declares a dataclass field that only a preset sets. A result file stores it, but it is no flag."""
     return field(default=default, metadata={"kinds": kinds})
 
 
@@ -41,7 +43,7 @@ def flag(name: str) -> str:
 
 
 def as_keywords(message: str) -> str:
-    """A message that names flags, for a caller in Python."""
+    """Rewrites the flags in a message as keywords, for a caller in Python."""
 
     def keyword(match: re.Match[str]) -> str:
         if not match[1]:
@@ -52,7 +54,7 @@ def as_keywords(message: str) -> str:
 
 
 def in_keywords(function: Function) -> Function:
-    """For what Python callers use: its messages name keywords in place of flags."""
+    """Decorates what Python callers use, so that its messages name keywords in place of flags."""
 
     @functools.wraps(function)
     def translating(*arguments: Any, **keywords: Any) -> Any:
@@ -125,7 +127,7 @@ def optional(parser: Parser) -> Parser:
 
 
 def several(parser: Parser) -> Parser:
-    """A list, or text with commas, as a tuple."""
+    """Makes a parser that turns a list, or text with commas, into a tuple."""
 
     def parse(value: Any) -> tuple[Any, ...]:
         items = value if isinstance(value, list | tuple) else str(value).split(",")
@@ -139,7 +141,7 @@ def text(value: Any) -> str | None:
 
 
 def switch(value: Any) -> bool:
-    """A setting that is on or off: `--name` and `--no-name` as flags."""
+    """Parses a setting that is on or off. Its flags are `--name` and `--no-name`."""
     return choice("true", "false")(value) == "true"
 
 
@@ -149,7 +151,7 @@ def options_of(*classes: type) -> dict[str, Field[Any]]:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message, "; did you mean 'x'?", or nothing if no known word is near. A flag gets no quotes."""
+    """Gives the end of a message, "; did you mean 'x'?", or nothing if no known word is near."""
     by_stem = {name.lstrip("-").casefold(): name for name in known}
     stem = word.lstrip("-").casefold()
     near = difflib.get_close_matches(stem, by_stem, n=1, cutoff=0.7)
@@ -165,7 +167,7 @@ def checked(name: str, value: Any, parser: Parser) -> Any:
 
 
 def checked_argument(name: str, value: Any, parser: Parser) -> Any:
-    """As `checked`, for a Python argument that is no flag."""
+    """Parses a Python argument that is no flag. A bad value is an InputError that names it."""
     try:
         return parser(value)
     except ValueError as expected:
@@ -173,7 +175,7 @@ def checked_argument(name: str, value: Any, parser: Parser) -> Any:
 
 
 def parse_options(given: Mapping[str, Any], *classes: type) -> dict[str, Any]:
-    """The checked values of `given`, whose keys name fields of `classes`."""
+    """Gives the checked values of `given`, whose keys name fields of `classes`."""
     known = options_of(*classes)
     for name in given:
         if name not in known:

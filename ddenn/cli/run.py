@@ -17,6 +17,7 @@ from ddenn.options import checked
 
 if TYPE_CHECKING:
     from ddenn.engine.experiment.grid import CellWork, Grid
+    from ddenn.engine.store.results import Results
 
 _MEASURED_CELLS = 24
 
@@ -36,6 +37,7 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
     runs = None if arguments.runs is None else checked("runs", arguments.runs, RUNS)
     if not arguments.out_dir and not arguments.dry_run:
         raise InputError("--out-dir DIR is needed, to say where the results go")
+
     folder = Path(arguments.out_dir) if arguments.out_dir else None
     console = Console(arguments.quiet)
     grid: Grid
@@ -51,35 +53,33 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
                 grid = Grid(arguments.job, cells, folder, shard, console.note)
                 if arguments.dry_run:
                     _preview(grid)
-                    return []
         except Paused:
             if arguments.dry_run:
                 raise Paused("interrupted; a dry run saves nothing") from None
             raise
-        # An objective that has changed must not pass for finished, so one finished cell of each is checked.
-        checked_cells = {work.cell.request.problem: work for work in grid.works if work.path and not len(work.pending)}
-        to_check = {work for work in checked_cells.values() if work.cell.request.is_own_objective}
-        to_check |= {work for work in grid.works if work.with_failures}
-        return [work.cell.request.call if len(work.pending) or work in to_check else None for work in grid.works]
-
-    calls = cluster.from_root(plan)
-    from ddenn.engine.experiment.running import run_experiment
+        return [] if arguments.dry_run else grid.calls()
 
     def assign(number: int) -> Assignment:
         return grid.assignment(grid.works[number], launch)
+
+    calls = cluster.from_root(plan)
+    from ddenn.engine.experiment.running import run_experiment
 
     for number, call in enumerate(calls):
         console.title = f"cell {number + 1} of {len(calls)}"
         with closing(console):
             results = run_experiment(cluster, partial(assign, number), console, call) if call else None
         if cluster.rank == 0:
-            from ddenn.report.warnings import warnings_for
+            _print_cell(grid, grid.works[number], results, console)
 
-            work = grid.works[number]
-            work.settle(results)
-            print(f"{_label(grid, work)}  {_scores(work)}  {work.path or ''}".rstrip(), flush=True)
-            for warning in warnings_for(results) if results else ():
-                console.warn(f"{work.cell.label}: {warning}")
+
+def _print_cell(grid: "Grid", work: "CellWork", results: "Results | None", console: Console) -> None:
+    from ddenn.report.warnings import warnings_for
+
+    work.settle(results)
+    print(f"{_label(grid, work)}  {_scores(work)}  {work.path or ''}".rstrip(), flush=True)
+    for warning in warnings_for(results) if results else ():
+        console.warn(f"{work.cell.label}: {warning}")
 
 
 def _label(grid: "Grid", work: "CellWork") -> str:
@@ -87,31 +87,38 @@ def _label(grid: "Grid", work: "CellWork") -> str:
 
 
 def _scores(work: "CellWork") -> str:
-    runs, means = f"{len(work.runs)} run{'s' * (len(work.runs) > 1)}", work.means()
+    runs = f"{len(work.runs)} run{'s' * (len(work.runs) > 1)}"
+    means = work.means()
     if "error" in means:
         return f"{runs}  error {means['error']:<10.6g}"
     return f"{runs}  training error {means['train_error']:<8.4g}  test accuracy {100 * means['test_accuracy']:5.1f}%"
 
 
 def _preview(grid: "Grid") -> None:
+    """Prints what is done, and the cost of the rest. Of a large job, only some cells are timed."""
     from ddenn.engine.experiment.estimate import seconds_a_run
 
     unfinished = [work for work in grid.works if len(work.pending)]
     sample = min(len(unfinished), _MEASURED_CELLS)
-    measured = {unfinished[k * len(unfinished) // sample] for k in range(sample)}
-    seconds = runs_measured = 0.0
+    measured = {unfinished[place * len(unfinished) // sample] for place in range(sample)}
+
+    seconds = 0.0
     for work in grid.works:
         line = f"{_label(grid, work)}  {len(work.runs) - len(work.pending)} of {len(work.runs)} runs done"
         if work in measured:
             cost = len(work.pending) * seconds_a_run(grid.setup(work.cell), len(work.pending))
-            seconds, runs_measured = seconds + cost, runs_measured + len(work.pending)
+            seconds += cost
             line += f"  {_hours(cost)}"
         print(line, flush=True)
-    left, runs = sum(len(work.pending) for work in unfinished), sum(len(work.runs) for work in grid.works)
-    total = f"{len(grid.works)} cell{'s' * (len(grid.works) != 1)}, {runs - left} of {runs} runs done"
-    if left:
-        total += f"; the rest needs about {_hours(seconds * left / runs_measured)}"
-        total += f", going by {sample} of the cells" * (sample < len(unfinished))
+
+    runs = sum(len(work.runs) for work in grid.works)
+    runs_left = sum(len(work.pending) for work in unfinished)
+    total = f"{len(grid.works)} cell{'s' * (len(grid.works) != 1)}, {runs - runs_left} of {runs} runs done"
+    if runs_left:
+        runs_measured = sum(len(work.pending) for work in measured)
+        total += f"; the rest needs about {_hours(seconds * runs_left / runs_measured)}"
+    if sample < len(unfinished):
+        total += f", going by {sample} of the cells"
     print(total)
 
 

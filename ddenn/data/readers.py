@@ -1,6 +1,7 @@
 """Text files, workbooks and ARFF files as Tables.
 
 The separator of a text file is the one that shows the column names, so it needs no guessing from the data.
+`pandas.read_csv` does not fit, since messages must name the line of a fault, and it does not keep the lines' numbers.
 """
 
 import csv

@@ -1,7 +1,8 @@
 """The ranks that work on the same runs, and the typed commands that their leader sends them.
 
 A worker is one rank's share of those runs: its islands or subswarms. A command is a method of the worker's class with
-its arguments, so a type checker follows every call between ranks.
+its arguments, so a type checker follows every call between ranks. `mpi4py.futures` does not fit, since its workers hold
+no state between tasks and cannot send to each other.
 """
 
 from collections.abc import Callable, Sequence

@@ -22,7 +22,7 @@ AnySettings = TypeVar("AnySettings")
 
 
 def settle(settings: type[AnySettings], preset: Mapping[str, Any], given: Mapping[str, Any]) -> AnySettings:
-    """The paper's settings, overridden by a preset's, overridden by those given."""
+    """Gives the paper's settings, overridden by a preset's, overridden by those given."""
     return settings(**{**preset, **(_CLERC if given.get("constriction") else {}), **given})
 
 
@@ -36,6 +36,7 @@ class Start(str):
         rows = np.atleast_2d(np.array(points, np.float64)) + 0.0
         if rows.ndim != 2 or not rows.size or not np.isfinite(rows).all():
             raise ValueError(rows)
+
         few = len(rows) == 1 and rows.size <= _SPELT_OUT
         digest = hashlib.sha256(repr(rows.shape).encode() + rows.tobytes()).hexdigest()
         start = cls(",".join(map(repr, rows[0].tolist())) if few else f"points-{digest[:12]}")
@@ -50,14 +51,16 @@ class NamedPoints(str):
 
 
 def start(value: Any) -> str | None:
-    """A Start, or the path of a result file, which becomes one when the problem is loaded."""
+    """Parses `start` into a Start, or into names or a file's path, which become one when the problem is loaded."""
     if value is None or isinstance(value, Start | NamedPoints):
         return value
+
     points = value if isinstance(value, list | tuple) else [value]
     if len(points) and all(isinstance(point, Mapping) for point in points):
         named = NamedPoints("points by name")
         named.points = list(points)
         return named
+
     if hasattr(value, "__fspath__"):
         return str(value)
     try:
@@ -96,7 +99,7 @@ def range_of_bits(bits: int | str) -> tuple[int, int]:
 
 
 def layer_sizes(most: int) -> Any:
-    """A parser of one size, or of a list of them. One size stays a plain number."""
+    """Makes a parser of one size, or of a list of them. One size stays a plain number."""
 
     def parse(value: Any) -> int | tuple[int, ...]:
         sizes = several(whole(1, most))(value)

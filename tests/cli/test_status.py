@@ -161,7 +161,7 @@ def test_pairs_of_many_classes_are_warned_of_before_anything_is_built(ddenn, tmp
 
 
 def test_a_dry_run_times_a_slow_objective_by_a_few_calls(tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "_MOST_SECONDS", 0.2)
+    monkeypatch.setattr(estimate, "_MAX_SECONDS", 0.2)
     (tmp_path / "slow.py").write_text(
         "import time, ddenn\n"
         f"def f(x):\n    print(file=open({str(tmp_path / 'calls')!r}, 'a'))\n    time.sleep(0.1)\n    return x @ x\n"
@@ -174,7 +174,7 @@ def test_a_dry_run_times_a_slow_objective_by_a_few_calls(tmp_path, monkeypatch):
 
 def test_a_dry_run_times_a_program_and_leaves_nothing_behind(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(estimate, "_MOST_SECONDS", 0.2)
+    monkeypatch.setattr(estimate, "_MAX_SECONDS", 0.2)
     (tmp_path / "p.toml").write_text(
         'command = ["sh", "-c", "sleep 0.05; echo y = ${x}"]\nobjective = "y"\nvariables.x = [0, 1]'
     )

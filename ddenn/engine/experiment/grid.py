@@ -15,6 +15,7 @@ from ddenn.engine.experiment.continuing import StoredFiles
 from ddenn.engine.experiment.extending import was_cut_short
 from ddenn.engine.experiment.jobs import Cell, Shard, stem_of
 from ddenn.engine.experiment.opening import read_to_continue
+from ddenn.engine.request import Call
 from ddenn.engine.setup import Identity, Setup
 from ddenn.engine.store.results import Results
 from ddenn.engine.store.writer import tidy
@@ -25,6 +26,8 @@ _REMEDY = "move it away, or use another --out-dir"
 
 @dataclass(eq=False)
 class CellWork:
+    """A shard's runs of one cell."""
+
     cell: Cell
     runs: range
     path: Path | None = None  # of the shard's own file, if it has one or needs one
@@ -51,7 +54,7 @@ class CellWork:
         return [run for run in self.runs if run not in self._scores] if self._scores else self.runs
 
     def means(self) -> dict[str, float]:
-        """Over the finished runs."""
+        """Gives the mean of each scored column over the finished runs."""
         means = np.mean([self._scores[run] for run in sorted(self._scores)], axis=0)
         return dict(zip(self.scored, means.tolist(), strict=True))
 
@@ -66,6 +69,8 @@ class _Experiment(NamedTuple):
 
 
 class Grid:
+    """The distinct cells of a job, each with the work that this shard has left in it."""
+
     def __init__(
         self, job: Path, cells: list[Cell], folder: Path | None, shard: Shard, note: Callable[[str], None]
     ) -> None:
@@ -130,6 +135,15 @@ class Grid:
                 new_stem = f"{stem}-{digest[:8]}" if len(namesakes) > 1 else stem
                 experiments[(experiment.begun and stem_of(experiment.begun.name)) or new_stem] = experiment
         return experiments
+
+    def calls(self) -> list[Call | None]:
+        """Gives the call of each cell that needs the ranks, and None for the others."""
+        # An objective that has changed must not pass for finished, so one finished cell of each is checked.
+        finished = {work.cell.request.problem: work for work in self.works if work.path and not len(work.pending)}
+        needed = {work for work in finished.values() if work.cell.request.is_own_objective}
+
+        needed |= {work for work in self.works if len(work.pending) or work.with_failures}
+        return [work.cell.request.call if work in needed else None for work in self.works]
 
     def assignment(self, work: CellWork, launch: Launch) -> Assignment:
         assert work.path

@@ -51,24 +51,27 @@ def _contents(lock: Path) -> str | None:
 
 
 def held_elsewhere(path: Path) -> bool:
-    """Whether the lock file names another host. Only watching it would tell whether that job is alive."""
+    """Says whether the lock file names another host. Only watching it would tell whether that job is alive."""
     holder = _HOLDER.match(_contents(lock_path(path)) or "")
     return holder is not None and holder[1] != _host()
 
 
 def seconds_since_beat(path: Path) -> float | None:
-    """How long ago a job that writes `path` last showed that it is alive, if any has left its lock file."""
+    """Says how long ago a job that writes `path` last showed that it is alive, if any has left its lock file."""
     with suppress(OSError):
         return time.time() - lock_path(path).stat().st_mtime
     return None
 
 
 class Lock:
+    """Takes the lock on the result file at `path`, or raises an InputError if another job holds it."""
+
     def __init__(self, path: Path, wait: bool = True) -> None:
         self.holder = f"{_host()}-{os.urandom(4).hex()}"
         self.why_no_flock: str | None = None
         self._path = lock_path(path)
         self._refusal = InputError(f"another job is writing {path}; wait for it, or write elsewhere")
+
         self._descriptor = self._acquire(_PATIENCE_SECONDS if wait else 0)
         try:
             found = _HOLDER.match(_contents(self._path) or "")
@@ -79,6 +82,7 @@ class Lock:
             raise
         self.predecessor = found[0] if found else None
         self._sign()
+
         self._released = threading.Event()
         self._beating = threading.Thread(target=self._beat, name="ddenn lock", daemon=True)
         self._beating.start()
@@ -98,7 +102,8 @@ class Lock:
             time.sleep(0.05)
 
     def _require_silence(self) -> None:
-        before, deadline = _contents(self._path), time.monotonic() + 2.5 * BEAT_SECONDS
+        before = _contents(self._path)
+        deadline = time.monotonic() + 2.5 * BEAT_SECONDS
         while time.monotonic() < deadline:
             time.sleep(BEAT_SECONDS / 10)
             if _contents(self._path) != before:
@@ -114,7 +119,7 @@ class Lock:
             self._sign()
 
     def is_held(self) -> bool:
-        """False if this job was silent for so long that another has taken its place."""
+        """Says whether the lock is still this job's. After a long silence, another job may have taken it."""
         with suppress(OSError):
             contents = _contents(self._path)
             return contents is not None and (not contents or contents.startswith(self.holder))
