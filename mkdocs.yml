@@ -22,6 +22,7 @@ nav:
       - docs/fit.md
       - docs/minimize.md
       - docs/goals.md
+  - docs/train.md
   - Get a circuit from a table:
       - docs/tutorial.md
       - docs/circuits.md

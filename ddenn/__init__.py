@@ -14,6 +14,7 @@ sys.meta_path.append(MovedModules())
 _HOMES = {
     "minimize": "ddenn.api",
     "run": "ddenn.api",
+    "train": "ddenn.training",
     "objective": "ddenn.api",
     "evaluations": "ddenn.api",
     "sensitivity": "ddenn.functions.sensitivity",

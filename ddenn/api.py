@@ -14,6 +14,7 @@ from ddenn.engine.request import Request
 from ddenn.engine.store.results import read_results
 from ddenn.errors import InputError
 from ddenn.functions.description import Description
+from ddenn.functions.module import ModuleProblem
 from ddenn.functions.outcome import outcome_of
 from ddenn.functions.problem import GOAL_KEYWORDS, Problem
 from ddenn.functions.record import RecordLimit, missing_rows
@@ -132,6 +133,8 @@ def minimize(
     results, warnings = search(stated, problem, goals, callback and partial(_call_back, callback), **settings)
 
     result = OptimizeResult(outcome_of(results, problem.variables, has_file=out is not None))
+    if isinstance(problem, ModuleProblem):
+        result.model = problem.model_at(result.x)
     result.message += "".join(f" Warning: {warning}." for warning in warnings)
     return result
 

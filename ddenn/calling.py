@@ -19,6 +19,7 @@ from ddenn.engine.request import Call, Request
 from ddenn.engine.store.results import Results
 from ddenn.errors import InputError
 from ddenn.kernels.blas import one_blas_thread
+from ddenn.methods import METHODS
 from ddenn.options import as_keywords
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
@@ -71,7 +72,8 @@ def search(
     request = Request.parse(method, str(problem) if is_named else problem.name, values, call)
     launch = Launch.parse(overwrite, checkpoint_every, ranks_per_run)
     path = None if out is None else Path(out)
-    watcher = _Watcher(not progress, "searching" if request.is_own_objective else "training")
+    is_search = request.is_own_objective and METHODS[request.method].on_scores
+    watcher = _Watcher(not progress, "searching" if is_search else "training")
 
     def assign() -> Assignment:
         assignment = assignment_for(request, path, launch)

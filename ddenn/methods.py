@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 AUTO = "auto"  # the default search of a user's problem
 OWN = "own"  # a user's own optimiser
+TRAIN = "train"  # a user's own PyTorch module, on a loss for each row
 
 
 class Learner(Protocol):
@@ -51,6 +52,7 @@ class Method(NamedTuple):
     default_runs: int
     on_rows: OnRows | None
     on_scores: OnScores | None
+    setup: str | None = None  # for a method with a problem of its own kind, a function from a Request to its Setup
 
     @property
     def settings(self) -> Any:
@@ -98,5 +100,12 @@ METHODS = {
         default_runs=1,
         on_rows=None,
         on_scores=OnScores("ddenn.optimisers.own:OwnSearch", replayed=True),
+    ),
+    TRAIN: Method(
+        "ddenn.modules.settings:TrainSettings",
+        default_runs=1,
+        on_rows=None,
+        on_scores=None,
+        setup="ddenn.modules.setup:setup_for",
     ),
 }

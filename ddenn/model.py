@@ -12,6 +12,7 @@ import ddenn
 from ddenn.columns import Columns, run_numbers
 from ddenn.data.encoder import Encoder
 from ddenn.errors import InputError
+from ddenn.module_state import StoredWeights, is_module
 from ddenn.options import in_keywords
 from ddenn.subjects import module_of, subject_of
 
@@ -83,7 +84,7 @@ def subject_of_model(model: Any) -> str | None:
 
 
 @in_keywords
-def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int | None = None) -> Any:
+def load_model(path: str | PathLike[str], run: Any = None, max_luts: int | None = None, module: Any = None) -> Any:
     """Loads a trained model from a result file.
 
     Parameters
@@ -94,11 +95,14 @@ def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int 
         The run to take. By default it is the first with the lowest validation or training error, never test error.
     max_luts : int, optional
         For circuits: take the one that validated best among those of at most this many look-up tables.
+    module : torch.nn.Module, optional
+        For the file of a PyTorch module, which holds no code: a module of the same shape, to fill with the stored
+        weights. It may also be the second argument, as in ``load_model(path, module)``.
 
     Returns
     -------
-    Model or DenseModel
-        The second is for a network that was trained on a score.
+    Model, DenseModel or torch.nn.Module
+        The second is for a network that was trained on a score. The third is `module`, in evaluation mode.
 
     Examples
     --------
@@ -106,7 +110,15 @@ def load_model(path: str | PathLike[str], run: int | None = None, max_luts: int 
     >>> ddenn.load_model("monk1.h5").encoder.classes
     ('0', '1')
     """
-    return read_model(path, run, max_luts)
+    if is_module(run):
+        module, run = run, None
+    if module is None:
+        return read_model(path, run, max_luts)
+
+    stored = _stored_models(path, run, max_luts)[0][0]
+    if not isinstance(stored, StoredWeights):
+        raise InputError(f"{path} holds a model that ddenn built, not the weights of a module; leave the module out")
+    return stored.fill(module)
 
 
 def read_model(path: str | PathLike[str], run: int | None, max_luts: int | None) -> Any:
@@ -116,6 +128,15 @@ def read_model(path: str | PathLike[str], run: int | None, max_luts: int | None)
 
 def read_models(path: str | PathLike[str], run: int | None, max_luts: int | None) -> tuple[list[Any], dict[str, Any]]:
     """Reads the models of a result file that a user could mean, best first, and the settings that trained them."""
+    models, config = _stored_models(path, run, max_luts)
+    if isinstance(models[0], StoredWeights):
+        raise InputError(f"{path} holds only the weights of a PyTorch module; call ddenn.load_model(path, module)")
+    return models, config
+
+
+def _stored_models(
+    path: str | PathLike[str], run: int | None, max_luts: int | None
+) -> tuple[list[Any], dict[str, Any]]:
     from ddenn.engine.store.results import read_results  # the estimators use Model, and need no h5py
 
     results = read_results(Path(path), tables=("runs",))

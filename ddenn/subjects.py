@@ -1,4 +1,4 @@
-"""The one way from shared code to a subject: `networks`, `functions` or `circuits`.
+"""The one way from shared code to a subject: `networks`, `functions`, `circuits` or `modules`.
 
 A subject's modules are imported when they are first used, so no subject pays for another, or needs it to be there.
 """
@@ -12,7 +12,7 @@ def subject_of(config: Mapping[str, Any]) -> str:
     """Names the subject of the experiment that a result file's `config` describes."""
     if config.get("kind", "rows") != "rows":
         return "functions"
-    return "circuits" if config["method"] == "circuit" else "networks"
+    return {"circuit": "circuits", "train": "modules"}.get(config["method"], "networks")
 
 
 def module_of(subject: str, role: str) -> Any:

@@ -8,7 +8,12 @@ from pathlib import Path
 import ddenn
 
 PACKAGE = Path(ddenn.__file__).parent
-ONLY_USERS = {"mpi4py": {"engine"}, "h5py": {"engine"}, "matplotlib": {"report", "networks", "functions", "circuits"}}
+ONLY_USERS = {
+    "mpi4py": {"engine"},
+    "h5py": {"engine"},
+    "matplotlib": {"report", "networks", "functions", "circuits", "modules"},
+    "torch": {"modules", "module_state", "training", "functions"},
+}
 
 
 def imports():

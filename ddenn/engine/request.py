@@ -84,6 +84,8 @@ class Request:
             values["optimiser"] = name_of(method) if callable(method) else method
             method = OWN
         name = _default_method(preset, values) if method is None else checked("method", method, choice(*METHODS))
+        if METHODS[name].setup and is_named:
+            raise InputError(f"the method {name} takes objects of Python; call ddenn.{name}")
         if name == AUTO and preset == "paper":
             raise InputError("the default search comes from no paper; --preset paper needs --method dde or cpso")
 

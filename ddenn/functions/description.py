@@ -1,6 +1,7 @@
 """A result file of a user's problem, read in the user's terms: its evaluations, its answer and its front."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -34,8 +35,11 @@ class Description(NamedTuple):
             return cls(Variables.from_description(model), Goals.from_description(model))
 
         shape = model["network"]
-        widths = [len(shape["input_range"]), *shape["hidden"], shape["outputs"]]
-        weights = sum((inputs + 1) * units for inputs, units in itertools.pairwise(widths))
+        if "tensors" in shape:
+            weights = sum(math.prod(sizes) for _, sizes in shape["tensors"])
+        else:
+            widths = [len(shape["input_range"]), *shape["hidden"], shape["outputs"]]
+            weights = sum((inputs + 1) * units for inputs, units in itertools.pairwise(widths))
         space = Space.uniform(weights, -model["bound"], model["bound"], shape["integer"])
         return cls(Variables(space), Goals.from_description(model))
 

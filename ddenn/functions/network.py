@@ -9,6 +9,7 @@ import numpy as np
 
 from ddenn.errors import InputError
 from ddenn.functions.dense import ACTIVATIONS, BIAS_INPUT, TOP_LEVEL, Dense, DenseModel
+from ddenn.functions.module import ModuleProblem
 from ddenn.functions.problem import Problem
 from ddenn.functions.variables import MOST_VARIABLES, Variables
 from ddenn.optimisers.protocol import Space
@@ -67,6 +68,10 @@ class NetworkProblem(Problem):
         If true, `f` takes a list of networks and gives an error for each. The list can be called, too: from an array
         with a row of inputs for each network, or several rows, it gives all their outputs at once, and ``action``
         gives their actions. That suits a vectorised environment.
+    module : torch.nn.Module, optional
+        A network of your own, in place of `inputs` and `outputs`. `f` then takes a copy of it, in evaluation mode and
+        with the weights to score. The search starts from its present weights, which need no `bound`, and the result's
+        ``model`` is a trained copy. With a loss for each row, `train` is far quicker.
     **goals
         ``objective``, ``constraints``, ``residuals``, ``noisy`` and ``equality_tolerance``, as `Problem` takes them.
 
@@ -82,11 +87,18 @@ class NetworkProblem(Problem):
 
     kind = "network"
 
+    def __new__(cls, *arguments: Any, module: Any = None, **keywords: Any) -> Any:
+        if module is None:
+            return super().__new__(cls)
+        if len(arguments) > 1:
+            raise InputError("a module has its own inputs and outputs; leave those out")
+        return ModuleProblem(*arguments, module=module, **keywords)
+
     def __init__(
         self,
         f: Callable[..., Any],
-        inputs: int,
-        outputs: int,
+        inputs: int | None = None,
+        outputs: int | None = None,
         hidden: Any = (),
         integer: bool = False,
         bound: float | None = None,
@@ -95,9 +107,11 @@ class NetworkProblem(Problem):
         name: str | None = None,
         *,
         vectorized: bool = False,
+        module: Any = None,
         **goals: Any,
     ) -> None:
-        inputs, outputs = checked_argument("inputs", inputs, _SIZE), checked_argument("outputs", outputs, _SIZE)
+        inputs = int(checked_argument("inputs", inputs, _SIZE))
+        outputs = int(checked_argument("outputs", outputs, _SIZE))
         activation = checked_argument(
             "activation", activation or ("threshold" if integer else "tanh"), choice(*ACTIVATIONS)
         )

@@ -192,7 +192,7 @@ def outcome_of(results: "Results", variables: Variables, has_file: bool) -> dict
         outcome["fun_stderr"] = float(row["error_stderr"])
     if folder := folder_of_best(results, 0, answer):
         outcome["folder"] = folder
-    if "network" in results.model:
+    if results.model.get("network", {}).get("kind") == "dense":
         outcome["model"] = dense_model(results.model["network"], answer.values, 0)
     return outcome
 

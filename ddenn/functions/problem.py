@@ -75,6 +75,7 @@ class Problem:
     goals = Goals()
     known: KnownConstraints | None = None
     takes_rng = False
+    start: np.ndarray | None = None  # the values to begin from, unless the request gives others
     _goal_keywords: Mapping[str, Any] = _GOAL_DEFAULTS
 
     @in_keywords

@@ -7,11 +7,12 @@ from typing import Any
 
 from ddenn.engine.request import Request
 from ddenn.errors import InputError
+from ddenn.functions.module import ModuleProblem
 from ddenn.functions.network import NetworkProblem
 from ddenn.functions.problem import Problem
 from ddenn.functions.program import Program
 from ddenn.methods import AUTO, METHODS, OWN
-from ddenn.optimisers.protocol import Space
+from ddenn.optimisers.protocol import NO_BOUND, Space
 from ddenn.optimisers.settings import MOST_ITERATIONS, NamedPoints, Start, settle
 from ddenn.optimisers.start import check_start
 from ddenn.options import flag, options_of
@@ -53,6 +54,8 @@ def _chosen_settings(request: Request, problem: Problem) -> dict[str, Any]:
 
     if isinstance(problem, NetworkProblem) and request.method != OWN:
         chosen["hidden"] = problem.network.hidden
+    if problem.start is not None and not request.given.get("start"):
+        chosen["start"] = Start.at(problem.start)
     if isinstance(chosen.get("start"), NamedPoints):
         chosen["start"] = Start.at([problem.variables.from_names(point) for point in chosen["start"].points])
     return chosen
@@ -77,6 +80,11 @@ def _check_request(request: Request, problem: Problem) -> None:
             raise InputError(f"{flag(name)} needs the default search, {_why_not_auto(request)}")
     given = {name: value for name, value in request.given.items() if name != "asynchronous"}
     replace(request, given=given).require_kind(problem.kind)
+
+    if isinstance(problem, ModuleProblem) and "hidden" in request.given:
+        raise InputError("--hidden does not apply to a module, which has its own layers")
+    if isinstance(problem, ModuleProblem) and request.method != AUTO and problem.space.high.max() >= NO_BOUND:
+        raise InputError('only the method "auto" can search without bounds; give the NetworkProblem a bound')
 
     handling, is_program = request.handling, isinstance(problem.f, Program)
     if "call_size" in request.given and not problem.vectorized:

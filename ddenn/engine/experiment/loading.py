@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from ddenn.engine.request import Request
@@ -10,6 +11,7 @@ from ddenn.engine.setup import Setup
 from ddenn.engine.store.results import Results, read_results
 from ddenn.engine.store.upgrade import INHERITED_FACTS
 from ddenn.errors import InputError
+from ddenn.methods import METHODS
 from ddenn.optimisers.settings import NamedPoints, Start
 from ddenn.subjects import module_of
 
@@ -20,7 +22,10 @@ def load_setup(request: Request, remember: Callable[[Any], Any] = lambda load: l
     start_file = None if isinstance(start, Start | NamedPoints | None) else Path(start)
     earlier = _read_start(start_file) if start_file else None
 
-    if request.is_own_objective:
+    own_setup = METHODS[request.method].setup
+    if own_setup:
+        setup = resolve_name(own_setup)(request)
+    elif request.is_own_objective:
         setup = module_of("functions", "setup").setup_for(request, earlier)
     else:
         from ddenn.engine.experiment.rows import setup_on_rows  # a user's problem needs no readers of data

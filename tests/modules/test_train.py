@@ -1,0 +1,201 @@
+"""`ddenn.train` as a user meets it: what it learns, what it keeps, and what it refuses."""
+
+import copy
+import re
+import runpy
+
+import numpy as np
+import pytest
+import torch
+from launching import ROOT, assert_equal_tables, tables
+from torch import nn
+
+import ddenn as package
+from ddenn.cli.main import main
+from ddenn.errors import InputError
+
+LOSS = nn.CrossEntropyLoss(reduction="none")
+X = torch.randn(256, 4, generator=torch.Generator().manual_seed(1))
+Y = (X[:, 0] * X[:, 1] > 0).long()
+QUICK = {"iterations": 3}
+
+
+class Step(nn.Module):
+    def __init__(self, threshold=0.0):
+        super().__init__()
+        self.threshold = threshold
+
+    def forward(self, x):
+        return (x > self.threshold).to(x.dtype)
+
+
+def network(*middle, seed=0):
+    torch.manual_seed(seed)
+    return nn.Sequential(nn.Linear(4, 16), *(middle or [Step()]), nn.Linear(16, 2))
+
+
+def same_state(first, second):
+    one, other = first.state_dict(), second.state_dict()
+    return one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
+
+
+def test_threshold_units_learn_what_no_linear_model_can():
+    result = package.train(
+        network(), LOSS, (X[:200], Y[:200]), test=(X[200:], Y[200:]), epochs=60, batch_size=50, learning_rate=0.3
+    )
+    assert result.accuracy > 0.85 and result.test_accuracy > 0.7
+    with torch.no_grad():
+        assert result.loss == pytest.approx(LOSS(result.model(X[:200]), Y[:200]).mean().item(), rel=1e-5)
+
+
+def test_a_parameter_outside_any_layer_is_fitted_in_double_precision():
+    class Wave(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rate = nn.Parameter(torch.tensor(1.0, dtype=torch.float64))
+
+        def forward(self, x):
+            return (self.rate * x[:, 0]).sin()
+
+    result = package.train(Wave(), lambda out, y: (out - y) ** 2, (X, (1.2 * X[:, 0]).sin()), iterations=150)
+    assert result.model.rate.dtype == torch.float64 and result.accuracy is None
+    assert result.model.rate.item() == pytest.approx(1.2, abs=0.01)
+
+
+def test_units_far_from_their_threshold_are_reached_by_wider_noise():
+    module = network(Step(4.0))
+    assert not module[:2](X).any()
+    assert not torch.equal(package.train(module, LOSS, (X, Y), **QUICK).model[0].weight, module[0].weight)
+
+
+def test_the_module_and_the_process_are_left_as_they_were_and_the_file_fills_another(tmp_path):
+    module = network(nn.BatchNorm1d(16), nn.ReLU(inplace=True), nn.Dropout())
+    module(X)
+    module[0].bias.requires_grad = False
+    before, random_state, threads = copy.deepcopy(module), torch.get_rng_state(), torch.get_num_threads()
+
+    with pytest.warns(UserWarning, match="dropout is off and batch normalisation keeps"):
+        model = package.train(module, LOSS, (X, Y), out=tmp_path / "net.h5", **QUICK).model
+
+    assert same_state(module, before) and module.training and not model.training
+    assert torch.equal(torch.get_rng_state(), random_state) and torch.get_num_threads() == threads
+    changed = {name for name, own in model.state_dict().items() if not torch.equal(own, before.state_dict()[name])}
+    assert changed == {"0.weight", "1.weight", "1.bias", "4.weight", "4.bias"}
+
+    other = network(nn.BatchNorm1d(16), nn.ReLU(), nn.Dropout(), seed=5)
+    assert package.load_model(tmp_path / "net.h5", other) is other and same_state(other, model)
+    with pytest.raises(InputError, match=r"1\.weight is \(16,\) there and absent here"):
+        package.load_model(tmp_path / "net.h5", network())
+    with pytest.raises(InputError, match=r"call ddenn\.load_model\(path, module\)"):
+        package.load_model(tmp_path / "net.h5")
+
+
+def test_every_form_of_the_data_gives_one_result_which_test_rows_do_not_steer():
+    class Pairs(torch.utils.data.Dataset):
+        def __len__(self):
+            return len(X)
+
+        def __getitem__(self, at):
+            return X[at], int(Y[at])
+
+    expected = package.train(network(), LOSS, (X, Y), test=(X, 1 - Y), **QUICK).model
+    arrays = np.asfortranarray(X.numpy(), np.float64), Y.numpy().astype(np.uint8)
+    for data in (arrays, Pairs(), torch.utils.data.TensorDataset(X, Y)):
+        assert same_state(package.train(network(), LOSS, data, **QUICK).model, expected)
+    assert not same_state(package.train(network(), LOSS, (X, Y), seed=1, **QUICK).model, expected)
+
+
+def test_more_epochs_continue_a_file_to_the_longer_runs_bits(tmp_path, monkeypatch):
+    monkeypatch.setattr("ddenn.engine.experiment.leaders._SHORTEST_INTERVAL", 0)
+    monkeypatch.setattr("ddenn.engine.experiment.leaders._WORK_PER_SAVE", 0)
+    package.train(network(), LOSS, (X, Y), epochs=1, out=tmp_path / "short.h5")
+    assert tables(tmp_path / "short.h5", ["last_states"])["last_states/iteration"][0] > 1
+
+    for name in ("short.h5", "long.h5"):
+        package.train(network(), LOSS, (X, Y), epochs=2, out=tmp_path / name)
+    assert_equal_tables(tables(tmp_path / "short.h5"), tables(tmp_path / "long.h5"))
+
+
+def test_a_file_of_another_experiment_is_refused_and_kept(tmp_path):
+    path = tmp_path / "net.h5"
+    call = {"module": network(), "loss": LOSS, "data": (X, Y), "out": path, **QUICK}
+    first = package.train(**call)
+    stored = path.read_bytes()
+
+    for change, message in [
+        ({"module": network(Step(0.001))}, "the module has changed"),
+        ({"module": network(nn.ReLU()), "iterations": 9}, "the module has changed"),
+        ({"module": network(seed=1)}, "first weights have changed"),
+        ({"loss": nn.CrossEntropyLoss(reduction="none", label_smoothing=0.1)}, "the loss has changed"),
+        ({"data": (X, torch.cat([Y[:-1], 1 - Y[-1:]]))}, "the data have changed"),
+        ({"sigma": 0.123}, "sigma is .* there and 0.123 here"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            package.train(**call | change)
+    assert same_state(package.train(**call | {"module": network()}).model, first.model)
+    assert path.read_bytes() == stored
+
+
+class Remembering(nn.Module):
+    total = 0
+
+    def forward(self, x):
+        self.total = self.total + x
+        return self.total
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"loss": nn.CrossEntropyLoss()}, 'one value for each row.*reduction="none"'),
+        ({"loss": lambda out, y: out**2}, r"its shape is \(13, 2\)"),
+        ({"loss": lambda out, y: None}, "must give a tensor of numbers, not NoneType"),
+        ({"loss": lambda out, y: y * 1.0}, "the loss never changes"),
+        ({"loss": lambda out, y: y * torch.nan}, "not finite in any row"),
+        ({"module": network().requires_grad_(False)}, "nothing to train"),
+        ({"module": nn.LazyLinear(2)}, "has no shape yet"),
+        ({"module": nn.Linear}, "must be a torch.nn.Module, not type"),
+        ({"module": network(Remembering())}, "reset the module's state"),
+        ({"data": X}, "must be a pair"),
+        ({"data": (X, Y[1:])}, "256 rows of inputs and 255 of targets"),
+        ({"data": (X[:0], Y[:0])}, "has no rows"),
+        ({"data": (X / (torch.arange(256) != 7)[:, None], Y)}, "row 7 of data has an input that is not finite"),
+        ({"data": ([[1, 2], [3]], [0, 1])}, "the same shape in every row"),
+        ({"test": (X[:, :3], Y)}, r"\(4,\) and \(\) in data, but \(3,\) and \(\) in test"),
+        ({"epoch": 3}, "did you mean 'epochs'"),
+        ({"epochs": 3, "iterations": 3}, "epochs and iterations both"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_no_file(change, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        package.train(**{"module": network(), "loss": LOSS, "data": (X, Y), "out": tmp_path / "net.h5"} | change)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_report_compares_settings(tmp_path, report):
+    for sigma in (0.1, 0.2):
+        result = package.train(network(), LOSS, (X, Y), sigma=sigma, out=tmp_path / f"{sigma}.h5", **QUICK)
+    outputs = "--html", tmp_path / "page.html", "--csv", tmp_path / "table.csv"
+    printed = report(tmp_path, *outputs, "--figure", "train-training-loss").out
+    assert re.search(rf"sigma=0.2 .* {100 * result.accuracy:.1f} .* {result.loss:.4g}", printed)
+    assert "Training loss of the averaged weights" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.mpi
+def test_the_tutorial_survives_a_kill_on_ranks_with_the_bits_of_one_process(ddenn, tmp_path, monkeypatch, capsys):
+    script = re.search(r"```python\n(.*?)```", (ROOT / "docs/train.md").read_text(), re.DOTALL)[1]
+    assert "epochs=100, batch_size=128" in script
+    script = script.replace("epochs=100, batch_size=128", "epochs=6, batch_size=192, checkpoint_every=0.05")
+    (tmp_path / "spikes.py").write_text(script)
+
+    # Two ranks share the three shards unevenly. One process then finishes the file.
+    ddenn.start([], ranks=2, python=["spikes.py"]).until_mid_run(tmp_path / "spikes.h5").kill()
+    monkeypatch.chdir(tmp_path)
+    assert main(["status", "spikes.h5"]) == 0
+    assert "0 of 1 runs done" in capsys.readouterr().out
+
+    for name in ("spikes.h5", "unbroken.h5"):
+        (tmp_path / f"{name}.py").write_text(script.replace("spikes.h5", name))
+        variables = runpy.run_path(f"{name}.py")
+    assert_equal_tables(tables("spikes.h5"), tables("unbroken.h5"))
+    assert variables["result"].test_accuracy > 0.8
