@@ -41,6 +41,7 @@ nav:
       - docs/tuned.md
       - docs/performance.md
   - Measurements:
+      - docs/measurements/goals.md
       - docs/measurements/report.md
       - docs/measurements/circuits.md
       - docs/measurements/exports.md

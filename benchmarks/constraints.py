@@ -3,7 +3,7 @@
 A problem is solved by a feasible point, with equalities within 1e-4, whose objective is within 1e-4 of the best known.
 That distance is relative where the best known is above 1 in size, apart from COCO's problems, which have an arbitrary
 offset. One evaluation gives the objective and all constraints, and a repeated point is free. Every peer starts again
-whenever it converges. ddenn was tuned on CEC 2006 with seeds from 100, and never on COCO's bbob-constrained.
+whenever it converges. ddenn was tuned on both suites, with seeds and instances from 100.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 Each trial draws new errors of measurement for 40 points of a exp(-k t) + c, and fits them with the default search. An
 interval is the fitted value within 1.96 standard errors. Trials that give no standard errors are counted apart.
 
-    python benchmarks/intervals.py --trials 200
+    python benchmarks/intervals.py --trials 100
 """
 
 import argparse
@@ -53,7 +53,7 @@ def trial(case: str, seed: int, evaluations: int, declared: bool) -> tuple[np.nd
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--evaluations", type=int, default=1000)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--undeclared", action="store_true", help="leave out noisy=True")

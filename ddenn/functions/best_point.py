@@ -1,6 +1,6 @@
 """What a run's row of /runs and its record say about its best point."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ class Answer(NamedTuple):
     residuals: np.ndarray | None = None
     stderr: np.ndarray | None = None
     correlation: np.ndarray | None = None
-    undetermined: list[str] = []  # noqa: RUF012  (the variables that the data do not determine)
+    undetermined: Sequence[str] = ()  # the variables that the data do not determine
     obstacles: Mapping[Obstacle, list[str]] = {}  # the variables that have no standard error, by the reason
     autocorrelation: tuple[float, int] | None = None  # of the residuals, and its lag, if `stderr` allows for it
     independent_stderr: np.ndarray | None = None  # what `stderr` would be for independent residuals

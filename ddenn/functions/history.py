@@ -26,7 +26,7 @@ from ddenn.functions.record import (
 )
 from ddenn.optimisers.comparison import Scores, beats, best, nondominated
 
-_MAX_VECTOR_VALUES = 2**25  # the residuals and so on of all rows of a run, by default
+_MAX_VECTOR_VALUES = 2**22  # the residuals and so on of all rows of a run, by default
 _ORDER_COLUMNS = ("order", "asked")  # of an asynchronous search
 
 

@@ -11,6 +11,8 @@ _STEP = 1e-7  # of a real variable's range, for the finite differences of the co
 _INSIDE = 1e-9  # how far within an inequality a repair aims, in ranges
 _MOST_STEPS = 30  # of one repair
 _NEWTON_STEPS = 6  # after every so many, a point that is still outside jumps
+_PROJECTIONS = 3  # in one step of a point that has only integers
+_ROUNDINGS, _MOST_ROUNDED = 64, 2**20  # that are tried of each such point, and the numbers in all of them
 _MOST_LISTED = 100_000  # points of a space that are walked through, and values of feasible points that are remembered
 _ANCHORS = 64  # feasible points that are remembered
 _PATIENCE = 128  # proposals that give no new feasible point, after which ever fewer are repaired
@@ -81,8 +83,13 @@ class FeasibleBox(Box):
             if not len(rows) or attempt == _MOST_STEPS:
                 return
 
-            jumps = attempt % _NEWTON_STEPS == _NEWTON_STEPS - 1
-            moved = super().to_space(self._jumped(points) if jumps else self._stepped(points, values))
+            if attempt % _NEWTON_STEPS == _NEWTON_STEPS - 1:
+                points = self._jumped(points)
+            elif self.integer.all():
+                points = self._stepped_in_whole_numbers(points, values)
+            else:
+                points = self._stepped(points, values)
+            moved = super().to_space(points)
 
     def _note_feasible(self, points: np.ndarray) -> None:
         """Notes whether repairs still find new points. There may be none, or so few that all have been found."""
@@ -109,6 +116,38 @@ class FeasibleBox(Box):
 
         # Rounding at random lets many small steps of integers add up.
         return moved + 0.999 * (self._rng.random(moved.shape) - 0.5) * self.spacing
+
+    def _stepped_in_whole_numbers(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Projects all points at once onto the linearised constraints, and picks the best of many roundings of each."""
+        normals = self._jacobians(points, values) * self.spacing  # by point, constraint and variable
+        lengths = np.maximum(np.linalg.norm(normals, axis=2), 1e-150)
+        low, high = (np.rint((end - points) / self.spacing)[:, None] for end in (self.low, self.high))
+
+        def excesses(moves: np.ndarray) -> np.ndarray:
+            return values[:, None] + moves @ normals.swapaxes(1, 2)
+
+        # Each projection leaves out the variables that the one before has pushed against a bound.
+        moves = np.zeros(low.shape)
+        free = np.ones(low.shape, bool)
+        for _ in range(_PROJECTIONS):
+            left = excesses(moves)[:, 0] / lengths
+            missed = (self.equalities | (left > 0))[..., None]
+            inverse = np.linalg.pinv(np.nan_to_num(normals / lengths[..., None]) * missed * free, rtol=1e-9)
+            wanted = moves - (inverse @ (left[..., None] * missed)).swapaxes(1, 2)
+            moves = wanted.clip(low, high)
+            free &= moves == wanted
+            if free.all():
+                break
+
+        # Rounding at random, with a few further changes, finds the sums that coefficients such as 3, 5 and 7 allow.
+        shape = len(points), max(min(_ROUNDINGS, _MOST_ROUNDED // points.size), 1), self.size
+        chances = self._rng.random(shape)
+        changes = np.where(chances < 1 / self.size, np.sign(chances - 0.5 / self.size), 0)
+        roundings = (np.floor(moves + self._rng.random(shape)) + changes).clip(low, high)
+
+        missed_by = violations(excesses(roundings), self.equalities, self._tolerances) / lengths[:, None]
+        costs = missed_by.sum(axis=2) + 1e-6 * np.abs(roundings - moves).sum(axis=2)
+        return points + roundings[np.arange(len(points)), costs.argmin(axis=1)] * self.spacing
 
     def _jacobians(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Gives the derivatives by point, constraint and variable. `values` are the constraints at the points."""

@@ -115,7 +115,8 @@ class Replication(GeneratorPart):
         self._real = ~run.box.integer
         self._copies = 2 if self._random else 1  # of the centre, in a pass
 
-        self._centre: np.ndarray | None = None
+        self._centre: np.ndarray | None = None  # of the last pass
+        self._longest = np.empty(0)  # the steps that curvature and failures allow
         self._next: TrustRegion | None = None
         self._value = np.inf  # the mean sum of squares at the centre
         self._value_noise = 0.0
@@ -332,10 +333,8 @@ class Replication(GeneratorPart):
 
         self._uncertainty.take_replicated(linearisation, means.noise_variances(linearisation) * self._random)
         if self._random:
-            usable = (
-                errors[0] < comparison.INFEASIBLE and not self._is_outdone() and not linearisation.spectrum.hidden.any()
-            )
-            self.run.estimate = Batch(centre[None], errors, scores) if usable else None
+            in_doubt = errors[0] >= comparison.INFEASIBLE or self._is_outdone() or linearisation.spectrum.hidden.any()
+            self.run.estimate = None if in_doubt else Batch(centre[None], errors, scores)
         return linearisation
 
     def _better_steps(self, descent: TrustRegion, means: _Means, steps: np.ndarray) -> np.ndarray:
@@ -350,10 +349,8 @@ class Replication(GeneratorPart):
 
         # A step that has proved too long is not tried again, or noise would keep the steps from settling.
         too_curved = (second_order > 1.2 * _MOST_CURVATURE * first_order) & (second_order > 2 * noise)
-        shortened = steps * np.maximum(
-            _MOST_CURVATURE * first_order / (second_order + 1e-300), 0.3 if self._random else 1e-3
-        )
-        self._longest = np.where(too_curved, shortened, self._longest)
+        shrinking = np.maximum(_MOST_CURVATURE * first_order / (second_order + 1e-300), 0.3 if self._random else 1e-3)
+        self._longest = np.where(too_curved, steps * shrinking, self._longest)
 
         stretch = differences.best_stretch(first_order, second_order, noise)
         better = np.minimum(steps * stretch.clip(1e-3, 4), self._longest)

@@ -199,6 +199,7 @@ class Uncertainty:
         if not self._is_corroborated(kept):
             everywhere = self._always_alike | (self._never_felt & (not self._autocorrelation(kept)))
             everywhere &= self._starts == _CORROBORATING
-            obstacles[undetermined & ~everywhere] = Obstacle.PLATEAU
+            obstacles[kept.spectrum.lost & ~everywhere] = Obstacle.PLATEAU
+            undetermined = undetermined & everywhere
 
-        return undetermined & (obstacles == 0), obstacles
+        return undetermined, obstacles
