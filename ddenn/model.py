@@ -1,7 +1,7 @@
 """A trained model, and how it is read from a result file."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -15,6 +15,7 @@ from ddenn.errors import InputError
 from ddenn.module_state import StoredWeights, is_module
 from ddenn.options import in_keywords
 from ddenn.subjects import module_of, subject_of
+from ddenn.user_code import is_reference
 
 if TYPE_CHECKING:
     from ddenn.engine.store.results import Results
@@ -84,7 +85,9 @@ def subject_of_model(model: Any) -> str | None:
 
 
 @in_keywords
-def load_model(path: str | PathLike[str], run: Any = None, max_luts: int | None = None, module: Any = None) -> Any:
+def load_model(
+    path: str | PathLike[str], run: Any = None, max_luts: int | None = None, module: Any = None, activation: Any = None
+) -> Any:
     """Loads a trained model from a result file.
 
     Parameters
@@ -98,6 +101,8 @@ def load_model(path: str | PathLike[str], run: Any = None, max_luts: int | None 
     module : torch.nn.Module, optional
         For the file of a PyTorch module, which holds no code: a module of the same shape, to fill with the stored
         weights. It may also be the second argument, as in ``load_model(path, module)``.
+    activation : callable or str, optional
+        For a network with your own activation: that function, or FILE.py:FUNCTION. A result file holds no code.
 
     Returns
     -------
@@ -113,7 +118,7 @@ def load_model(path: str | PathLike[str], run: Any = None, max_luts: int | None 
     if is_module(run):
         module, run = run, None
     if module is None:
-        return read_model(path, run, max_luts)
+        return read_model(path, run, max_luts, activation)
 
     stored = _stored_models(path, run, max_luts)[0][0]
     if not isinstance(stored, StoredWeights):
@@ -121,9 +126,17 @@ def load_model(path: str | PathLike[str], run: Any = None, max_luts: int | None 
     return stored.fill(module)
 
 
-def read_model(path: str | PathLike[str], run: int | None, max_luts: int | None) -> Any:
+def read_model(path: str | PathLike[str], run: int | None, max_luts: int | None, activation: Any = None) -> Any:
     """Does what `load_model` does, for the commands, whose messages name flags."""
-    return read_models(path, run, max_luts)[0][0]
+    model = read_models(path, run, max_luts)[0][0]
+    if activation is None:
+        return model
+
+    if not getattr(model.network, "activation_values", None):
+        raise InputError(f"--activation is for a network with an activation of your own, and {path} holds none")
+    if not (callable(activation) or is_reference(activation)):
+        raise InputError(f"--activation must be a function, or FILE.py:FUNCTION, not {activation!r}")
+    return replace(model, network=model.network.with_activation(activation))
 
 
 def read_models(path: str | PathLike[str], run: int | None, max_luts: int | None) -> tuple[list[Any], dict[str, Any]]:

@@ -225,6 +225,20 @@ class UserFunction(str):
         return _FUNCTIONS.get(self) or load_reference(self.reference or "")
 
 
+def word_or_function(parse_word: Callable[[Any], str]) -> Callable[[Any], str]:
+    """Extends the parser of a setting's words, so that it also takes a function or a reference to one."""
+
+    def parse(value: Any) -> str:
+        if callable(value) or is_reference(value) or isinstance(value, UserFunction):
+            return UserFunction.of(value)
+        try:
+            return parse_word(value)
+        except ValueError as expected:
+            raise ValueError(f"{expected}, or your own as FILE.py:FUNCTION") from None
+
+    return parse
+
+
 def name_of(function: Any) -> str:
     inner = getattr(function, "func", function)
     return str(getattr(inner, "__name__", type(inner).__name__)).strip("<>")

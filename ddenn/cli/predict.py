@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--keep", type=names, default=(), metavar="COLUMNS", help="columns to copy to the output")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="the images' IDX labels, to report accuracy")
+    parser.add_argument("--activation", metavar="FILE.py:FUNCTION", help="your own activation, if training had one")
     parser.add_argument("--scores", action="store_true", help="add each class's score; higher is likelier")
     add_file_options(parser)
 
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     from ddenn.model import Model, read_model
 
     options = file_options(args)
-    model = read_model(args.result, args.run, args.max_luts)
+    model = read_model(args.result, args.run, args.max_luts, args.activation)
     if not isinstance(model, Model):
         raise InputError(f"{args.result} holds a network trained on a score; call ddenn.load_model(path)(inputs)")
     examples = read_examples(args.table, model.encoder, options, keep=args.keep, labels=args.labels)

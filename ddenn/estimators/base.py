@@ -25,6 +25,7 @@ from ddenn.model import Model
 from ddenn.optimisers.settings import SEED
 from ddenn.options import checked, in_keywords, switch
 from ddenn.report.warnings import majority_warning
+from ddenn.user_code import UserFunction
 
 _CALIBRATION_ROWS = 5000
 
@@ -135,6 +136,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Restores a pickle. An older one lacks the parameters that were added since, and may hold whole objects."""
         state = self._defaults | state
+        if callable(state.get("activation")):  # the network knows a user's function only by its name
+            UserFunction.of(state["activation"])
         for name, form in self._plain_forms.items():
             if isinstance(state.get(name), dict):
                 state[name] = form.restore(state[name])

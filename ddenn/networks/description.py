@@ -12,7 +12,10 @@ _KINDS: dict[str, type[Network]] = {"pisigma": PiSigma, "feedforward": Feedforwa
 
 
 def describe_network(network: Network) -> dict[str, Any]:
-    return {"kind": type(network).__name__.lower(), **asdict(network)}
+    description = {"kind": type(network).__name__.lower(), **asdict(network)}
+    if not description.get("activation_values"):  # only a user's own activation has any
+        description.pop("activation_values", None)
+    return description
 
 
 def network_from(description: Mapping[str, Any]) -> Network:

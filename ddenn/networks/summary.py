@@ -66,8 +66,9 @@ def _cpso_lines(group: Group) -> Lines:
     strict = _on_both(group, _STRICT_TRAIN_ACCURACY, STRICT_ACCURACY)
     lines += wrapped("strict accuracy", f"{strict}, with every output within 0.2 of its target")
 
-    relu = group.config["activation"] == "relu"
-    meaning = "the share of hidden outputs that are 0" if relu else "where 1 is all hidden outputs at their limits"
+    meaning = "the share of hidden outputs that are 0"
+    if group.facts.get("activation_is_bounded", group.config["activation"] != "relu"):
+        meaning = "where 1 is all hidden outputs at their limits"
     lines.append(("saturation", f"{_mean(group, SATURATION, '.3f')}, {meaning}"))
     return [*lines, ("iterations", str(group.config["iterations"]))]
 

@@ -16,13 +16,14 @@ from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError
 from ddenn.kernels import philox
 from ddenn.networks.mlp import trainer as mlp
+from ddenn.networks.mlp.activations import ACTIVATE
 from ddenn.networks.mlp.blocks import pack, similar_together, source_for
 from ddenn.networks.mlp.kernels import centres
 from ddenn.networks.mlp.kernels.batches import Sampling, by_error, one_from_each_stretch
 from ddenn.networks.mlp.kernels.context import ContextSearch
 from ddenn.networks.mlp.kernels.grouping import parts_for
 from ddenn.networks.mlp.layers import net_for
-from ddenn.networks.mlp.network import ACTIVATE, MLP
+from ddenn.networks.mlp.network import MLP
 from ddenn.networks.mlp.scorer import memo_for, refresh, weight_vectors
 from ddenn.networks.mlp.trainer import CPSOTrainer, optimiser_for
 from ddenn.networks.published import departures

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ddenn.data.encoder import Encoder, NumberColumn, top_level
+from ddenn.errors import InputError
 from ddenn.exporters.c import Parts, c_texts
 from ddenn.exporters.c_interface import RawIntegers, integer_parts, predictor, real_parts
 from ddenn.exporters.c_layers import ACTIVATIONS, layer_function
@@ -140,6 +141,8 @@ def _pi_sigma(model: Model) -> str:
 
 def _perceptron_parts(model: Model, request: Request) -> Parts:
     network, encoder = model.network, model.encoder
+    if network.activation_values:
+        raise InputError(f"the network has your own activation {network.activation}, which cannot be written as C")
     predict = predictor(request.scores, "double")
 
     source = encoding(encoder, ()) + "\n"

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ddenn.networks.mlp.network import ACTIVATE
+from ddenn.networks.mlp.activations import ACTIVATE, STORED_NETS
 from ddenn.networks.report.cpso import is_integer, paper_cell
 from ddenn.report import plotting
 from ddenn.report.groups import Group, has_several_runs, partition
@@ -77,10 +77,15 @@ def _activations(groups: Sequence[Group]) -> Figure:
     used = {group.config.get("activation") for group in groups}
     figure, [axes] = plotting.grid(1)
     net = np.linspace(-5, 5, 401)
-    for look, name in enumerate(name for name in ACTIVATE if name in used or name in _PAPERS_ACTIVATIONS):
-        axes.plot(net, ACTIVATE[name](net), color=COLOURS[look], linestyle=DASHES[look], label=name)
+    curves = {name: (net, ACTIVATE[name](net)) for name in ACTIVATE if name in used or name in _PAPERS_ACTIVATIONS}
+    for group in groups:
+        if "activation_values" in group.facts:
+            curves[literal(group.config["activation"])] = STORED_NETS, group.facts["activation_values"]
 
-    axes.set(xlabel="net input", ylabel="output", ylim=(-1.1, 1.5 if "relu" in used else 1.1))
+    for look, (name, curve) in enumerate(curves.items()):
+        axes.plot(*curve, color=COLOURS[look % len(COLOURS)], linestyle=DASHES[look % len(DASHES)], label=name)
+
+    axes.set(xlabel="net input", ylabel="output", ylim=(-1.1, 1.1) if used <= {*_PAPERS_ACTIVATIONS} else (-1.1, 1.5))
     axes.grid(alpha=0.25)
     axes.legend(loc="upper left")
     return figure

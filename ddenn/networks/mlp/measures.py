@@ -3,11 +3,11 @@
 import numpy as np
 
 from ddenn.columns import Columns
+from ddenn.networks.mlp.activations import shape_of
 from ddenn.networks.mlp.network import MLP
 from ddenn.networks.mlp.rows import ScoredRows
 
 BINS = 20
-HISTOGRAM_RANGES = {"sigmoid": (0.0, 1.0), "tanh": (-1.0, 1.0), "elliott": (-1.0, 1.0), "relu": (0.0, 4.0)}
 _STRICT = 0.2
 _FITS = ("error", "accuracy", "strict_accuracy")
 
@@ -18,7 +18,7 @@ def fit(rows: ScoredRows, weights: np.ndarray, hinge: bool) -> np.ndarray:
     for sums, y in rows.output_sums(weights):
         misses = np.abs(rows.network.misses(sums, y, hinge))
         strict = misses.max(axis=0) <= _STRICT
-        right = strict if rows.network.regression else sums.argmax(axis=0) == y
+        right = strict if rows.network.regression else rows.network.scores_of_sums(sums).argmax(axis=0) == y
         totals += [np.square(misses).mean(axis=0).sum(), right.sum(), strict.sum()]
         count += len(y)
     return totals / (count or np.nan)
@@ -29,19 +29,20 @@ def confusion(rows: ScoredRows, weights: np.ndarray) -> np.ndarray:
     counts = np.zeros((rows.network.outputs,) * 2, np.uint32)
     for sums, y in rows.output_sums(weights):
         known = (y >= 0) & (y < len(counts))
-        np.add.at(counts, (y[known].astype(np.intp), sums.argmax(axis=0)[known]), 1)
+        predicted = rows.network.scores_of_sums(sums).argmax(axis=0)
+        np.add.at(counts, (y[known].astype(np.intp), predicted[known]), 1)
     return counts
 
 
 def saturation(rows: ScoredRows, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """The saturation and the histogram of the hidden outputs."""
+    """The saturation and the histogram of the hidden outputs. An unbounded activation saturates only at zero."""
     activation, counts, total = rows.network.activation, np.zeros(BINS, np.int64), 0.0
-    low, high = HISTOGRAM_RANGES[activation]
+    low, high, is_bounded, _ = shape_of(activation)
     for outputs in rows.hidden_outputs(weights):
         share = (outputs - low) / (high - low)
         counts += np.bincount((share * BINS).clip(0, BINS - 1).astype(np.intp), minlength=BINS)
         # No bin straddles zero, so the count-weighted mean of the bins' absolute means is the mean absolute value.
-        total += np.sum(share == 0 if activation == "relu" else np.abs(2 * share - 1), dtype=float)
+        total += np.sum(np.abs(2 * share - 1) if is_bounded else outputs == 0, dtype=float)
     return total / counts.sum(), counts
 
 

@@ -3,21 +3,16 @@
 Weights go unit by unit, inputs then bias, first layer first.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from ddenn.errors import InputError
+from ddenn.networks.mlp.activations import default_targets, function_of, is_own, shape_of, stored_values
 from ddenn.optimisers.pso.settings import CPSOSettings
-
-ACTIVATE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "sigmoid": lambda net: 0.5 + 0.5 * np.tanh(net / 2),  # eq. 5, in a form that cannot overflow
-    "tanh": np.tanh,  # eq. 6
-    "elliott": lambda net: net / (1 + np.abs(net)),  # eq. 7
-    "relu": lambda net: np.maximum(net, 0),
-    "linear": lambda net: net,
-}
+from ddenn.user_code import UserFunction
 
 
 @dataclass(frozen=True)
@@ -36,6 +31,7 @@ class MLP:
     offset: tuple[float, ...]
     target_range: tuple[float, ...]
     regression: bool = False
+    activation_values: tuple[float, ...] = ()  # of a user's own activation, as `stored_values` gives them
 
     @property
     def inputs(self) -> int:
@@ -53,6 +49,16 @@ class MLP:
     @property
     def output_weights(self) -> int:
         return (self.widths[-2] + 1) * self.outputs
+
+    def with_activation(self, given: Any) -> "MLP":
+        """Gives a stored network the user's own activation again, as a function or as FILE.py:FUNCTION."""
+        activation = UserFunction.of(given)
+        tolerance = 1e-5 * np.abs(self.activation_values).max()
+        if not np.allclose(stored_values(activation), self.activation_values, rtol=0, atol=tolerance):
+            raise InputError(f"the network was trained with {self.activation}, and this activation gives other values")
+
+        output = activation if is_own(self.output_activation) else self.output_activation
+        return replace(self, activation=activation, output_activation=output)
 
     def layers(self, weights: np.ndarray) -> list[np.ndarray]:
         """Each hidden layer and then the output layer, with a row for each unit. `weights` may be rows of vectors."""
@@ -79,7 +85,7 @@ class MLP:
         """The outputs of each."""
         values = [self.scaled(x)]
         for layer in self.layers(weights.astype(np.float64))[:-1]:
-            values.append(ACTIVATE[self.activation](values[-1] @ layer[:, :-1].T + layer[:, -1]))
+            values.append(function_of(self.activation)(values[-1] @ layer[:, :-1].T + layer[:, -1]))
         return values[1:]
 
     def hidden_outputs(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -91,11 +97,15 @@ class MLP:
         return self.hidden_outputs(weights, x) @ layer[:, :-1].T + layer[:, -1]
 
     def scores(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """A score for each row and class: the output's sum. The predicted class has the top one."""
-        return self.output_sums(weights, x)
+        """A score for each row and class: as a rule, the output's sum. The predicted class has the top one."""
+        return self.scores_of_sums(self.output_sums(weights, x))
+
+    def scores_of_sums(self, sums: np.ndarray) -> np.ndarray:
+        """Gives the sums themselves if the output activation keeps their order, since saturated outputs would tie."""
+        return sums if shape_of(self.output_activation).is_monotonic else function_of(self.output_activation)(sums)
 
     def forward(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return ACTIVATE[self.output_activation](self.output_sums(weights, x))
+        return function_of(self.output_activation)(self.output_sums(weights, x))
 
     def targets(self, y: np.ndarray) -> np.ndarray:
         low, high = self.target_range
@@ -106,7 +116,7 @@ class MLP:
     def misses(self, sums: np.ndarray, y: np.ndarray, hinge: bool) -> np.ndarray:
         """From output sums whose last axes are output and row. Under the hinge loss, passing a target is no miss."""
         targets = self.targets(y).T.astype(sums.dtype, order="C")
-        misses = ACTIVATE[self.output_activation](sums) - targets
+        misses = function_of(self.output_activation)(sums) - targets
         return np.maximum(np.where(targets > np.mean(self.target_range), -misses, misses), 0) if hinge else misses
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -114,14 +124,18 @@ class MLP:
         if self.regression:
             low, high = self.target_range
             return 2 * (self.forward(weights, x)[:, 0] - low) / (high - low) - 1
-        # No activation changes the order of the sums, and saturated outputs would tie.
-        return self.output_sums(weights, x).argmax(axis=1)
+        return self.scores(weights, x).argmax(axis=1)
 
 
 def deviations(x: np.ndarray) -> np.ndarray:
     """Of each column, with no float64 copy of them all."""
     mean = x.mean(axis=0, dtype=np.float64)
     return np.sqrt(np.maximum(np.einsum("ij,ij->j", x, x, dtype=np.float64) / len(x) - mean**2, 0))
+
+
+def _output_range(activation: str) -> tuple[float, float]:
+    low, high, is_bounded, _ = shape_of(activation)
+    return (low, high) if is_bounded else (-1 if low <= -1 else 0, 1)
 
 
 def input_scaling(settings: CPSOSettings, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -131,7 +145,7 @@ def input_scaling(settings: CPSOSettings, x: np.ndarray) -> tuple[np.ndarray, np
         sd = deviations(x) if wanted == "standard" else ones
         scale = 1 / np.where(sd > 1e-6, sd, 1)
         return scale, -x.mean(axis=0, dtype=np.float64) * scale
-    low, high = wanted if isinstance(wanted, tuple) else (-1 if settings.activation in ("tanh", "elliott") else 0, 1)
+    low, high = wanted if isinstance(wanted, tuple) else _output_range(settings.activation)
     return ones * (high - low) / 2, ones * (high + low) / 2
 
 
@@ -139,6 +153,7 @@ def network_for(settings: CPSOSettings, x: np.ndarray, classes: int) -> MLP:
     output = settings.activation if settings.output == "same" else settings.output
     targets = settings.target_range
     if isinstance(targets, str):
-        targets = (0.1, 0.9) if output in ("sigmoid", "relu") else (-0.9, 0.9)
+        targets = default_targets(output)
     scale, offset = (tuple(values.tolist()) for values in input_scaling(settings, x))
-    return MLP(settings.hidden, classes or 1, settings.activation, output, scale, offset, targets, not classes)
+    values = stored_values(settings.activation)
+    return MLP(settings.hidden, classes or 1, settings.activation, output, scale, offset, targets, not classes, values)

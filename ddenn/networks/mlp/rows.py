@@ -5,9 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
+from ddenn.networks.mlp.activations import function_of
 from ddenn.networks.mlp.blocks import LANES, Source, pack
 from ddenn.networks.mlp.layers import Net
-from ddenn.networks.mlp.network import ACTIVATE, MLP
+from ddenn.networks.mlp.network import MLP
 from ddenn.networks.mlp.scorer import Memo, forget, memo_for, refresh, weight_vectors
 
 _HISTOGRAM_ROWS = 10_000
@@ -84,7 +85,7 @@ class PlainRows:
                     *hidden, last = network.layers(candidates[first : first + together].astype(np.float32))
                     values = inputs
                     for layer in hidden:
-                        values = ACTIVATE[network.activation](layer[..., :-1] @ values + layer[..., -1:])
+                        values = function_of(network.activation)(layer[..., :-1] @ values + layer[..., -1:])
                     misses = network.misses(last[..., :-1] @ values + last[..., -1:], y, self._hinge)
                     errors[first : first + together] += np.einsum("cor,cor->c", misses, misses)
         return errors / (len(self.y) * network.outputs)

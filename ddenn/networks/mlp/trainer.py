@@ -19,6 +19,7 @@ from ddenn.networks.description import describe_network
 from ddenn.networks.integer import tuning as integer_tuning
 from ddenn.networks.mlp import measures as mlp_measures
 from ddenn.networks.mlp import tuning as mlp_tuning
+from ddenn.networks.mlp.activations import is_own, shape_of
 from ddenn.networks.mlp.blocks import similar_together, source_for
 from ddenn.networks.mlp.kernels import centres
 from ddenn.networks.mlp.kernels.batches import Sampling
@@ -57,6 +58,8 @@ def has_shortcut(settings: CPSOSettings) -> bool:
     """Whether the kernels can take the run. Any setting that they do not know must be at its default."""
     if any(getattr(settings, entry.name) != entry.default for entry in fields(settings) if entry.name not in _COVERED):
         return False
+    if is_own(settings.activation):
+        return False
     return isinstance(settings.hidden, int) and (settings.move == "particles" or centres.applies(settings))
 
 
@@ -68,8 +71,8 @@ def _check(settings: CPSOSettings, network: MLP, rows: int) -> None:
         raise InputError(f"--subswarms {settings.parts} is more than the network's {network.size} weights")
     if sampling.focusing and not fast:
         raise InputError(
-            "--focus-rows needs one hidden layer, and with --move centre also --grouping unit, --update parallel and "
-            "--bound none; use --batch-size in its place"
+            "--focus-rows needs one hidden layer with a built-in activation, and with --move centre also "
+            "--grouping unit, --update parallel and --bound none; use --batch-size in its place"
         )
     if settings.move == "particles":
         held = (settings.particles if fast else settings.candidates_at_once) * network.size
@@ -157,8 +160,11 @@ class CPSOTrainer:
         self.model = {"network": describe_network(network)}
         self.facts: dict[str, Any] = {
             "baseline_error": mlp_measures.constant_error(network, train.y),
-            "histogram_range": mlp_measures.HISTOGRAM_RANGES[settings.activation],
+            "histogram_range": shape_of(settings.activation)[:2],
         }
+        if is_own(settings.activation):
+            self.facts["activation_is_bounded"] = shape_of(settings.activation).is_bounded
+            self.facts["activation_values"] = network.activation_values
 
     def _pack(self, train: Rows, test: Rows) -> None:
         network, least = self.network, train.x.min(axis=0)

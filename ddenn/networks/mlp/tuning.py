@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ddenn.data.rows import Rows
+from ddenn.networks.mlp.activations import is_own
 from ddenn.networks.mlp.network import deviations, input_scaling
 from ddenn.optimisers.pso.settings import CPSOSettings
 
@@ -70,16 +71,16 @@ def for_centres(train: Rows, classes: int, given: Mapping[str, Any]) -> dict[str
 
 
 def tuned(train: Rows, classes: int, given: Mapping[str, Any]) -> dict[str, Any]:
-    """On many rows or several layers the centres move, unless a setting was given that needs the particles to."""
-    deep = isinstance(given.get("hidden"), tuple)
+    """On many rows, or for a network without a kernel, the centres move, unless a setting needs the particles to."""
+    has_no_kernel = isinstance(given.get("hidden"), tuple) or is_own(given.get("activation", "relu"))
     leaves_kernel = "subswarms" in given or any(given.get(name, value) != value for name, value in _FOR_CENTRES.items())
     needs_particles = (
         any(name in given for name in _OF_PARTICLES) or given.get("radius", 1) is None or given.get("particles", 2) % 2
     )
-    suits_centres = (deep or len(train.y) >= _MANY_ROWS) and not (leaves_kernel or needs_particles)
+    suits_centres = (has_no_kernel or len(train.y) >= _MANY_ROWS) and not (leaves_kernel or needs_particles)
     centres = given.get("move", "centre" if suits_centres else "particles") == "centre"
     values = (for_centres if centres else for_particles)(train, classes, given)
-    if deep or (centres and leaves_kernel):
+    if has_no_kernel or (centres and leaves_kernel):
         values |= _ON_THE_PLAIN_PATH
     if "subswarms" in given:
         values["grouping"] = "contiguous"

@@ -1,7 +1,6 @@
 """The settings of distributed differential evolution. The defaults are the 2006 paper's."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ddenn.errors import InputError
 from ddenn.optimisers.de.adaptation import ADAPTATIONS
@@ -22,19 +21,10 @@ from ddenn.optimisers.settings import (
     start_option,
 )
 from ddenn.options import NETWORKS, ROWS, choice, in_keywords, number, option, optional, switch, whole, word_or
-from ddenn.user_code import UserFunction, is_reference
+from ddenn.user_code import word_or_function
 
 _OWN_STRATEGY_DONORS = 4  # SciPy never has a population under 5
 DONORS = {name: mutation.donors for name, mutation in MUTATIONS.items()}
-
-
-def _strategy(value: Any) -> str:
-    if callable(value) or is_reference(value):
-        return UserFunction.of(value)
-    try:
-        return choice(*MUTATIONS)(value)
-    except ValueError as expected:
-        raise ValueError(f"{expected}, or your own as FILE.py:FUNCTION") from None
 
 
 @dataclass(frozen=True)
@@ -47,7 +37,9 @@ class DDESettings:
     stop_error: float = option(
         0.01, ANY_NUMBER, "stop once the error (on rows, the share misclassified) is under this; 0 never stops"
     )
-    strategy: str = option("dde1", _strategy, f"mutation: {', '.join(MUTATIONS)}, or FILE.py:FUNCTION")
+    strategy: str = option(
+        "dde1", word_or_function(choice(*MUTATIONS)), f"mutation: {', '.join(MUTATIONS)}, or FILE.py:FUNCTION"
+    )
     islands: int = option(16, whole(1, 4096), "islands on the ring, whatever the number of ranks")
     population: int = option(20, whole(1, 4096), "members of an island")
     mutation: float = option(0.5, number(1e-6, 2), "mutation constant F, or its first value under --adaptation")

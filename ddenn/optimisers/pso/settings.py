@@ -32,6 +32,7 @@ from ddenn.options import (
     whole,
     word_or,
 )
+from ddenn.user_code import word_or_function
 
 ACTIVATIONS = ("sigmoid", "tanh", "elliott", "relu", "threshold")
 BOUND_RULES = ("redraw", "redraw-at-rest", "clip", "reflect")
@@ -63,7 +64,12 @@ class CPSOSettings:
     hidden: int | tuple[int, ...] = option(
         100, layer_sizes(100_000), "hidden units, or those of several layers, as in 64,32", NETWORKS
     )
-    activation: str = option("sigmoid", choice(*ACTIVATIONS), "hidden activation: " + ", ".join(ACTIVATIONS), ROWS)
+    activation: str = option(
+        "sigmoid",
+        word_or_function(choice(*ACTIVATIONS)),
+        f"hidden activation: {', '.join(ACTIVATIONS)}, or FILE.py:FUNCTION",
+        ROWS,
+    )
     output: str = option("same", choice("same", "linear"), "output activation: same as the hidden one, or linear", ROWS)
     loss: str = option("mse", choice("mse", "hinge"), "mse, or hinge: an output past its target costs nothing", ROWS)
     input_range: tuple[float, float] | str = option(
