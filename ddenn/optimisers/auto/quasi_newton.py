@@ -12,7 +12,7 @@ import numpy as np
 from ddenn.optimisers import comparison
 from ddenn.optimisers.auto.bfgs import BFGS, Iterate
 from ddenn.optimisers.auto.part import Batch, GeneratorPart, Run, Steps, faded, local_scale
-from ddenn.optimisers.auto.tuning import Jitter, Priority, QuasiNewton
+from ddenn.optimisers.auto.tuning import COSTLY_GRADIENT, Jitter, Priority, QuasiNewton
 
 _LENGTHS = np.array(QuasiNewton.LENGTHS)
 _BACKTRACKING = QuasiNewton.BACKTRACKING ** np.arange(1, QuasiNewton.BACKTRACKING_POINTS + 1)
@@ -137,6 +137,7 @@ class LocalSearch:
 
     def iterate(self) -> Scoring[bool]:
         """Takes one step downhill, and finds the gradient there. It says whether that was possible."""
+        has_long_rounds = self._run.parallel >= QuasiNewton.MIN_GRID and not self._run.asynchronous
         here: Iterate | None = self._here
         while here is not None:
             newton_step = self._model.newton_step(here)
@@ -153,7 +154,7 @@ class LocalSearch:
             # A gradient at the full step is a gamble, which pays if it costs no more than two rounds.
             if self._run.parallel > len(step) / 2 + 1:
                 there = yield from self._speculative_line_search(here, step)
-            elif self._run.parallel >= QuasiNewton.MIN_GRID and not self._run.asynchronous:
+            elif len(step) >= COSTLY_GRADIENT and has_long_rounds:
                 there = yield from self._grid_line_search(here, step, newton_step)
             else:
                 there = yield from self._sequential_line_search(here, step)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ddenn.optimisers.auto.box import Box
 from ddenn.optimisers.auto.part import GeneratorPart, Steps
-from ddenn.optimisers.auto.tuning import Jitter, Priority, QuasiNewton, Separable
+from ddenn.optimisers.auto.tuning import COSTLY_GRADIENT, Jitter, Priority, QuasiNewton, Separable
 
 
 class SeparableSearch(GeneratorPart):
@@ -35,7 +35,7 @@ class SeparableSearch(GeneratorPart):
     def _wait_for_local_search(self) -> Steps:
         """Where a sweep is costly, lets the first local search take one step before it. That step solves a sphere."""
         reals = np.count_nonzero(~self.box.integer)
-        if reals >= Separable.COSTLY_SWEEP:
+        if reals >= COSTLY_GRADIENT:
             while self.run.evaluations < 2 * reals + 2 * self.run.parallel + QuasiNewton.MAX_LINE_POINTS:
                 yield None
 

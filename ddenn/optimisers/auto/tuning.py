@@ -7,6 +7,7 @@ A change here changes the points that a run asks for. A paused search then goes 
 """
 
 URGENT = 30.0  # the priority of a part that expects to improve the best point within a few rounds
+COSTLY_GRADIENT = 30  # real variables, from which finite differences take several rounds of the usual size
 MANY_VARIABLES = 300  # past this, the time to compute a quasi-Newton step outgrows that of cheap evaluations
 
 
@@ -172,7 +173,6 @@ class QuasiNewton:
 class Separable:
     """The search along all variables at once."""
 
-    COSTLY_SWEEP = 30  # real variables, from which it waits for the first step of the local search
     MAX_SWEEPS = 300
     PATIENCE = 30  # sweeps without a gain, after which it is no longer urgent
     MAX_IDLE_SWEEPS = 90
