@@ -60,6 +60,7 @@ def run(arguments: argparse.Namespace, cluster: Cluster) -> None:
         return [] if arguments.dry_run else grid.calls()
 
     def assign(number: int) -> Assignment:
+        console.expect_progress()
         return grid.assignment(grid.works[number], launch)
 
     calls = cluster.from_root(plan)
