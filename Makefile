@@ -71,7 +71,9 @@ bench-integer: $(VENV)/.with-bench $(VENV)/.with-torch
 	for part in "images --polystep 1" shapes race "tables results/tables/tuned" "tables results/tables/new"; do \
 		$(BIN)/python benchmarks/integer_networks.py $$part || exit; \
 	done
-	$(BIN)/python benchmarks/integer_export.py
+	$(BIN)/mpirun -n 2 $(BIN)/ddenn cpso mnist --preset tuned --image-size 28 --bits ternary --out results/ternary.h5
+	$(BIN)/python benchmarks/exported_c.py results/ternary.h5 \
+		"$$($(BIN)/python -c 'from ddenn.data.mnist import mnist_folder; print(mnist_folder())')"
 	$(BIN)/python benchmarks/scaling.py bits --measure
 	$(BIN)/python benchmarks/scaling.py bits --ranks 16
 

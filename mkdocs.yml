@@ -42,6 +42,7 @@ nav:
       - docs/performance.md
   - Measurements:
       - docs/measurements/goals.md
+      - docs/measurements/integer-networks.md
       - docs/measurements/report.md
       - docs/measurements/circuits.md
       - docs/measurements/exports.md
