@@ -67,6 +67,10 @@ class FunctionRun:
         if self._trainer.method != AUTO or stage.is_noisy or not (is_untested or stage.restart.noise):
             return None
 
+        # A fit measures the noise of its residuals for itself, and a further restart would lose its averages.
+        if problem.goals.residuals and stage.restart.noise:
+            return None
+
         may_race = problem.goals.count == 1 and not problem.goals.residuals
         gauge = NoiseGauge(stage.restart, problem.space.size, problem.vectorized, may_race)
         if stage.spent and stored.rows:

@@ -8,6 +8,7 @@ from scipy.optimize import curve_fit
 from scipy.signal import lfilter
 
 import ddenn
+from ddenn.engine.store.results import read_results
 from ddenn.optimisers.auto.goals.autocorrelation import autocorrelation
 
 TIMES = np.linspace(0, 4, 40)
@@ -102,6 +103,12 @@ def test_noise_that_is_not_declared_is_averaged_too(noise):
     assert_is_the_fit(result, 0.15)
     assert "The objective is noisy" in result.message
     assert result.residuals == pytest.approx(misfit(result.x), abs=2 * noise)
+
+
+def test_noise_that_shrinks_with_the_sum_of_squares_restarts_a_fit_only_once(tmp_path):
+    rng = np.random.default_rng(0)
+    fit(lambda p: misfit(p) + rng.normal(0, 1e-3, len(TIMES)), evaluations=1000, out=tmp_path / "fit.h5")
+    assert len(read_results(tmp_path / "fit.h5", ("restarts",)).record["restarts"]["run"]) == 1
 
 
 def test_a_record_that_is_full_costs_no_standard_errors():

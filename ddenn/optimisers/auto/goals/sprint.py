@@ -47,7 +47,7 @@ class Sprint(TrustRegion):
         self._assume_noise(_FIRST_STEP * self._scale)
         self._prefetched = first if isinstance(self.box, FeasibleBox) else first.rows(slice(1, None))
 
-        size = np.count_nonzero(self.real)
+        size = int(np.count_nonzero(self.real))
         self._columns = size
         if isinstance(model, GaussNewton) and not isinstance(self.box, FeasibleBox):
             self._columns = min(size, run.whole_rounds(1 + _MEASURED_COLUMNS * size) - 1)
@@ -75,7 +75,7 @@ class Sprint(TrustRegion):
 
     def _damping_radius(self) -> float:
         """The damping limits the Euclidean length of a step, which may then reach the corners of the trust region."""
-        return self.radius * np.sqrt(len(self._measured_at))
+        return self.radius * float(np.sqrt(len(self._measured_at)))
 
     def _difference_points(self, x: np.ndarray) -> np.ndarray:
         if self.refined:
