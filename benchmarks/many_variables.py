@@ -17,7 +17,7 @@ import ddenn
 from ddenn.data import idx
 from ddenn.data.mnist import fetch_mnist
 
-SEEDS = (11, 12, 13)
+SEEDS = range(11, 19)
 TUNING_SEED = 10
 POPULATION = 32
 

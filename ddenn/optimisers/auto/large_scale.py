@@ -104,12 +104,13 @@ class Strategy:
         self.generation = 0
 
         self._max_length = max_length
-        self._min_scale = 0.0 if mean.any() else LargeScale.SCALE_OF_ZERO
+        first_scale = _root_mean_square(mean)
+        self._min_scale = LargeScale.HEADROOM * first_scale or LargeScale.SCALE_OF_ZERO
         if step:
-            self._min_scale = step / LargeScale.MAX_SIGMA
+            self._min_scale = max(LargeScale.HEADROOM * first_scale, step / LargeScale.MAX_SIGMA)
         self._expansion = 1.0  # how far the limits on sigma and on the step have been lifted
 
-        self.sigma = step or LargeScale.INITIAL_SIGMA * self._scale()
+        self.sigma = step or LargeScale.INITIAL_SIGMA * (first_scale or LargeScale.SCALE_OF_ZERO)
         self._finds_scale = not step
         self._failures = 0  # generations in a row in which every sample was worse than the mean
         self._learning_rate = 1.0  # relative to the best one for a sphere
@@ -117,9 +118,7 @@ class Strategy:
         self._mean_error = math.nan  # of the generation before
         self._predicted_gain = math.nan  # of the last step, if the function were linear
 
-        # The expected order statistics of a normal sample (Blom 1958), for whole and half ranks.
-        ranks = np.arange(2, 2 * samples + 1) / 2
-        self._rank_weights = np.array([NormalDist().inv_cdf((rank - 0.375) / (samples + 0.25)) for rank in ranks])
+        self._rank_weights = _rank_weights(samples)
         self._shape = samples, len(mean)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
@@ -174,10 +173,10 @@ class Strategy:
 
     def _scale(self) -> float:
         """Gives the typical size of a variable."""
-        return max(math.sqrt(self.mean @ self.mean / len(self.mean)), self._min_scale, 1e-140)
+        return max(_root_mean_square(self.mean), self._min_scale, 1e-140)
 
     def _weights(self, errors: np.ndarray) -> np.ndarray:
-        """Gives each sample the normal score of its rank. Equal errors share a rank, and the weights sum to 0."""
+        """Gives each sample the weight of its rank. Equal errors share a rank, and the weights sum to 0."""
         ordered = np.sort(errors)
         weights = self._rank_weights[ordered.searchsorted(errors) + ordered.searchsorted(errors, "right") - 1]
         return weights - weights.mean()
@@ -207,6 +206,23 @@ class Strategy:
         is_linear = self._mean_error - mean_error > LargeScale.LINEAR_GAIN * self._predicted_gain
         factor = LargeScale.EXPANSION if is_flat or is_linear else 1 / LargeScale.EXPANSION
         self._expansion = min(max(self._expansion * factor, 1.0), LargeScale.MAX_EXPANSION)
+
+
+def _root_mean_square(point: np.ndarray) -> float:
+    return math.sqrt(point @ point / len(point))
+
+
+def _rank_weights(samples: int) -> np.ndarray:
+    """Gives a weight for each whole and half rank, from the best sample to the worst.
+
+    On a sphere, the best weights are the expected order statistics of a normal sample (Blom's approximation). These
+    are skewed towards the good samples, since elsewhere a bad one mostly shows curvature, and not the gradient.
+    """
+    ranks = np.arange(2, 2 * samples + 1) / 2
+    normal_scores = np.array([NormalDist().inv_cdf((rank - 0.375) / (samples + 0.25)) for rank in ranks])
+
+    weights = -np.exp(-LargeScale.SKEW * normal_scores)
+    return (weights - weights[::2].mean()) / weights[::2].std() * normal_scores[::2].std()
 
 
 def _curvature_ratio(errors: np.ndarray, mean_error: float) -> float:

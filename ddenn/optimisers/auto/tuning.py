@@ -203,11 +203,13 @@ class LargeScale:
     INITIAL_SIGMA = 0.1  # relative to the scale
     MAX_SIGMA = 0.3  # relative to the scale
     MAX_STEP = 0.1  # the root mean square of a step of the mean, relative to the scale
+    HEADROOM = 3.5  # the least scale, relative to the start's; it lets sigma grow as large as the start itself
     SCALE_OF_ZERO = 0.05  # the least scale, if the search starts from the origin
 
-    TARGET_RATIO = 2.0  # of curvature to slope; a larger one smooths more over steps and noise
-    USUAL_FAILURES = 5  # generations in a row without a sample that beats the mean; more count as a larger ratio
+    TARGET_RATIO = 2.7  # of curvature to slope; a larger one smooths more over steps and noise
+    USUAL_FAILURES = 12  # generations in a row with no sample that beats the mean; more count as a larger ratio
     FIRST_SHRINKING = 4.0  # divides sigma until the first sample is as good as the start
+    SKEW = 0.6  # of the recombination weights
     SIGMA_SPEED = 0.1  # the change of sigma's logarithm in a generation, for a ratio of 0
     AVERAGED = 30  # generations, in the running average of the mean
     RATE_FACTOR = 1.083  # changes the learning rate in each generation
