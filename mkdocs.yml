@@ -41,7 +41,9 @@ nav:
       - docs/tuned.md
       - docs/performance.md
   - Measurements:
+      - docs/measurements/search.md
       - docs/measurements/goals.md
+      - docs/measurements/tuned.md
       - docs/measurements/integer-networks.md
       - docs/measurements/report.md
       - docs/measurements/circuits.md
