@@ -19,6 +19,7 @@ CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
 _SUMS_A_PASS = 2**17  # so that a pass stays in the processor's cache
 _LEAST_ROWS_A_PASS = 128
+_FEWEST_PAIRS = 16  # a pass of fewer rows takes about as long
 _ROWS_SHARING_NOISE = 32  # the slopes of a few rows are nearly orthogonal, so one noise serves them as well as several
 _EVEN_SHARE = 0.1  # of the probes, which go to all rows alike
 _WIDENINGS = (1, 4, 16, 64)  # factors on the noise, tried in turn until some loss changes
@@ -158,7 +159,7 @@ class _Layer(Subswarm):
 
     def _draws(self, shard: Shard, pairs_a_row: float) -> list[tuple[Tensor, Tensor]]:
         """Gives the rows and the weights of each pass."""
-        count = math.ceil(pairs_a_row * len(shard.clean.losses))
+        count = max(math.ceil(pairs_a_row * len(shard.clean.losses)), _FEWEST_PAIRS)
         passes = math.ceil(count / self._rows_a_pass)
         rows, weights = shard.draw(count)
         return list(zip(rows.tensor_split(passes), weights.tensor_split(passes), strict=True))

@@ -61,13 +61,17 @@ def _lay_out_images(context: Context, layout: torch.memory_format) -> None:
 
 
 def _require_no_memory(context: Context, inputs: Tensor, targets: Tensor) -> None:
-    first, second = (context.losses(context.outputs(inputs), targets) for _ in range(2))
+    first = context.losses(context.outputs(inputs), targets)
+    context.outputs(inputs[:2])  # a running statistic shows only after other rows
+    second = context.losses(context.outputs(inputs), targets)
+
     if not first.isfinite().any():
         raise InputError("the loss of the untrained module is not finite in any row that was tried")
     if not _agree(first, second):
         raise InputError(
             "the same rows gave other losses in a second call; reset the module's state, such as a membrane "
-            "potential, at the start of its forward, and draw random numbers from torch alone"
+            "potential, at the start of its forward, freeze any running statistic, and draw random numbers from "
+            "torch alone"
         )
 
 

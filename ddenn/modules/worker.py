@@ -178,10 +178,9 @@ class ModuleWorker:
         for rows in filter(None, (self.job.train, self.job.test)):
             count = min(len(rows.y), most_rows or len(rows.y))
             chosen = np.arange(count) * len(rows.y) // count
-            starts = range(0, count, _MEASURED_AT_ONCE)
-            own = starts[portion(len(starts), self.group.rank, self.group.size)]
-            blocks = [self._measure_block(rows, chosen[start : start + _MEASURED_AT_ONCE]) for start in own]
-            measured.append(np.reshape(blocks, (-1, 3)))
+            blocks = np.array_split(chosen, math.ceil(count / _MEASURED_AT_ONCE))
+            own = blocks[portion(len(blocks), self.group.rank, self.group.size)]
+            measured.append(np.reshape([self._measure_block(rows, block) for block in own], (-1, 3)))
         return measured
 
     def _measure_block(self, rows: Rows, block: np.ndarray) -> tuple[float, float, float]:

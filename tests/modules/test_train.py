@@ -144,6 +144,14 @@ class Remembering(nn.Module):
         return self.total
 
 
+class Observing(nn.Module):
+    size = None
+
+    def forward(self, x):
+        self.size = x.std() if self.size is None else (self.size + x.std()) / 2
+        return x / self.size
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -156,6 +164,7 @@ class Remembering(nn.Module):
         ({"module": nn.LazyLinear(2)}, "has no shape yet"),
         ({"module": nn.Linear}, "must be a torch.nn.Module, not type"),
         ({"module": network(Remembering())}, "reset the module's state"),
+        ({"module": network(Observing())}, "freeze any running statistic"),
         ({"data": X}, "must be a pair"),
         ({"data": (X, Y[1:])}, "256 rows of inputs and 255 of targets"),
         ({"data": (X[:0], Y[:0])}, "has no rows"),
