@@ -14,7 +14,7 @@ from ddenn.engine.request import Request
 from ddenn.engine.store.results import read_results
 from ddenn.errors import InputError
 from ddenn.functions.description import Description
-from ddenn.functions.module import ModuleProblem
+from ddenn.functions.module import UNCHANGING_SCORE, ModuleProblem, never_changed
 from ddenn.functions.outcome import outcome_of
 from ddenn.functions.problem import GOAL_KEYWORDS, Problem
 from ddenn.functions.record import RecordLimit, missing_rows
@@ -135,6 +135,10 @@ def minimize(
     result = OptimizeResult(outcome_of(results, problem.variables, has_file=out is not None))
     if isinstance(problem, ModuleProblem):
         result.model = problem.model_at(result.x)
+        if never_changed(results.record):
+            result.success = False
+            warnings.append(UNCHANGING_SCORE)
+            warn_caller(UNCHANGING_SCORE)
     result.message += "".join(f" Warning: {warning}." for warning in warnings)
     return result
 

@@ -102,7 +102,7 @@ def assign(tensors: Iterable["Tensor"], values: np.ndarray) -> None:
     """Undoes `flatten`, in place."""
     import torch
 
-    source = torch.from_numpy(np.require(values, requirements="WC"))
+    source = torch.from_numpy(np.require(values, requirements=["W", "C"]))
     start = 0
     for tensor in tensors:
         tensor.detach().copy_(source[start : start + tensor.numel()].view(tensor.shape))

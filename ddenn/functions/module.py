@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ddenn import module_state
+from ddenn.columns import Columns
 from ddenn.errors import InputError
 from ddenn.functions.problem import Problem
 from ddenn.functions.variables import MOST_VARIABLES, Variables
@@ -15,6 +16,8 @@ from ddenn.options import checked_argument, number
 
 if TYPE_CHECKING:
     from torch.nn import Module
+
+UNCHANGING_SCORE = "the score never changed, so nothing was learnt; check that it uses the module that it is given"
 
 
 class ModuleProblem(Problem):
@@ -77,6 +80,12 @@ class ModuleProblem(Problem):
             "integer": self._integer,
         }
         return {"network": network, "bound": self._bound}
+
+
+def never_changed(record: Mapping[str, Columns]) -> bool:
+    """Says whether several evaluations are recorded, and all have one score."""
+    errors = record.get("evaluations", {}).get("error", np.empty(0))
+    return len(errors) > 1 and bool(np.isfinite(errors[0]) and (errors == errors[0]).all())
 
 
 def stored_weights(description: Mapping[str, Any], values: np.ndarray) -> StoredWeights:

@@ -92,7 +92,7 @@ class NetworkProblem(Problem):
             return super().__new__(cls)
         if len(arguments) > 1:
             raise InputError("a module has its own inputs and outputs; leave those out")
-        return ModuleProblem(*arguments, module=module, **keywords)
+        return ModuleProblem(*arguments, **keywords | {"module": module})
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import grad
 
 from ddenn.modules.context import Context, Recording, is_channels_last
 
@@ -222,7 +223,7 @@ class NoiseOnSums(_Layer):
         means = inputs[0].mean(dim=others, keepdim=True) * self.has_bias
 
         # This correlates the inputs with the credit at each position. It does not pass through the module.
-        correlate = getattr(nn.grad, f"conv{layer.weight.ndim - 2}d_weight")
+        correlate = getattr(grad, f"conv{layer.weight.ndim - 2}d_weight")
         geometry = layer.stride, layer.padding, layer.dilation, layer.groups
         on_weights = torch.zeros_like(layer.weight)
         for x, credit in zip(inputs, credits, strict=True):

@@ -62,7 +62,7 @@ def _lay_out_images(context: Context, layout: torch.memory_format) -> None:
 
 def _require_no_memory(context: Context, inputs: Tensor, targets: Tensor) -> None:
     first = context.losses(context.outputs(inputs), targets)
-    context.outputs(inputs[:2])  # a running statistic shows only after other rows
+    context.outputs(inputs[:1].expand_as(inputs))  # a running statistic shows only after other rows
     second = context.losses(context.outputs(inputs), targets)
 
     if not first.isfinite().any():

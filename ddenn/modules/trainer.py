@@ -101,7 +101,12 @@ class ModuleSearch:
         worker, finished = self.workers.own, iteration == self.last
         replies = self.workers.ask(ModuleWorker.measure, None if finished else _TRACED_ROWS)
 
-        row = {"run": self.run, "iteration": iteration, "evaluations": worker.passes, "finished": finished}
+        row: dict[str, Any] = {
+            "run": self.run,
+            "iteration": iteration,
+            "evaluations": worker.passes,
+            "finished": finished,
+        }
         for kind, blocks in zip(("train", "test"), zip(*replies, strict=True), strict=False):
             rows, loss, right = np.concatenate(blocks).sum(axis=0)
             row |= {f"{kind}_error": loss / rows, f"{kind}_accuracy": right / rows}

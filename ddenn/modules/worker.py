@@ -139,7 +139,8 @@ class ModuleWorker:
         inputs, targets = self.job.train.tensors(rows, context.like)
         shard = Shard(context.record(inputs, targets, int(rng.integers(2**31))), rng)
 
-        tensors, squares = {}, []
+        tensors: dict[int, Tensor] = {}
+        squares = []
         for subswarm in self.subswarms:
             pull = subswarm.pull(shard, settings.sigma, settings.probes)
             tensors.update(zip(map(id, subswarm.parameters), pull.tensors, strict=True))

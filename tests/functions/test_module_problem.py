@@ -37,6 +37,13 @@ def test_a_copy_is_trained_from_the_modules_weights_and_the_file_fills_a_module(
         ddenn.minimize(ddenn.NetworkProblem(score, module=layer(seed=1)), evaluations=300, out=path)
 
 
+def test_a_score_that_ignores_its_module_is_no_success():
+    module = layer()
+    with pytest.warns(UserWarning, match="the score never changed"):
+        result = ddenn.minimize(ddenn.NetworkProblem(lambda _: score(module), module=module), evaluations=50)
+    assert not result.success and "uses the module that it is given" in result.message
+
+
 def test_ternary_weights():
     result = ddenn.minimize(ddenn.NetworkProblem(score, module=layer(), integer=True, bound=1))
     assert result.model.weight.tolist() == [[1, 0, -1]]

@@ -193,8 +193,8 @@ def test_the_report_compares_settings(tmp_path, report):
 @pytest.mark.mpi
 def test_the_tutorial_survives_a_kill_on_ranks_with_the_bits_of_one_process(ddenn, tmp_path, monkeypatch, capsys):
     script = re.search(r"```python\n(.*?)```", (ROOT / "docs/train.md").read_text(), re.DOTALL)[1]
-    assert "epochs=100, batch_size=128" in script
-    script = script.replace("epochs=100, batch_size=128", "epochs=6, batch_size=192, checkpoint_every=0.05")
+    assert "epochs=30, batch_size=128" in script
+    script = script.replace("epochs=30, batch_size=128", "epochs=4, batch_size=192, checkpoint_every=0.05")
     (tmp_path / "spikes.py").write_text(script)
 
     # Two ranks share the three shards unevenly. One process then finishes the file.
