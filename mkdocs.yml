@@ -45,6 +45,7 @@ nav:
       - docs/measurements/goals.md
       - docs/measurements/tuned.md
       - docs/measurements/integer-networks.md
+      - docs/measurements/train.md
       - docs/measurements/report.md
       - docs/measurements/circuits.md
       - docs/measurements/exports.md
