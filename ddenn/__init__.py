@@ -6,7 +6,7 @@ from typing import Any
 
 from ddenn.moved import MovedModules
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 sys.meta_path.append(MovedModules())
 
