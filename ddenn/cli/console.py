@@ -7,6 +7,7 @@ from typing import Any
 
 from ddenn.engine.cluster.launch import say
 from ddenn.engine.cluster.launchers import reaches_terminal
+from ddenn.kernels.clock import before_compiling
 from ddenn.subjects import module_of
 
 _FIGURES = "{n:.1f} of {total} runs [{elapsed}, {remaining} left]{postfix}"
@@ -14,6 +15,7 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| " + _FIGURES
 _LINE = "{desc}: {percentage:.0f}%, " + _FIGURES
 _SEARCH_LINE = "{desc}: {percentage:.0f}% [{elapsed}, {remaining} left]{postfix}"  # the best point needs the room
 _SILENT_SECONDS = 3
+_PREPARING, _COMPILING = "preparing the search", "compiling the kernels for this CPU; later starts will find them ready"
 _FIRST_LINE_SECONDS, _MOST_SECONDS_APART = 2, 600
 
 
@@ -56,6 +58,7 @@ class Console:
         self._progress: Any = None
         self._status: dict[str, Any] = {}
         self._reminder: threading.Timer | None = None
+        self._activity, self._has_reminded = _PREPARING, False
 
     def warn(self, message: str) -> None:
         self._say("warning", message)
@@ -69,11 +72,22 @@ class Console:
         say(f"ddenn: {kind}: {message}")
 
     def expect_progress(self) -> None:
-        """Says that the job is alive, if reading the data and preparing the search take long."""
+        """Says what the job is doing, if reading the data, preparing the search or compiling takes long."""
         if not self.quiet:
-            self._reminder = threading.Timer(_SILENT_SECONDS, say, [f"{self.title}: preparing the search"])
+            self._activity, self._has_reminded = _PREPARING, False
+            self._reminder = threading.Timer(_SILENT_SECONDS, self._remind)
             self._reminder.daemon = True
             self._reminder.start()
+            before_compiling.set(self._note_compiling)
+
+    def _remind(self) -> None:
+        self._has_reminded = True
+        say(f"{self.title}: {self._activity}")
+
+    def _note_compiling(self) -> None:
+        is_news, self._activity = self._activity != _COMPILING, _COMPILING
+        if is_news and self._has_reminded and self._reminder:
+            self._remind()
 
     def describe(self, status: dict[str, Any]) -> None:
         self._status = status

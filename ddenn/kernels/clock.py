@@ -1,4 +1,4 @@
-"""What the rest of ddenn knows of compiling: a clock that stands still meanwhile, and a hook. It needs no numba."""
+"""What the rest of ddenn knows of compiling: a clock that stands still meanwhile, and two hooks. It needs no numba."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,6 +7,8 @@ from contextvars import ContextVar
 
 # A job sets this, so that a signal need not wait for the compiler.
 around_compiling: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar("around", default=nullcontext)
+# A command sets this, so that it can say why the user must wait.
+before_compiling: ContextVar[Callable[[], None]] = ContextVar("before", default=lambda: None)
 _compiling_seconds = 0.0
 
 
@@ -18,6 +20,7 @@ def working_clock() -> float:
 @contextmanager
 def compiling() -> Iterator[None]:
     global _compiling_seconds
+    before_compiling.get()()
     stopped_at = working_clock()
     try:
         with around_compiling.get()():

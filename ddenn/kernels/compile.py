@@ -19,9 +19,11 @@ from numba.core.runtime import rtsys
 
 from ddenn.errors import InputError
 from ddenn.kernels.clock import compiling
+from ddenn.kernels.linking import CalleeCompiler
 
 # Kernels allocate nothing, so reference counting (_nrt) would only add atomic operations to their loops.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_CALLEE_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": CalleeCompiler, **_OPTIONS}
 
 # The settings of numba, each an environment variable that begins with NUMBA_, which change the machine code.
 _CODE_SETTINGS = ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK")
@@ -156,9 +158,17 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def routine(function: Callable[..., Any]) -> Any:
     """Makes a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_CALLEE_OPTIONS)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Makes a routine that is always inlined, so that its vectors stay in registers."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(forceinline=True, **_CALLEE_OPTIONS)(function)
+    template_for = dispatcher.get_call_template
+
+    def ignoring_constants(kinds: Any, keywords: Any) -> Any:
+        """numba would compile it again for each constant argument, which LLVM folds anyway once it is inlined."""
+        return template_for(tuple(map(numba.types.unliteral, kinds)), keywords)
+
+    dispatcher.get_call_template = ignoring_constants
+    return dispatcher

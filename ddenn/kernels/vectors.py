@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _I32 = ir.IntType(32)
 
@@ -262,20 +262,25 @@ def transpose(_: Any, source: Any, start: Any, stride: Any, target: Any, target_
     return types.void(source, start, stride, target, target_start, target_stride), build
 
 
-def _lanewise(emit: Callable[[Any, Vector, Any, Any], Any], compares: bool = False) -> Any:
-    @intrinsic
-    def operation(_: Any, a: Any, b: Any) -> Any:
-        vector = a if isinstance(a, Vector) else b
-        if isinstance(b, Vector) and b != vector:
+_Emit = Callable[[Any, Vector, Any, Any], Any]
+
+
+def _lanewise(emit: _Emit, compares: bool = False) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Gives a function that finds the type of an operation's result, and one that builds its code."""
+
+    def result_of(a: Any, b: Any) -> Vector | None:
+        vectors = {kind for kind in (a, b) if isinstance(kind, Vector)}
+        if len(vectors) != 1:
             return None
+        (vector,) = vectors
+        return Vector(types.boolean, vector.lanes) if compares else vector
 
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            left, right = (_as_vector(context, builder, args[i], signature.args[i], vector) for i in (0, 1))
-            return emit(builder, vector, left, right)
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = next(kind for kind in signature.args if isinstance(kind, Vector))
+        left, right = (_as_vector(context, builder, args[i], signature.args[i], vector) for i in (0, 1))
+        return emit(builder, vector, left, right)
 
-        return (Vector(types.boolean, vector.lanes) if compares else vector)(a, b), build
-
-    return operation
+    return result_of, build
 
 
 def _arithmetic(signed: str, real: str = "", unsigned: str = "") -> Any:
@@ -296,18 +301,28 @@ def _comparison(sign: str) -> Any:
     return _lanewise(lambda builder, vector, a, b: _compare(builder, vector, sign, a, b), compares=True)
 
 
-def _overload(symbol: Callable[..., Any], operation: Any) -> None:
-    @overload(symbol, jit_options={"forceinline": True, "_nrt": False})
-    def for_vectors(a: Any, b: Any) -> Any:
-        def apply(a: Any, b: Any) -> Any:
-            return operation(a, b)
+def _define(symbol: Callable[..., Any], result_of: Callable[..., Any], build: Callable[..., Any]) -> None:
+    """numba's `overload` would compile a function of its own for each operator and pair of types."""
+    type_callable(symbol)(lambda context: result_of)
+    for operands in (Vector, Vector), (Vector, types.Any), (types.Any, Vector):
+        lower_builtin(symbol, *operands)(build)
 
-        return apply if isinstance(a, Vector) or isinstance(b, Vector) else None
+
+def _choice(sign: str) -> Any:
+    result_of, build = _lanewise(
+        lambda builder, vector, a, b: builder.select(_compare(builder, vector, sign, a, b), a, b)
+    )
+
+    @intrinsic
+    def choose(_: Any, a: Any, b: Any) -> Any:
+        result = result_of(a, b)
+        return None if result is None else (result(a, b), build)
+
+    return choose
 
 
 # Where either side is NaN, these give the second.
-minimum = _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
-maximum = _lanewise(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
+minimum, maximum = _choice("<"), _choice(">")
 
 for _symbol, _operation in {
     operator.add: _arithmetic("add", "fadd"),
@@ -325,4 +340,4 @@ for _symbol, _operation in {
     operator.ge: _comparison(">="),
     operator.ne: _comparison("!="),
 }.items():
-    _overload(_symbol, _operation)
+    _define(_symbol, *_operation)

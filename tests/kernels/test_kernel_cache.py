@@ -100,6 +100,24 @@ def test_a_signal_does_not_wait_for_the_compiler_and_the_kernel_compiles_later(s
     assert said(start(SIGNALLED)).endswith("[] 14")
 
 
+WAITING = """
+import time
+from ddenn.cli import console
+from ddenn.networks.caller import scaled
+
+console._SILENT_SECONDS = 0
+console.Console(quiet=False).expect_progress()
+time.sleep(0.2)
+scaled(7), scaled(7.0)
+"""
+
+
+def test_only_a_start_that_compiles_says_so_and_only_once(start):
+    first, second = (start(WAITING).finish().succeeded().err.splitlines() for _ in range(2))
+    assert second == ["training: preparing the search"]
+    assert first == [*second, "training: compiling the kernels for this CPU; later starts will find them ready"]
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
 def test_two_kinds_of_cpu_share_a_cache_and_each_gets_its_own_code(start):
     for expected in ("14 miss", "14 hit"):
