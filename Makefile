@@ -53,7 +53,7 @@ test-lowest: $(VENV)-lowest/.installed
 benchmarks = for name in $(1); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 bench: $(VENV)/.with-bench
-	$(call benchmarks,dde cpso startup report)
+	$(call benchmarks,dde topologies cpso startup report)
 
 bench-tuned: $(VENV)/.with-bench
 	$(call benchmarks,mnist monks estimators)

@@ -48,8 +48,11 @@ def group_size_for(ranks: int, runs: int, parts: int, worth_sharing: bool = True
     With a rank for each part, each rank owns one, as in the papers. Fewer ranks take whole runs, so that none waits for
     another, unless the runs cannot be dealt evenly and one is `worth_sharing`.
     """
-    if ranks >= parts:
-        return parts
+    return parts if ranks >= parts else sharing_size(ranks, runs, worth_sharing)
+
+
+def sharing_size(ranks: int, runs: int, worth_sharing: bool) -> int:
+    """Gives 1 if the ranks are to take whole runs, and else the number of ranks."""
     even = runs >= _EVEN_ENOUGH * ranks * math.ceil(runs / ranks)
     return 1 if even or not worth_sharing else ranks
 

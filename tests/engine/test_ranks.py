@@ -19,6 +19,9 @@ VARIANTS = {
     # Outputs stop at different generations, in the middle of rounds that are several generations long.
     "dde-pairs": 'method = "dde"\nproblem = "three.csv"\ntarget = "class"\npreset = "paper"\ncoding = "pairs"\n'
     'strategy = "dde2"\nislands = 3\npopulation = 6\niterations = 150\nstop-error = 0.05',
+    "dde-both-ways": DDE + 'migration = "both-ways"\nstop-error = 0.2\nphi = 0.5',
+    "dde-random": DDE + 'migration = "random"\nstop-error = 0.2\nphi = 0.5',
+    "dde-all-to-all": DDE + 'migration = "all-to-all"\nstop-error = 0.2\nphi = 0.5',
     "dde-tuned": DDE + 'preset = "tuned"\nislands = 2',
     "cpso": CPSO,
     "cpso-16-subswarms": CPSO + "subswarms = 16",
@@ -59,9 +62,10 @@ def test_equal_on_any_rank_count(results, ranks, variant):
     assert_equal_tables(tables(results(ranks)[variant]), alone)
 
 
-@pytest.mark.parametrize("phi", [0.02, 0.3, 1])
-def test_many_runs_that_overtake_one_another_are_equal_on_any_rank_count(ddenn, tmp_path, phi):
+@pytest.mark.parametrize(("phi", "migration"), [(0.02, "ring"), (0.3, "random"), (1, "ring")])
+def test_many_runs_that_overtake_one_another_are_equal_on_any_rank_count(ddenn, tmp_path, phi, migration):
     command = f"dde monk1 --runs 150 --islands 4 --population 6 --iterations 400 --stop-error 0.15 --phi {phi} --quiet"
+    command += f" --migration {migration}"
     ddenn(f"{command} --out alone.h5").succeeded()
     ddenn(f"{command} --out ring.h5 --ranks-per-run 3", 3).succeeded()
     alone = tables(tmp_path / "alone.h5")

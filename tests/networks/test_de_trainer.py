@@ -37,6 +37,7 @@ CASES = {
     "paper": (monk("monk2"), {"iterations": 70}),
     "penalty and margin": (monk("monk3"), {**SMALL, "strategy": "dde2", "penalty": 0.1, "margin": 2, "stop_error": 0}),
     "pairs": (blobs(), {**SMALL, "coding": "pairs", "stop_error": 0.05}),
+    "all to all": (blobs(), {**SMALL, "coding": "pairs", "stop_error": 0.02, "migration": "all-to-all", "phi": 0.5}),
     "an order a class": (blobs(), {**SMALL, "order": (1, 2, 3, 2)}),
     "feedforward": (blobs(), {**SMALL, "network": "feedforward"}),
 }

@@ -44,7 +44,7 @@ def tables(trainer, runs=2):
         mutation=st.sampled_from([0.5, 0.83, 2.0]),
         crossover=st.floats(0, 1),
         phi=st.floats(0, 1),
-        migration=st.sampled_from(["ring", "ring", "none"]),
+        migration=st.sampled_from(list(TOPOLOGIES)),
         boundary=st.sampled_from(["wrap", "clip"]),
         order=st.integers(1, 3),
         coding=st.sampled_from(["class", "pairs"]),
@@ -57,9 +57,20 @@ def tables(trainer, runs=2):
 def test_the_shortcut_equals_the_plain_path(chosen, warm):
     if warm:
         chosen = replace(chosen, start=Start.at(np.random.default_rng(1).integers(-1, 2, (5, 12 * chosen.order))))
+    assert_equal_on_both_paths(chosen)
+
+
+@pytest.mark.parametrize("migration", TOPOLOGIES)
+@pytest.mark.parametrize(("islands", "phi"), [(2, 0.5), (19, 0.1), (19, 0.9)])  # the last overfills islands
+def test_every_topology_takes_the_shortcut(migration, islands, phi):
+    chosen = DDESettings(migration=migration, islands=islands, phi=phi, population=5, iterations=12, stop_error=0)
+    assert_equal_on_both_paths(chosen)
+
+
+def assert_equal_on_both_paths(chosen):
     fused, plain = (DDETrainer(chosen, ROWS, ROWS, 3) for _ in range(2))
     assert fused.takes_shortcut
-    plain.takes_shortcut = False
+    plain.facts["plain_path"] = True
     for quick, slow in zip(tables(fused), tables(plain), strict=True):
         np.testing.assert_allclose(quick.pop("diversity", 0), slow.pop("diversity", 0), rtol=1e-5, atol=1e-6)
         np.testing.assert_equal(quick, slow)

@@ -48,6 +48,17 @@ def test_a_paused_file_is_finished(ddenn, folder, name):
         np.testing.assert_array_equal(continued["runs/train_error"], unbroken["runs/train_error"])
 
 
+def test_a_topology_that_began_on_the_plain_path_ends_as_it_does_in_the_kernels(ddenn, folder):
+    for name in ("dde-monk-random-paused.h5", "new.h5"):
+        ddenn(f"{COMMANDS['dde-monk-random']} --out {name}").succeeded()
+        ours = tables(folder / name)
+        for column, values in tables(SAMPLES / "dde-monk-random.h5").items():
+            if column == "trace/diversity":  # the kernels sum it in single precision
+                np.testing.assert_allclose(ours[column], values, rtol=1e-5, atol=1e-6)
+            else:
+                np.testing.assert_array_equal(ours[column], values, err_msg=column)
+
+
 def test_a_file_keeps_its_rare_spelling_and_its_id_as_inputs(ddenn, folder):
     command = "dde slips.csv --target state --preset paper --iterations 5 --runs 2 --holdout 0"  # it had --runs 1
     ddenn(f"{command} --out slips.h5").succeeded()

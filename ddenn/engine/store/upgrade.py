@@ -6,6 +6,9 @@ An upgrade may leave three facts, which are stored from then on and are passed t
 - `preset_chose`: for a file that does not say which settings were given, those in which its preset may differ from
   today's. They keep their stored values.
 - `table_rules`: the release by whose rules its table is read.
+
+A fourth, `plain_path`, belongs to one file. It says that the checkpoint is of DDE's plain path, whatever the kernels
+cover today.
 """
 
 from typing import TYPE_CHECKING
@@ -50,6 +53,13 @@ def upgrade(results: "Results") -> None:
         results.facts["table_rules"] = "0.3"  # 0.2.0 and 0.3.0 stored how a table was written, but not their rules
 
     results.config = with_defaults(results.config)
+    if _began_topology_on_plain_path(results):
+        results.facts["plain_path"] = True
+
+
+def _began_topology_on_plain_path(results: "Results") -> bool:
+    """Until release 0.3.0, DDE's kernels knew only the ring."""
+    return "each_members" in results.checkpoint and results.config.get("migration") not in ("ring", "none")
 
 
 def _upgrade_network_of_0_1(results: "Results") -> None:

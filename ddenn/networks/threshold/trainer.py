@@ -11,7 +11,7 @@ from ddenn.columns import Columns, take
 from ddenn.data.encoder import Encoder
 from ddenn.data.rows import Rows
 from ddenn.engine.loop import Search
-from ddenn.engine.trainer import Spread, group_size_for, one_by_one
+from ddenn.engine.trainer import Spread, group_size_for, one_by_one, sharing_size
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.errors import InputError, in_full
 from ddenn.networks.description import describe_network
@@ -111,12 +111,17 @@ class DDETrainer:
         self.slow_to_measure = isinstance(self._markers[0].rows, Rows)  # each trace row takes a matrix product
         by_class = [test.take(test.y == label) for label in (0, 1) if classes == 2]
         self._by_class = [_Marker(network, rows, largest) for rows in by_class]
-        self.takes_shortcut = with_shortcut(settings) == settings
+
+    @property
+    def takes_shortcut(self) -> bool:
+        """The two paths' checkpoints differ, so a file that began on the plain path stays on it."""
+        return with_shortcut(self.settings) == self.settings and not self.facts.get("plain_path")
 
     def choose(self, spread: Spread) -> None:
         if "auto" in (self.settings.penalty, self.settings.margin):
-            # What suits the rows hardly depends on the search, so the folds always take the shortcut.
-            settings = replace(with_shortcut(self.settings), start=None)
+            # What suits the rows hardly depends on the search, so the folds always take the shortcut, on a ring.
+            migration = "none" if self.settings.migration == "none" else "ring"
+            settings = replace(with_shortcut(self.settings), start=None, migration=migration)
             self.facts |= cross_validate(settings, self._searched, self.network.classes, spread)
 
     def outputs(self) -> TableScorer | LayersScorer:
@@ -133,7 +138,10 @@ class DDETrainer:
             return self._plain.group_size(ranks, runs)
         work = runs * lookups_a_generation(self.settings, self._goals) // len(self._goals)
         worth_sharing = work >= ranks * _LOOKUPS_WORTH_A_RANK or deals_outputs(len(self._goals), ranks)
-        return group_size_for(ranks, runs, self.settings.islands, worth_sharing)
+        if self.settings.migration in ("ring", "none"):
+            return group_size_for(ranks, runs, self.settings.islands, worth_sharing)
+        # Other topologies' migrants pass through most ranks of a group, so even many ranks take whole runs if they can.
+        return min(sharing_size(ranks, runs, worth_sharing), self.settings.islands)
 
     def worker(self, group: RankGroup) -> Any:
         if not self.takes_shortcut:

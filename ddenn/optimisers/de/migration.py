@@ -1,10 +1,12 @@
 """Migration: which islands send, to whom, and whom their migrants replace.
 
-To add a topology, write a function that names an island's receivers and enter it in TOPOLOGIES.
+To add a topology, write a function that tabulates the islands' receivers, and enter it in TOPOLOGIES. The kernels
+read the same table.
 """
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,14 +16,28 @@ from ddenn.streams import COINS, VICTIM, Draws
 if TYPE_CHECKING:
     from ddenn.optimisers.de.settings import DDESettings
 
-# A topology takes an island's number, the number of islands and a random fraction, and gives the island's receivers.
-TOPOLOGIES: dict[str, Callable[[int, int, float], Iterable[int]]] = {
-    "ring": lambda island, islands, draw: [(island + 1) % islands],
-    "both-ways": lambda island, islands, draw: {(island + 1) % islands, (island - 1) % islands},
-    "random": lambda island, islands, draw: [(island + 1 + int(draw * (islands - 1))) % islands],
-    "all-to-all": lambda island, islands, draw: [other for other in range(islands) if other != island],
-    "none": lambda island, islands, draw: [],
+
+def _around_ring(islands: int, distances: Any) -> np.ndarray:
+    """A topology in which every island has its receivers at the same `distances`, a row for each alternative."""
+    return (np.arange(islands, dtype=np.int16)[:, None, None] + np.array(distances, np.int16)) % islands
+
+
+# A topology takes the number of islands, and gives receivers by sender, alternative and receiver. An island that sends
+# takes one of its alternatives at random, and sends to all of that one's receivers.
+TOPOLOGIES: dict[str, Callable[[int], np.ndarray]] = {
+    "ring": lambda islands: _around_ring(islands, [[1]]),
+    "both-ways": lambda islands: _around_ring(islands, [sorted({1, islands - 1})]),
+    "random": lambda islands: _around_ring(islands, [[distance] for distance in range(1, islands)]),
+    "all-to-all": lambda islands: _around_ring(islands, [range(1, islands)]),
+    "none": lambda islands: _around_ring(islands, [[]]),
 }
+
+
+@lru_cache(maxsize=1)
+def receivers_in(topology: str, islands: int) -> np.ndarray:
+    """Gives a topology's table. A lone island has no receivers."""
+    return np.ascontiguousarray(TOPOLOGIES[topology if islands > 1 else "none"](islands), np.int16)
+
 
 Migrant = tuple[float, np.ndarray]  # an error and its point
 
@@ -36,7 +52,8 @@ def migrate(
     """
     islands = len(errors)
     sent = np.zeros(islands, np.uint32)
-    if islands == 1 or not generation or generation % settings.migration_interval or settings.migration == "none":
+    receivers = receivers_in(settings.migration, islands)
+    if not receivers.size or not generation or generation % settings.migration_interval:
         return sent
 
     # All migrants leave before any arrives.
@@ -48,7 +65,7 @@ def migrate(
             continue
         leaving = comparison.ranking(errors[island])[: settings.migrants]
         migrants = [(errors[island, member], members[island, member].copy()) for member in leaving]
-        for receiver in TOPOLOGIES[settings.migration](island, islands, choices[island] / 2**32):
+        for receiver in receivers[island, choices[island] * receivers.shape[1] >> 32].tolist():
             arrivals.setdefault(receiver, []).extend(migrants)
             sent[island] += len(migrants)
 

@@ -37,7 +37,7 @@ _SELF, _BEST = 0, 6  # 1 to 5 are the random members r1 to r5
 
 _COVERED = (
     *("seed", "iterations", "evaluations", "stop_error", "start", "islands", "population", "mutation", "crossover"),
-    *("phi", "network", "order", "coding", "bits", "penalty", "margin", "sample_rows"),
+    *("phi", "migration", "network", "order", "coding", "bits", "penalty", "margin", "sample_rows"),
 )
 
 # A mutant is base + F (a - b + c - d). These are (base, a, b, c, d).
@@ -55,7 +55,6 @@ def with_shortcut(settings: DDESettings) -> DDESettings:
     known = {name: getattr(settings, name) for name in _COVERED}
     known["strategy"] = settings.strategy if settings.strategy in TERMS else "current-to-best"
     known["boundary"] = settings.boundary if settings.boundary in ("wrap", "clip") else "clip"
-    known["migration"] = "none" if settings.migration == "none" else "ring"
     known["hidden"] = settings.hidden if isinstance(settings.hidden, int) else settings.hidden[0]
     return DDESettings(**known)
 
@@ -136,6 +135,16 @@ def buffers_for(islands: int, population: int, width: int) -> TrialBuffers:
 def copy_weights(source: np.ndarray, start: int, target: np.ndarray, target_start: int, width: int) -> None:
     for index in range(0, width, 16):
         store(target, target_start + index, load(source, start + index, 16))
+
+
+@inline
+def note_score(islands: Islands, home: int, member: int, cost: float, wrong: int) -> None:
+    """Records the score of a new member of the island with the flat index `home`."""
+    population, best = islands.cost.shape[2], at(islands.best, home)
+    lowest = at(islands.cost, home * population + best)
+    put(islands.cost, home * population + member, cost)
+    put(islands.wrong, home * population + member, wrong)
+    put(islands.best, home, member if (cost < lowest) | ((cost == lowest) & (member < best)) else best)
 
 
 @inline
@@ -255,9 +264,11 @@ def breed_run(
 def populate(constants: DEConstants, islands: Islands, size: int, words: np.ndarray) -> None:
     """First members, uniform over the weight range."""
     runs, hosted, population = islands.cost.shape
+    generation = np.int64(0)  # a literal would make numba compile `draw` twice
     for slot in range(runs):
         for island in range(hosted):
-            draw(words, population * size, constants.key, islands.runs[slot], 0, START + constants.stream + island)
+            stream = START + constants.stream + island
+            draw(words, population * size, constants.key, islands.runs[slot], generation, stream)
             for member in range(population):
                 weights, bits = islands.members[slot, island, member], words[member * size :]
                 for index in range(size):

@@ -1,6 +1,6 @@
 """An epoch: the generations of one command on one rank, and the migrants that cross to and from its neighbours.
 
-The coins are known ahead, so both neighbours number the migrants alike: by run, then by generation.
+The coins are known ahead, so every rank knows which migrants will come.
 """
 
 from typing import NamedTuple
@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ddenn.kernels.compile import inline
+from ddenn.kernels.vectors import at
+from ddenn.networks.threshold.kernels.routes import Links, Routes
 
-ADDRESS, COST, WRONG = -3, -2, -1
+MOMENT, SENDER, COST, WRONG = -4, -3, -2, -1  # a moment counts the epoch's steps, run after run
 NEXT_RUN, POSTED, NOTED = 0, 1, 2
 
 
 class Migrants(NamedTuple):
-    """Migrants, one a row. Both arrays view one buffer, whose rows end with ADDRESS, COST and WRONG as reals."""
+    """Migrants, one a row. Both arrays view one buffer, whose rows end with the reals from MOMENT to WRONG."""
 
     weights: np.ndarray
     reals: np.ndarray
@@ -39,53 +41,43 @@ def rows_due(plan: EpochPlan, ends: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 class Epoch(NamedTuple):
-    """Arrays from `slots` to `next_out` have a row for each run."""
+    """Arrays from `slots` to `sent` have a row for each run."""
 
     done: int  # generations before the epoch
     length: int
-    whole_ring: bool  # if so, no migrant leaves the rank
     points: np.ndarray
     slots: np.ndarray
-    coins: np.ndarray  # of the island before those hosted, and then of these
+    coins: np.ndarray  # of all islands
     steps: np.ndarray  # generations taken
     recorded: np.ndarray  # points that have been recorded
-    sent: np.ndarray  # generations whose migrant has been posted
-    next_in: np.ndarray  # addresses
-    next_out: np.ndarray
+    sent: np.ndarray  # generations whose migrants have been posted
     in_hand: np.ndarray
-    rows: np.ndarray  # where in the inbox each address is, or -1 before it has come
+    rows: np.ndarray  # by moment and awaited island, where in the inbox its migrant is, or -1 before it has come
     counters: np.ndarray  # the NEXT_RUN to take in hand, the migrants POSTED in the outbox, and those NOTED in `rows`
-    inbox: Migrants  # with two spare rows
+    inbox: Migrants  # ends with a spare row for each hosted island
     outbox: Migrants
 
 
 def _room_for(migrants: int, width: int) -> Migrants:
-    reals = np.empty((migrants, width // 4 + 3))
+    reals = np.empty((migrants, width // 4 + 4))
     return Migrants(reals.view(np.int16), reals)
 
 
-def epoch_for(plan: EpochPlan, coins: np.ndarray, width: int, whole_ring: bool) -> Epoch:
+def epoch_for(plan: EpochPlan, coins: np.ndarray, routes: Routes, links: Links, hosted: int, width: int) -> Epoch:
     slots, done, points = plan.slots, plan.done, plan.points
-    steps, recorded, sent, next_in, next_out, in_hand = np.zeros((6, len(slots)), np.int64)
-    coming = leaving = 0
-    if not whole_ring:
-        migrants = np.bitwise_count(coins[:, [0, -1]]).sum(axis=2, dtype=np.int64)
-        next_in[:], next_out[:] = (migrants.cumsum(axis=0) - migrants).T
-        coming, leaving = migrants.sum(axis=0)
-    progress = steps, recorded, sent, next_in, next_out, in_hand, np.full(coming, -1), np.zeros(3, np.int64)
-    rooms = _room_for(coming + 2, width), _room_for(leaving, width)
-    return Epoch(done, int(points[-1]) - done, whole_ring, points, slots, coins, *progress, *rooms)
+    length = int(points[-1]) - done
+    steps, recorded, sent, in_hand = np.zeros((4, len(slots)), np.int64)
+    rows = np.full((len(slots) * length, len(routes.awaited)), -1, np.int32)
 
-
-@inline
-def note_arrivals(epoch: Epoch, received: int) -> None:
-    """Files the first `received` rows of the inbox under their addresses."""
-    for row in range(epoch.counters[NOTED], received):
-        epoch.rows[np.int64(epoch.inbox.reals[row, ADDRESS])] = row
-    epoch.counters[NOTED] = received
+    coming, leaving = (int(np.bitwise_count(coins.take(senders, axis=1)).sum()) for senders in links)
+    rooms = _room_for(coming + hosted, width), _room_for(leaving, width)
+    return Epoch(
+        done, length, points, slots, coins, steps, recorded, sent, in_hand, rows, np.zeros(3, np.int64), *rooms
+    )
 
 
 @inline
 def sends(epoch: Epoch, k: int, island: int, step: int) -> bool:
-    """Whether hosted `island` of run k sends its best on before this step. Island -1 is the one before them."""
-    return (epoch.coins[k, island + 1, step >> 3] >> (step & 7)) & 1 == 1
+    """Whether an island of run k sends its best on before this step."""
+    _, islands, length = epoch.coins.shape
+    return (at(epoch.coins, (k * islands + island) * length + (step >> 3)) >> (step & 7)) & 1 == 1

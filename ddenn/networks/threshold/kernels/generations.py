@@ -1,9 +1,9 @@
-"""Generations of differential evolution on islands in a ring (Epitropakis, Plagianakos and Vrahatis 2006)."""
+"""Generations of differential evolution on islands (Epitropakis, Plagianakos and Vrahatis 2006)."""
 
 import numpy as np
 
 from ddenn.kernels.compile import inline, kernel
-from ddenn.kernels.philox import blocks, draw
+from ddenn.kernels.philox import blocks
 from ddenn.kernels.vectors import at, fill, lane_bits, lane_numbers, put
 from ddenn.networks.threshold.kernels.breeding import (
     TRIALS_A_BATCH,
@@ -12,35 +12,18 @@ from ddenn.networks.threshold.kernels.breeding import (
     TrialBuffers,
     breed_run,
     copy_weights,
+    note_score,
     prefetch_island,
 )
-from ddenn.networks.threshold.kernels.epochs import (
-    ADDRESS,
-    COST,
-    NEXT_RUN,
-    POSTED,
-    WRONG,
-    Epoch,
-    Migrants,
-    note_arrivals,
-    sends,
-)
+from ddenn.networks.threshold.kernels.epochs import NEXT_RUN, POSTED, Epoch
+from ddenn.networks.threshold.kernels.migration import Arrivals, migrate, receive, send
+from ddenn.networks.threshold.kernels.routes import Routes
 from ddenn.networks.threshold.kernels.statistics import IslandStatistics, record_statistics
 from ddenn.networks.threshold.scorer import Objective, Scratch, score
-from ddenn.streams import COINS, VICTIM
+from ddenn.streams import COINS
 
 NEVER = 2**31 - 1
 UNLIMITED = 2**62
-
-
-@inline
-def _settle(islands: Islands, home: int, member: int, cost: float, wrong: int) -> None:
-    """Records the score of a new member of the island with the flat index `home`."""
-    population, best = islands.cost.shape[2], at(islands.best, home)
-    lowest = at(islands.cost, home * population + best)
-    put(islands.cost, home * population + member, cost)
-    put(islands.wrong, home * population + member, wrong)
-    put(islands.best, home, member if (cost < lowest) | ((cost == lowest) & (member < best)) else best)
 
 
 @inline
@@ -56,66 +39,7 @@ def _select(islands: Islands, buffers: TrialBuffers, count: int) -> None:
         trial = at(buffers.winners, winner)
         home, member = at(buffers.homes, trial), at(buffers.parents, trial)
         copy_weights(buffers.trials, trial * width, islands.members, (home * population + member) * width, width)
-        _settle(islands, home, member, at(buffers.cost, trial), at(buffers.wrong, trial))
-
-
-@inline
-def _post(islands: Islands, slot: int, island: int, migrants: Migrants, migrant: int) -> None:
-    hosted, population, width = islands.members.shape[1:]
-    best = (slot * hosted + island) * population + islands.best[slot, island]
-    copy_weights(islands.members, best * width, migrants.weights, migrant * migrants.weights.shape[1], width)
-    migrants.reals[migrant, COST], migrants.reals[migrant, WRONG] = at(islands.cost, best), at(islands.wrong, best)
-
-
-@inline
-def _send(islands: Islands, epoch: Epoch, k: int) -> None:
-    """Posts the migrants that run k owes the next rank. Once stopped it owes them all, so that nobody waits in vain."""
-    slot, last = epoch.slots[k], islands.members.shape[1] - 1
-    owed = (
-        epoch.length if islands.stopped[slot] <= epoch.done + epoch.steps[k] else min(epoch.steps[k] + 1, epoch.length)
-    )
-    for step in range(epoch.sent[k], owed):
-        if sends(epoch, k, last, step):
-            posted = epoch.counters[POSTED]
-            _post(islands, slot, last, epoch.outbox, posted)
-            epoch.outbox.reals[posted, ADDRESS] = epoch.next_out[k]
-            epoch.next_out[k] += 1
-            epoch.counters[POSTED] += 1
-    epoch.sent[k] = max(epoch.sent[k], owed)
-
-
-@inline
-def _migrate(constants: DEConstants, islands: Islands, words: np.ndarray, epoch: Epoch, k: int) -> bool:
-    """Each migrant replaces a random member other than the best. Does nothing if one has yet to arrive."""
-    hosted, population, width = islands.members.shape[1:]
-    slot, step, migrants = epoch.slots[k], epoch.steps[k], epoch.inbox
-    migrant, spare = len(migrants.weights) - 2, len(migrants.weights) - 1
-    if sends(epoch, k, -1, step):
-        if epoch.whole_ring:
-            _post(islands, slot, hosted - 1, migrants, migrant)
-        else:
-            migrant = epoch.rows[epoch.next_in[k]]
-        if migrant < 0:
-            return False
-        epoch.next_in[k] += 1
-    # Against the ring's direction, so that an island sends its best before it receives one.
-    for island in range(hosted - 1, -1, -1):
-        if sends(epoch, k, island - 1, step):
-            if island:
-                _post(islands, slot, island - 1, migrants, spare)
-            source, home = spare if island else migrant, slot * hosted + island
-            draw(words, 1, constants.key, islands.runs[slot], epoch.done + step, VICTIM + constants.stream + island)
-            victim = (np.int64(words[0]) * (population - 1)) >> 32
-            victim += victim >= islands.best[slot, island]
-            copy_weights(
-                migrants.weights,
-                source * migrants.weights.shape[1],
-                islands.members,
-                (home * population + victim) * width,
-                width,
-            )
-            _settle(islands, home, victim, migrants.reals[source, COST], np.int64(migrants.reals[source, WRONG]))
-    return True
+        note_score(islands, home, member, at(buffers.cost, trial), at(buffers.wrong, trial))
 
 
 @inline
@@ -141,6 +65,8 @@ def evolve(
     goal: Objective,
     scratch: Scratch,
     buffers: TrialBuffers,
+    routes: Routes,
+    arrivals: Arrivals,
     epoch: Epoch,
     statistics: IslandStatistics,
     received: int,
@@ -156,9 +82,9 @@ def evolve(
     batch, runs = max(1, TRIALS_A_BATCH // (hosted * population)), len(epoch.slots)
     in_hand = most_in_hand = visited = taken = np.int64(0)  # a literal would make numba compile the callees twice
     going = True
-    note_arrivals(epoch, received)
+    receive(routes, epoch, received)
     for k in range(0 if budget else runs):
-        _send(islands, epoch, k)
+        send(islands, routes, epoch, k)
     while in_hand or (going and visited < runs):
         # Once half the lanes are idle, it is better to fetch the migrants that have come meanwhile.
         going = bool(taken < budget and (budget == UNLIMITED or 2 * in_hand >= most_in_hand))
@@ -169,12 +95,12 @@ def evolve(
             else:
                 k, visited = epoch.counters[NEXT_RUN], visited + 1
                 epoch.counters[NEXT_RUN] = k + 1 if k + 1 < runs else 0
-            if not epoch.whole_ring:
-                _send(islands, epoch, k)
+            if len(routes.leaving):
+                send(islands, routes, epoch, k)
             slot, generation = epoch.slots[k], epoch.done + epoch.steps[k] + 1
             _record_if_due(islands, epoch, statistics, k)
             due = going and epoch.steps[k] < epoch.length and islands.stopped[slot] >= generation
-            if due and _migrate(constants, islands, buffers.words, epoch, k):
+            if due and migrate(constants, islands, routes, arrivals, epoch, k):
                 if place == in_hand:  # a new run will be taken in hand next
                     prefetch_island(islands, epoch.slots[epoch.counters[NEXT_RUN]] * hosted)
                 count = breed_run(constants, islands, buffers, slot, generation, goal.size, count)

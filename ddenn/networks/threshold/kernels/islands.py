@@ -20,8 +20,11 @@ from ddenn.kernels.vectors import aligned, padded
 from ddenn.networks.threshold.kernels.breeding import DEConstants, Islands, buffers_for, constants_for, populate
 from ddenn.networks.threshold.kernels.epochs import Epoch, EpochPlan, epoch_for, rows_due
 from ddenn.networks.threshold.kernels.generations import NEVER, UNLIMITED, evolve, toss
+from ddenn.networks.threshold.kernels.migration import arrivals_for
+from ddenn.networks.threshold.kernels.routes import routes_for
 from ddenn.networks.threshold.kernels.statistics import IslandStatistics, statistics_for
 from ddenn.networks.threshold.scorer import Objective, scores, scratch_for
+from ddenn.optimisers.de.migration import receivers_in
 from ddenn.optimisers.de.settings import DDESettings
 from ddenn.optimisers.settings import Start
 from ddenn.portions import portion
@@ -61,6 +64,9 @@ class IslandWorker:
         self.width = padded(max(goal.size for goal in goals), 16)
         self.scratch = scratch_for(goals)
         self.buffers = buffers_for(self.count, settings.population, self.width)
+        self.arrivals = arrivals_for(self.count, settings.islands, settings.population)
+        rank, ranks = (0, 1) if self.whole_ring else (group.rank, group.size)
+        self.routes, self.links = routes_for(receivers_in(settings.migration, settings.islands), rank, ranks)
         self.starts = np.cumsum([0, *(goal.size for goal in goals)]).tolist()  # of each objective's weights
         self._observed: list[Observed] = []
 
@@ -116,8 +122,7 @@ class IslandWorker:
     def evolve(self, plan: EpochPlan) -> tuple[np.ndarray, np.ndarray]:
         """Does an epoch, and keeps what the trace needs. Gives when each run's outputs stopped, and the coins."""
         coins = self._tossed(plan)
-        near = coins.take(np.arange(self.hosted.start - 1, self.hosted.stop), axis=1)
-        statistics = [self._epoch(output, plan, near) for output in self.outputs]
+        statistics = [self._epoch(output, plan, coins) for output in self.outputs]
         if self.settings.stop_error and self.whole_ring:
             self.group.take_least(self.stopped)
         stopped = self.stopped[:, plan.slots].T
@@ -130,11 +135,13 @@ class IslandWorker:
 
     def _epoch(self, output: _Output, plan: EpochPlan, coins: np.ndarray) -> IslandStatistics:
         (goal, constants, islands), slots = output, plan.slots
-        if not self.whole_ring:  # an output that stopped in an earlier epoch sends nothing
-            coins = coins * (islands.stopped[slots] > plan.done)[:, None, None]
-        epoch = epoch_for(plan, coins, self.width, self.whole_ring)
+        going = islands.stopped[slots] > plan.done
+        if not self.whole_ring and not going.all():  # an output that stopped in an earlier epoch sends nothing
+            coins = coins * going[:, None, None]
+        epoch = epoch_for(plan, coins, self.routes, self.links, self.count, self.width)
         statistics = statistics_for(len(slots), len(plan.points), self.count, self.width)
-        breed = partial(SameTypes(evolve), constants, islands, goal, self.scratch, self.buffers, epoch, statistics)
+        room = self.scratch, self.buffers, self.routes, self.arrivals
+        breed = partial(SameTypes(evolve), constants, islands, goal, *room, epoch, statistics)
         # So many generations, of all runs together, lie between two messages.
         lookups = self.count * self.settings.population * goal.lookups_a_member
         budget = max(len(slots), _LOOKUPS_A_MESSAGE // max(1, lookups))
@@ -144,19 +151,19 @@ class IslandWorker:
         # A run stops when any island solves it, but ranks compare notes only at the end of an epoch. A run that went
         # past its stop is taken back and done again, with the migrants that are still in the inbox.
         state = islands.members, islands.cost, islands.wrong, islands.best
-        before, first_addresses = [array.take(slots, axis=0) for array in state], epoch.next_in.copy()
+        before = [array.take(slots, axis=0) for array in state]
         self._breed_and_trade(breed, epoch, budget)
         self.group.take_least(islands.stopped)
         if len(past := np.flatnonzero(epoch.steps > np.maximum(islands.stopped[slots] - plan.done, 0))):
             for array, earlier in zip(state, before, strict=True):
                 array[slots[past]] = earlier[past]
-            epoch.steps[past], epoch.recorded[past], epoch.next_in[past] = 0, 0, first_addresses[past]
-            breed(len(epoch.rows), UNLIMITED)
+            epoch.steps[past], epoch.recorded[past] = 0, 0
+            breed(len(epoch.inbox.weights) - self.count, UNLIMITED)
         return statistics
 
     def _breed_and_trade(self, breed: Callable[..., tuple[int, bool]], epoch: Epoch, budget: int) -> None:
         """Waits for the rank before this one only when every run needs a migrant from it."""
-        outbox, inbox, sent, received = epoch.outbox.weights, epoch.inbox.weights[: len(epoch.rows)], 0, 0
+        outbox, inbox, sent, received = epoch.outbox.weights, epoch.inbox.weights[: -self.count], 0, 0
         # The first migrants leave before any breeding, or the next rank would wait a generation for them.
         budgets = itertools.chain([0], itertools.repeat(budget))
         while sent < len(outbox) or received < len(inbox):

@@ -1,4 +1,4 @@
-"""The leader's side of distributed differential evolution: it drives migration around the ring of islands."""
+"""The leader's side of distributed differential evolution: it plans the epochs, and keeps the counts of the trace."""
 
 import math
 import time
@@ -38,6 +38,7 @@ class IslandSearch:
         self.worker = worker = workers.own
         self.settings, self.workers = worker.settings, workers
         self.sizes = [goal.size for goal in worker.goals]
+        self.fan_out = worker.routes.receivers.shape[2]  # the migrants that one coin sends
         self.lookups = max(1, lookups_a_generation(self.settings, worker.goals) // workers.group.size)
         weights = self.settings.islands * self.settings.population * sum(self.sizes)
         self.capacity = max(1, min(_LOOKUPS_A_GENERATION // self.lookups, _WEIGHTS_IN_FLIGHT // weights))
@@ -83,7 +84,7 @@ class IslandSearch:
         traced = points[-1] <= end
         self.trace_point = next_trace_point(points[-1], settings.iterations) if traced else points[-1]
         points[-1] = min(points[-1], end)
-        phi = float(settings.phi) if settings.islands > 1 and settings.migration != "none" else 0.0
+        phi = float(settings.phi) if self.fan_out else 0.0
         return EpochPlan(self.slots, done, np.array(points), traced, phi)
 
     def _cheapest_length(self) -> float:
@@ -109,8 +110,9 @@ class IslandSearch:
 
         reached = np.minimum(plan.points, ends[:, None])
         sent = np.zeros((*reached.shape, settings.islands), np.uint32)
-        sent[:, 0] = self.migrations[slots]
         count_sent(coins, reached - plan.done, sent)
+        sent *= self.fan_out
+        sent[:, 0] += self.migrations[slots]
         self.migrations[slots] = 0 if plan.last_is_traced else sent[:, -1]
         run, _ = due = rows_due(plan, ends)
         if not len(run):
