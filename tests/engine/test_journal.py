@@ -1,6 +1,8 @@
-"""A recorded search appends to a journal, so the bytes that it writes grow no faster than its file."""
+"""A job appends to a journal, so the bytes that it writes grow no faster than its file."""
 
+import itertools
 import shutil
+import threading
 from pathlib import Path
 
 import h5py
@@ -9,8 +11,10 @@ import pytest
 from launching import assert_equal_tables, names_in, tables
 
 import ddenn
+from ddenn.cli.main import main
 from ddenn.engine.experiment import leaders, result_file
 from ddenn.engine.store.journal import Entry, Journal, entries_in
+from ddenn.engine.store.results import read_results
 from ddenn.engine.store.writer import Writer
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")
@@ -78,6 +82,13 @@ def test_a_killed_search_is_read_and_continued_with_its_journal(saving_often, se
     assert_equal_tables(tables("killed/b.h5"), tables("a.h5"))
 
 
+@pytest.mark.parametrize("command", ["status", "report"])
+def test_commands_read_a_file_with_its_journal(saving_often, command, capsys):
+    killed_copy(Path("killed"))
+    assert main([command, "killed/a.h5"]) == 0
+    assert "damaged" not in capsys.readouterr().err
+
+
 def test_a_file_that_has_lost_its_journal_says_so_and_goes_on(saving_often):
     killed_copy(Path("killed")).unlink()
     with pytest.warns(UserWarning, match="moved without its journal"):
@@ -96,3 +107,55 @@ def test_a_journal_that_is_cut_anywhere_gives_its_whole_entries():
         journal.path.write_bytes(whole[:length])
         with journal.path.open("rb") as file:
             assert [entry.effort["n"] for entry in entries_in(file)] == [n for n in range(3) if ends[n] <= length]
+
+
+MANY_RUNS = {"runs": 60, "islands": 2, "population": 6, "iterations": 8, "stop_error": 0.3}
+
+
+def test_finished_runs_of_a_network_go_to_the_journal_too(saving_often, monkeypatch):
+    monkeypatch.setattr(result_file, "_SMALL_BYTES", 2**14)
+    monkeypatch.setattr("ddenn.networks.threshold.kernels.ring._WEIGHTS_IN_FLIGHT", 1000)
+    append, whole_writes, publish = Journal.append, [], Writer._publish
+
+    def append_and_copy(journal, entry):
+        append(journal, entry)
+        if "last_states" in entry.tables and len(entry.tables["last_states"]["run"]) and not Path("killed").exists():
+            Path("killed").mkdir()
+            for path in (Path("a.h5"), journal.path):
+                shutil.copy(path, "killed")
+
+    monkeypatch.setattr(Journal, "append", append_and_copy)
+    monkeypatch.setattr(
+        Writer, "_publish", lambda writer, data: whole_writes.append(len(data)) or publish(writer, data)
+    )
+    ddenn.run("dde", "monk1", out="a.h5", checkpoint_every=0, **MANY_RUNS)
+    assert sum(whole_writes) < 10 * Path("a.h5").stat().st_size
+
+    folded = tables("killed/a.h5")["runs/run"]
+    assert len(read_results(Path("killed/a.h5")).runs["run"]) > len(folded)
+
+    longer = MANY_RUNS | {"iterations": 20}
+    ddenn.run("dde", "monk1", out="killed/a.h5", **longer)
+    ddenn.run("dde", "monk1", out="b.h5", **longer)
+    assert names_in(Path("killed")) == ["a.h5"]
+    assert_equal_tables(tables("killed/a.h5"), tables("b.h5"))
+
+
+def test_the_search_goes_on_while_the_disk_is_stuck(saving_often, monkeypatch):
+    calls, released = itertools.count(), threading.Event()
+    was_released = []
+
+    def f(x):
+        if next(calls) == 400:
+            released.set()
+        return bowl(x)
+
+    def stuck_append(journal, entry, append=Journal.append):
+        was_released.append(released.wait(timeout=30))
+        append(journal, entry)
+
+    monkeypatch.setattr(Journal, "append", stuck_append)
+    ddenn.minimize(f, BOX, evaluations=500, out="a.h5", checkpoint_every=0)
+
+    assert was_released and all(was_released)
+    assert len(ddenn.evaluations("a.h5")) == 500

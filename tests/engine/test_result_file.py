@@ -213,9 +213,11 @@ def test_a_silent_job_on_another_host_is_replaced_and_publishes_no_more(writer_o
     assert first.draft != second.draft and not first.draft.exists()
     results.planned_runs = 7
     second.save(results)
+    second.wait()
     results.planned_runs = 8
     with pytest.raises(SaveError, match="another job has taken over"):
         first.save(results)
+        first.wait()
     first.close()
     assert read_results(finished).planned_runs == 7 and second.lock.is_held()
     second.close()
@@ -278,6 +280,7 @@ def test_a_full_disk_is_named_and_keeps_the_file(original, finished):
     writer.draft.symlink_to("/dev/full")
     with pytest.raises(SaveError, match=r"No space left on device\. The last good file is kept"):
         writer.save(read_results(finished, TABLES))
+        writer.wait()
     writer.close()
     assert finished.read_bytes() == original.read_bytes() and names_in(finished.parent) == ["a.h5"]
 

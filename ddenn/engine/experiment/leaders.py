@@ -216,7 +216,7 @@ class Coordinator:
 
     def _save_record_and_show(self) -> None:
         started = time.monotonic()
-        if self.leader.recording and self.file.writer and started >= self._record_due:
+        if self.leader.recording and self.file.writer and started >= self._record_due and self.file.is_ready():
             if self._evaluation_may_hang() or self.file.has_unsaved(_SLOW_EVALUATION_SECONDS):
                 self.file.save_progress()
             self._record_due = started + max(_RECORD_SECONDS, _WORK_PER_RECORD_SAVE * (time.monotonic() - started))
@@ -253,6 +253,9 @@ class Coordinator:
             self.file.add(progress.report)
 
     def _save_if_due(self) -> None:
+        if not self.file.is_ready():
+            return
+
         if self._awaited is None and time.monotonic() >= self._save_due:
             self._awaited = set(self.working)
             self._save_seconds = 0.0
@@ -264,5 +267,6 @@ class Coordinator:
             self._note(self.leader.progress(with_report=True))
             self.file.save_progress()
             cost = self._save_seconds + time.monotonic() - started
+            cost += self.file.writer.disk_seconds if self.file.writer else 0
             self._awaited = None
             self._save_due = time.monotonic() + min(self.interval, max(_SHORTEST_INTERVAL, _WORK_PER_SAVE * cost))

@@ -17,6 +17,8 @@ from ddenn.kernels.clock import working_clock
 _MAX_LAST_STATE_BYTES = 2**26
 # The journal is folded in when the search has grown this much older, so all whole writes sum to three times the last.
 _FOLD_GROWTH = 1.5
+_SMALL_BYTES = 2**20  # a network's file is written whole until it is larger, and a smaller entry is always appended
+_ENTRIES_A_FILE = 8  # compressing a larger entry would take longer than writing the file whole
 
 
 class ResultFile:
@@ -59,30 +61,36 @@ class ResultFile:
         return self._setup.status(list(self._statuses.values())) if self._statuses else {}
 
     def save(self) -> None:
-        """Writes the file whole, so that it needs no journal."""
+        """Writes the file whole, so that it needs no journal, and waits until it is on the disk."""
         self._take_in()
         if self.writer:
             self.writer.save(self.results)
+            self.writer.wait()
+
+    def is_ready(self) -> bool:
+        """Says whether `save_progress` would not have to wait for the save before it."""
+        return not self.writer or self.writer.is_ready()
 
     def save_progress(self) -> None:
-        """Saves a search that goes on. A record goes to the journal, which is folded in at growing intervals."""
-        has_finished_runs = any(len(run_numbers(report.runs)) for report in self._reports)
+        """Begins to save a job that goes on. New rows go to the journal, which is folded in at growing intervals."""
         entry = self._take_in()
         writer, seconds = self.writer, self.results.effort["seconds"]
         if not writer:
             return
 
-        journal = writer.journal
-        if journal and not has_finished_runs and journal.size < writer.size and seconds < self._fold_due:
+        writer.wait()
+        has_room = writer.journal and writer.journal.size < writer.size and seconds < self._fold_due
+        if has_room and entry and entry.nbytes < max(_SMALL_BYTES, writer.size / _ENTRIES_A_FILE):
             writer.append(entry)
         else:
-            writer.save(self.results, with_journal=self._setup.is_recorded)
+            writer.save(self.results, with_journal=self._setup.is_recorded or writer.size > _SMALL_BYTES)
             self._fold_due = _FOLD_GROWTH * seconds
 
-    def _take_in(self) -> Entry:
-        """Brings the results up to date, and gives what is new if no run has finished."""
+    def _take_in(self) -> Entry | None:
+        """Brings the results up to date. Gives what is new, unless the file must be written whole."""
         results, reports = self.results, self._reports
         self._reports = []
+        earlier_columns = set(results.runs)
 
         self._add_runs([report.runs for report in reports])
         if self.writer and not self._setup.is_recorded and not self._setup.why_length_matters():
@@ -92,14 +100,33 @@ class ResultFile:
         results.checkpoint = _newest([results.checkpoint, *(report.checkpoint for report in reports)], results.runs)
 
         new = self._add_to_record()
+        was_thinned = self._thin_record(reports)
+        self._count_effort()
+
+        finished = run_numbers(stack([report.runs for report in reports]))
+        may_be_complete = len(finished) and not results.checkpoint  # and a kill must not leave that with a journal
+        if was_thinned or may_be_complete or set(results.runs) != earlier_columns:
+            return None
+
+        if reports:
+            new |= {"trace": stack([report.trace for report in reports]), "checkpoint": results.checkpoint}
+        if len(finished):
+            for name, table in (("runs", results.runs), ("last_states", results.last_states)):
+                new[name] = take(table, np.isin(run_numbers(table), finished))
+        return Entry({name: table for name, table in new.items() if table}, results.effort)
+
+    def _thin_record(self, reports: list[Report]) -> bool:
+        """Drops the rows that finished runs need not keep, and says whether there were any."""
+        results = self.results
+
+        def count_rows() -> int:
+            return sum(len(run_numbers(table)) for table in results.record.values())
+
+        rows = count_rows()
         for report in reports:
             if report.runs:
                 results.record = self._setup.thin_record(results.record, report.runs)
-
-        self._count_effort()
-        if reports:
-            new |= {"trace": stack([report.trace for report in reports]), "checkpoint": results.checkpoint}
-        return Entry({name: table for name, table in new.items() if table}, results.effort)
+        return count_rows() != rows
 
     def _add_runs(self, reported: list[Columns]) -> None:
         optional = self._setup.optional_columns

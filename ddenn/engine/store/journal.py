@@ -1,6 +1,6 @@
-"""What a running search has added since its result file was last written whole.
+"""What a running job has added since its result file was last written whole.
 
-Writing the whole file for every few evaluations would make the bytes grow with the square of their number. So they are
+Writing the whole file for every few new rows would make the bytes grow with the square of their number. So they are
 appended to a journal beside it, whose name the file holds. An entry that a kill has cut short is ignored.
 """
 
@@ -23,10 +23,14 @@ _FRAME = struct.Struct("<QI")  # the length and the CRC-32 of an entry
 
 
 class Entry(NamedTuple):
-    """New rows of the trace and the record, and a new checkpoint if there is one, by the name of their table."""
+    """New rows, by the name of their table. Those of the checkpoint replace the earlier ones."""
 
     tables: dict[str, Columns]
     effort: dict[str, Any]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for columns in self.tables.values() for column in columns.values())
 
 
 class Journal:

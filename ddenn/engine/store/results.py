@@ -55,6 +55,7 @@ def read_results(
 
     What an earlier release stored is upgraded. A foreign, damaged or newer file is an InputError that names it.
     """
+    only = None if only is None else {*only, "run", "evaluation"}  # a journal's rows are joined by these
     try:
         if not path.is_file():
             raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
@@ -111,8 +112,9 @@ def _add_entries(results: Results, entries: list[Entry], tables: Collection[str]
         results.effort = entries[-1].effort
     for checkpoint in new_parts("checkpoint")[-1:]:
         results.checkpoint = checkpoint
-    if new_parts("trace"):
-        results.trace = by_run([results.trace, *new_parts("trace")])
+    for table in ("runs", "trace", "last_states"):
+        if any(new_parts(table)):
+            setattr(results, table, by_run([getattr(results, table), *new_parts(table)]))
     for table in RECORD:
         if new_parts(table):
             results.record[table] = merge([results.record.get(table, {}), *new_parts(table)])

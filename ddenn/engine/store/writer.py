@@ -1,15 +1,18 @@
 """The one writer of a result file.
 
 A save replaces the file whole, or appends to its journal. So a kill or a full disk leaves the save before, and a reader
-never blocks the job.
+never blocks the job. The disk's part of a save is done by a thread, so a slow file system does not hold up the ranks.
 """
 
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from concurrent import futures
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVarTuple
 
 import h5py
 
@@ -17,6 +20,11 @@ from ddenn.engine.store.journal import Entry, Journal
 from ddenn.engine.store.lock import Lock, held_elsewhere, lock_path
 from ddenn.engine.store.results import Results, journal_of, serialise
 from ddenn.errors import InputError, SaveError
+
+# The caller waits this long for the disk. A quick save has then ended before a user's function can hold Python's lock.
+_BRIEF_WAIT_SECONDS = 0.01
+
+Arguments = TypeVarTuple("Arguments")
 
 
 def tidy(path: Path) -> None:
@@ -48,27 +56,58 @@ class Writer:
             self.path.with_name(f".ddenn-{self.lock.predecessor}.tmp").unlink()
         self.size = 0  # of the file, as this job last wrote it
         self.journal: Journal | None = None
+        self.disk_seconds = 0.0  # that the last save took in the thread
+
+        self._thread = futures.ThreadPoolExecutor(1, "ddenn-writer")
+        self._saving: futures.Future[None] | None = None
 
     def save(self, results: Results, with_journal: bool = False) -> None:
-        """Writes the file whole. Only `with_journal` can it be appended to."""
-        previous = self.journal.path if self.journal else self._journal_of_earlier_job()
-        unused = None  # the journal that the published file does not name
-        try:
+        """Begins to write the file whole. Only `with_journal` can it be appended to."""
+        self.wait()
+        with self._blaming_disk():
+            journal = Journal(self.path) if with_journal else None
+
+        contents = serialise(results, self.path.parent, journal.path.name if journal else "")
+        self._begin(self._replace, contents, journal)
+
+    def append(self, entry: Entry) -> None:
+        """Begins to append an entry, whose arrays must not be changed afterwards."""
+        self.wait()
+        assert self.journal
+        self._require_lock()
+        self._begin(self.journal.append, entry)
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Waits at most this long for the last save, and says whether it has ended. If it failed, this raises."""
+        if self._saving and futures.wait([self._saving], seconds).done:
+            ended, self._saving = self._saving, None
+            ended.result()
+        return self._saving is None
+
+    def is_ready(self) -> bool:
+        """Says whether a save could begin without waiting for the last one."""
+        return self.wait(_BRIEF_WAIT_SECONDS / 10)
+
+    def _begin(self, write: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
+        def timed() -> None:
+            started = time.monotonic()
             with self._blaming_disk():
-                journal = Journal(self.path) if with_journal else None
-                unused = journal.path if journal else None
-                self._publish(serialise(results, self.path.parent, unused.name if unused else ""))
+                write(*arguments)
+            self.disk_seconds = time.monotonic() - started
+
+        self._saving = self._thread.submit(timed)
+        self.wait(_BRIEF_WAIT_SECONDS)
+
+    def _replace(self, contents: memoryview, journal: Journal | None) -> None:
+        previous = self.journal.path if self.journal else self._journal_of_earlier_job()
+        unused = journal.path if journal else None  # the journal that the published file does not name
+        try:
+            self._publish(contents)
             self.journal, unused = journal, previous
         finally:
             for leftover in filter(None, (self.draft, unused)):
                 with suppress(OSError):
                     leftover.unlink()
-
-    def append(self, entry: Entry) -> None:
-        assert self.journal
-        self._require_lock()
-        with self._blaming_disk():
-            self.journal.append(entry)
 
     def _publish(self, contents: memoryview) -> None:
         with self.draft.open("wb") as draft:
@@ -106,4 +145,5 @@ class Writer:
             ) from None
 
     def close(self) -> None:
+        self._thread.shutdown()
         self.lock.release()
