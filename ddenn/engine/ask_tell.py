@@ -49,7 +49,7 @@ class AskTellSearch:
     """A `Search` of one run at a time. `make_run` takes a run's number and its state, which is empty for a new run."""
 
     capacity = 1
-    lockstep = False
+    refills = False
 
     def __init__(self, workers: Workers[Any], make_run: Callable[[int, Mapping[str, Any]], Run]) -> None:
         self.group = workers.group

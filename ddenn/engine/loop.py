@@ -1,5 +1,6 @@
 """The loop that all methods share: a group's leader takes its runs through a search, round by round."""
 
+import math
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import Protocol
@@ -7,7 +8,6 @@ from typing import Protocol
 import numpy as np
 
 from ddenn.columns import Columns, run_numbers, stack, take
-from ddenn.portions import portion
 
 ROUND_SECONDS = 0.2  # a signal is heeded between rounds
 
@@ -32,10 +32,10 @@ def next_stride(stride: int, steps: int, seconds: float) -> int:
 
 
 class Search(Protocol):
-    """The leader's side of a method. The runs that it has in flight at one time are a cohort."""
+    """The leader's side of a method."""
 
-    capacity: int  # runs of a cohort
-    lockstep: bool  # whether a cohort's runs must all be at one iteration
+    capacity: int  # runs in flight at one time
+    refills: bool  # whether a run can begin while others are in flight
 
     def begin(self, runs: np.ndarray, saved: Columns) -> None:
         """Starts `runs`, or takes them up from the rows of a checkpoint."""
@@ -54,39 +54,46 @@ class Search(Protocol):
 
 
 class RunQueue:
-    """Takes a search through its runs, cohort by cohort. Those that have rows in the checkpoint `saved` come first."""
+    """Takes a search through its runs. Those that have rows in the checkpoint `saved` come first."""
 
     def __init__(self, search: Search, runs: np.ndarray, saved: Columns, patience: float = 0) -> None:
         self.search = search
         self.patience = patience
-
-        saved = take(saved, np.isin(run_numbers(saved), runs))
-        groups = [saved] if len(run_numbers(saved)) else []
-        if groups and search.lockstep:
-            groups = [take(saved, saved["iteration"] == iteration) for iteration in np.unique(saved["iteration"])]
-        self._resumed = [take(group, rows) for group in groups for rows in self._cohorts(len(group["run"]))]
-
-        fresh = np.setdiff1d(runs, run_numbers(saved))
-        self._fresh = [fresh[rows] for rows in self._cohorts(len(fresh))]
-
-    def _cohorts(self, count: int) -> list[slice]:
-        """Cuts `count` runs into cohorts of at least the search's capacity, so that no rank idles."""
-        cohorts = max(count // self.search.capacity, min(count, 1))
-        return [portion(count, index, cohorts) for index in range(cohorts)]
+        self._paused = take(saved, np.isin(run_numbers(saved), runs))
+        self._fresh = np.setdiff1d(runs, run_numbers(saved))
 
     def __iter__(self) -> Iterator[Columns]:
-        while self._resumed or self._fresh:
-            saved = self._resumed.pop(0) if self._resumed else {}
-            runs = saved["run"] if saved else self._fresh.pop(0)
-            self.search.begin(runs, saved)
-            while len(self.search.iterations()):
+        while len(run_numbers(self._paused)) or len(self._fresh) or len(self.search.iterations()):
+            self._begin_more()
+            if len(self.search.iterations()):
                 yield self.search.advance(self.patience)
+
+    def _begin_more(self) -> None:
+        count = self._room_for(len(run_numbers(self._paused)))
+        if count:
+            saved, self._paused = take(self._paused, slice(count)), take(self._paused, slice(count, None))
+            self.search.begin(saved["run"], saved)
+
+        count = 0 if len(run_numbers(self._paused)) else self._room_for(len(self._fresh))
+        if count:
+            runs, self._fresh = self._fresh[:count], self._fresh[count:]
+            self.search.begin(runs, {})
+
+    def _room_for(self, waiting: int) -> int:
+        """Counts the runs that can begin now, of so many that are waiting."""
+        in_flight = len(self.search.iterations())
+        if self.search.refills:
+            return min(waiting, self.search.capacity - in_flight)
+
+        # Cohorts are even, and no smaller than the capacity, so that no rank idles in the last one.
+        cohorts = max(1, waiting // self.search.capacity)
+        return 0 if in_flight else math.ceil(waiting / cohorts)
 
     def iterations_so_far(self) -> float:
         """Sums the iterations of all runs that are under way."""
-        return float(self.search.iterations().sum() + sum(saved["iteration"].sum() for saved in self._resumed))
+        return float(self.search.iterations().sum() + np.sum(self._paused.get("iteration", 0)))
 
     def save(self) -> Columns:
         """Gives the checkpoint rows of all runs that are under way."""
         in_flight = self.search.save() if len(self.search.iterations()) else {}
-        return stack([in_flight, *self._resumed])
+        return stack([in_flight, self._paused if len(run_numbers(self._paused)) else {}])

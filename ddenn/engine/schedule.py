@@ -12,6 +12,14 @@ def next_trace_point(iteration: int, last: int, per_tenfold: int = 10) -> int:
     return min(last, (iteration // step + 1) * step)
 
 
+def trace_points(last: int) -> list[int]:
+    """Lists the iterations that the trace records, if the run goes to its end."""
+    points = [0]
+    while points[-1] < last:
+        points.append(next_trace_point(points[-1], last))
+    return points
+
+
 def is_trace_point(iteration: int) -> bool:
     """Says whether the trace records this iteration, even if it is not the last."""
     return iteration == 0 or next_trace_point(iteration - 1, iteration + 1) == iteration

@@ -68,7 +68,7 @@ class ModuleSearch:
     """The leader's side. It says how many iterations to take, and gives at most one trace row in a round."""
 
     capacity = 1
-    lockstep = False
+    refills = False
 
     def __init__(self, workers: Workers[ModuleWorker]) -> None:
         self.workers = workers

@@ -9,7 +9,7 @@ from ddenn.data.monks import load_monk
 from ddenn.data.options import DataOptions
 from ddenn.engine.workers import RankGroup, Workers
 from ddenn.networks.threshold.kernels.breeding import TERMS
-from ddenn.networks.threshold.kernels.epochs import EpochPlan
+from ddenn.networks.threshold.kernels.epochs import NEVER, EpochPlan
 from ddenn.networks.threshold.kernels.islands import IslandWorker
 from ddenn.networks.threshold.kernels.ring import IslandSearch
 from ddenn.networks.threshold.network import PiSigma
@@ -76,8 +76,9 @@ def one_generation(members, x=None, y=(0, 1), **given):
     host = IslandWorker(
         settings, [objective(PiSigma(inputs, 2, (1,)), x, np.array(y), 2048).costing(0, 0)], RankGroup()
     )
-    host.begin(np.array([0]), members[None, None])
-    host.evolve(EpochPlan(np.array([0]), 0, np.array([1]), False, 0.0))
+    zero = np.array([0])
+    host.begin(zero, zero, members[None, None])
+    host.evolve(EpochPlan(zero, zero, np.array([1]), np.array([NEVER]), np.array([0, 1]), 0.0))
     return host.members(np.array([0]))[0, 0]
 
 

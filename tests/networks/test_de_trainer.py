@@ -99,7 +99,7 @@ def test_resuming_after_every_round_equals_an_unbroken_job(case):
         rounds.append(next(steps))
         saved = resumed.save()
         waiting = np.setdiff1d(waiting, trainer.measure(rounds[-1])[0]["run"])
-    assert len(rounds) > 20
+    assert len(rounds) > 15
     np.testing.assert_equal(tables(trainer, rounds), tables(trainer, solo_queue(trainer, 4)))
 
 

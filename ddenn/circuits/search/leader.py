@@ -79,7 +79,7 @@ class FrontSearch:
     """One run's search for a front: the best circuit of each size."""
 
     capacity = 1
-    lockstep = False
+    refills = False
 
     def __init__(self, workers: Workers[IslandWorker]) -> None:
         self.workers = workers

@@ -18,7 +18,7 @@ _TRACED_ROWS = 5000
 
 class IntegerSearch:
     capacity = 1
-    lockstep = False
+    refills = False
 
     def __init__(self, workers: Workers[IntegerWorker]) -> None:
         self.workers, self.job, self.settings = workers, workers.own.job, workers.own.job.settings

@@ -111,7 +111,7 @@ class CentreWorker(RowsWorker):
 
 class CentreSearch:
     capacity = 1
-    lockstep = False
+    refills = False
 
     def __init__(self, workers: Workers[CentreWorker]) -> None:
         self.workers, self.worker, self.settings = workers, workers.own, workers.own.settings

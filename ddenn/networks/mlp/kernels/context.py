@@ -42,7 +42,7 @@ class _Run:
 
 
 class ContextSearch:
-    lockstep = False
+    refills = False
 
     def __init__(self, workers: Workers[SwarmWorker]) -> None:
         worker = workers.own

@@ -1,6 +1,6 @@
 """An epoch: the generations of one command on one rank, and the migrants that cross to and from its neighbours.
 
-The coins are known ahead, so every rank knows which migrants will come.
+Each run is at a generation of its own. The coins are known ahead, so every rank knows which migrants will come.
 """
 
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from ddenn.kernels.compile import inline
 from ddenn.kernels.vectors import at
 from ddenn.networks.threshold.kernels.routes import Links, Routes
 
+NEVER = 2**31 - 1  # a generation that no run reaches
 MOMENT, SENDER, COST, WRONG = -4, -3, -2, -1  # a moment counts the epoch's steps, run after run
 NEXT_RUN, POSTED, NOTED = 0, 1, 2
 
@@ -23,33 +24,43 @@ class Migrants(NamedTuple):
 
 
 class EpochPlan(NamedTuple):
-    """What the leader tells every rank."""
+    """What the leader tells every rank. Arrays from `slots` to `lengths` have a row for each run that is going."""
 
-    slots: np.ndarray  # the runs that are still going
-    done: int  # generations before the epoch
-    points: np.ndarray  # the generations within it that the trace records, and then its last one
-    last_is_traced: bool
+    slots: np.ndarray
+    done: np.ndarray  # generations before the epoch
+    lengths: np.ndarray  # generations within it
+    points: np.ndarray  # run after run, the generations that the trace records, and then NEVER for a stop after those
+    first_points: np.ndarray  # where each run's begin, and where the last one's end
     phi: float  # 0 if no island sends
 
+    @property
+    def owners(self) -> np.ndarray:
+        """Gives the run of each point."""
+        return np.repeat(np.arange(len(self.slots)), np.diff(self.first_points))
 
-def rows_due(plan: EpochPlan, ends: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The run and the point of each trace row. A run that `ends` between two points has its last row at the later."""
-    due = np.ones((len(ends), len(plan.points)), bool)
-    due[:, 1:] = ends[:, None] > plan.points[:-1]
-    due[:, -1] &= plan.last_is_traced | (ends <= plan.points[-1])
-    return due.nonzero()
+
+def rows_due(plan: EpochPlan, ends: np.ndarray) -> np.ndarray:
+    """Finds the points that give a trace row. A run that `ends` between two points has its last row at the later."""
+    before = np.roll(plan.points, 1)
+    before[plan.first_points[:-1]] = -1
+
+    owners = plan.owners
+    has_stopped = ends <= plan.done + plan.lengths
+    return np.flatnonzero((before < ends[owners]) & ((plan.points < NEVER) | has_stopped[owners]))
 
 
 class Epoch(NamedTuple):
-    """Arrays from `slots` to `sent` have a row for each run."""
+    """A plan as one rank carries it out. Arrays from `coins` to `sent` have a row for each run."""
 
-    done: int  # generations before the epoch
-    length: int
-    points: np.ndarray
     slots: np.ndarray
+    done: np.ndarray
+    lengths: np.ndarray
+    points: np.ndarray
+    first_points: np.ndarray
+    length: int  # the longest of `lengths`
     coins: np.ndarray  # of all islands
     steps: np.ndarray  # generations taken
-    recorded: np.ndarray  # points that have been recorded
+    next_point: np.ndarray  # the first that has not been recorded
     sent: np.ndarray  # generations whose migrants have been posted
     in_hand: np.ndarray
     rows: np.ndarray  # by moment and awaited island, where in the inbox its migrant is, or -1 before it has come
@@ -64,15 +75,26 @@ def _room_for(migrants: int, width: int) -> Migrants:
 
 
 def epoch_for(plan: EpochPlan, coins: np.ndarray, routes: Routes, links: Links, hosted: int, width: int) -> Epoch:
-    slots, done, points = plan.slots, plan.done, plan.points
-    length = int(points[-1]) - done
-    steps, recorded, sent, in_hand = np.zeros((4, len(slots)), np.int64)
-    rows = np.full((len(slots) * length, len(routes.awaited)), -1, np.int32)
-
+    runs, length = len(plan.slots), int(plan.lengths.max())
+    steps, sent, in_hand = np.zeros((3, runs), np.int64)
     coming, leaving = (int(np.bitwise_count(coins.take(senders, axis=1)).sum()) for senders in links)
-    rooms = _room_for(coming + hosted, width), _room_for(leaving, width)
+
     return Epoch(
-        done, length, points, slots, coins, steps, recorded, sent, in_hand, rows, np.zeros(3, np.int64), *rooms
+        slots=plan.slots,
+        done=plan.done,
+        lengths=plan.lengths,
+        points=plan.points,
+        first_points=plan.first_points,
+        length=length,
+        coins=coins,
+        steps=steps,
+        next_point=plan.first_points[:-1].copy(),
+        sent=sent,
+        in_hand=in_hand,
+        rows=np.full((runs * length, len(routes.awaited)), -1, np.int32),
+        counters=np.zeros(3, np.int64),
+        inbox=_room_for(coming + hosted, width),
+        outbox=_room_for(leaving, width),
     )
 
 

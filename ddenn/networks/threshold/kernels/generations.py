@@ -22,7 +22,6 @@ from ddenn.networks.threshold.kernels.statistics import IslandStatistics, record
 from ddenn.networks.threshold.scorer import Objective, Scratch, score
 from ddenn.streams import COINS
 
-NEVER = 2**31 - 1
 UNLIMITED = 2**62
 
 
@@ -52,10 +51,11 @@ def _note_if_solved(constants: DEConstants, islands: Islands, slot: int, generat
 @inline
 def _record_if_due(islands: Islands, epoch: Epoch, statistics: IslandStatistics, k: int) -> None:
     """A run that has stopped stays as it is, so that is recorded for all the points that are left."""
-    slot, first, reached = epoch.slots[k], epoch.recorded[k], epoch.done + epoch.steps[k]
-    if first < len(epoch.points) and (epoch.points[first] == reached or islands.stopped[slot] <= reached):
-        epoch.recorded[k] = len(epoch.points) if islands.stopped[slot] <= reached else first + 1
-        record_statistics(islands, slot, statistics, k, first, epoch.recorded[k])
+    slot, first, end = epoch.slots[k], epoch.next_point[k], epoch.first_points[k + 1]
+    reached = epoch.done[k] + epoch.steps[k]
+    if first < end and (epoch.points[first] == reached or islands.stopped[slot] <= reached):
+        epoch.next_point[k] = end if islands.stopped[slot] <= reached else first + 1
+        record_statistics(islands, slot, statistics, first, epoch.next_point[k])
 
 
 @kernel
@@ -82,7 +82,7 @@ def evolve(
     batch, runs = max(1, TRIALS_A_BATCH // (hosted * population)), len(epoch.slots)
     in_hand = most_in_hand = visited = taken = np.int64(0)  # a literal would make numba compile the callees twice
     going = True
-    receive(routes, epoch, received)
+    receive(islands, routes, epoch, received)
     for k in range(0 if budget else runs):
         send(islands, routes, epoch, k)
     while in_hand or (going and visited < runs):
@@ -97,9 +97,9 @@ def evolve(
                 epoch.counters[NEXT_RUN] = k + 1 if k + 1 < runs else 0
             if len(routes.leaving):
                 send(islands, routes, epoch, k)
-            slot, generation = epoch.slots[k], epoch.done + epoch.steps[k] + 1
+            slot, generation = epoch.slots[k], epoch.done[k] + epoch.steps[k] + 1
             _record_if_due(islands, epoch, statistics, k)
-            due = going and epoch.steps[k] < epoch.length and islands.stopped[slot] >= generation
+            due = going and epoch.steps[k] < epoch.lengths[k] and islands.stopped[slot] >= generation
             if due and migrate(constants, islands, routes, arrivals, epoch, k):
                 if place == in_hand:  # a new run will be taken in hand next
                     prefetch_island(islands, epoch.slots[epoch.counters[NEXT_RUN]] * hosted)
@@ -110,21 +110,22 @@ def evolve(
         in_hand, most_in_hand, taken = kept, max(most_in_hand, kept), taken + kept
         for k in epoch.in_hand[:in_hand]:
             epoch.steps[k] += 1
-            _note_if_solved(constants, islands, epoch.slots[k], epoch.done + epoch.steps[k])
+            _note_if_solved(constants, islands, epoch.slots[k], epoch.done[k] + epoch.steps[k])
     return epoch.counters[POSTED], not going
 
 
 @kernel
-def toss(key: int, runs: np.ndarray, done: int, count: int, phi: float, coins: np.ndarray) -> None:
-    """Sets bit g of `coins[k, i]`: whether island i of `runs[k]` sends its best on after generation `done + g`.
+def toss(key: int, runs: np.ndarray, done: np.ndarray, lengths: np.ndarray, phi: float, coins: np.ndarray) -> None:
+    """Sets bit g of `coins[k, i]`: whether island i of `runs[k]` sends its best on after generation `done[k] + g`.
 
     That is where word i of the generation's stream is under phi. Each lane takes one of eight generations.
     """
     islands, below, stream = coins.shape[1], np.int64(phi * 2.0**32), fill(COINS, np.uint64, 8)
-    for byte in range(coins.shape[2]):
-        generations = lane_numbers(np.uint64, 8) + (done + 8 * byte)
-        wanted = lane_bits(generations > 0) & lane_bits(generations < done + count)  # first members are not sent on
-        for k in range(len(runs)):
+    for k in range(len(runs)):
+        for byte in range(coins.shape[2]):
+            generations = lane_numbers(np.uint64, 8) + (done[k] + 8 * byte)
+            wanted = lane_bits(generations < done[k] + lengths[k])
+            wanted &= lane_bits(generations > 0)  # first members are not sent on
             for first in range(0, islands, 4):
                 words = blocks((fill(first // 4, np.uint64, 8), generations, fill(runs[k], np.uint64, 8), stream), key)
                 for word in range(min(4, islands - first)):
@@ -132,16 +133,17 @@ def toss(key: int, runs: np.ndarray, done: int, count: int, phi: float, coins: n
 
 
 @kernel
-def count_sent(coins: np.ndarray, ends: np.ndarray, sent: np.ndarray) -> None:
-    """Adds to `sent[k, p, i]` the bits of `coins[k, i]` that lie from `ends[k, p - 1]` to `ends[k, p]`."""
+def count_sent(coins: np.ndarray, first_points: np.ndarray, ends: np.ndarray, sent: np.ndarray) -> None:
+    """Adds to `sent[p, i]` the bits of island i's coins that lie before `ends[p]`, and past its run's point before."""
     for k in range(len(coins)):
         start = 0
-        for point, stop in enumerate(ends[k]):
+        for point in range(first_points[k], first_points[k + 1]):
+            stop = ends[point]
             for byte in range(start >> 3, (stop + 7) >> 3):
                 mask = (0xFF << max(start - 8 * byte, 0)) & (0xFF >> max(8 * byte + 8 - stop, 0))
                 for island in range(coins.shape[1]):
                     bits = coins[k, island, byte] & mask
                     bits = (bits & 0x55) + ((bits >> 1) & 0x55)
                     bits = (bits & 0x33) + ((bits >> 2) & 0x33)
-                    sent[k, point, island] += (bits & 0x0F) + (bits >> 4)
+                    sent[point, island] += (bits & 0x0F) + (bits >> 4)
             start = stop

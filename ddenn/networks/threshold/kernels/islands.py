@@ -18,8 +18,8 @@ from ddenn.kernels import philox
 from ddenn.kernels.calls import SameTypes
 from ddenn.kernels.vectors import aligned, padded
 from ddenn.networks.threshold.kernels.breeding import DEConstants, Islands, buffers_for, constants_for, populate
-from ddenn.networks.threshold.kernels.epochs import Epoch, EpochPlan, epoch_for, rows_due
-from ddenn.networks.threshold.kernels.generations import NEVER, UNLIMITED, evolve, toss
+from ddenn.networks.threshold.kernels.epochs import NEVER, Epoch, EpochPlan, epoch_for, rows_due
+from ddenn.networks.threshold.kernels.generations import UNLIMITED, evolve, toss
 from ddenn.networks.threshold.kernels.migration import arrivals_for
 from ddenn.networks.threshold.kernels.routes import routes_for
 from ddenn.networks.threshold.kernels.statistics import IslandStatistics, statistics_for
@@ -39,11 +39,12 @@ def deals_outputs(outputs: int, ranks: int) -> bool:
 
 
 class _Output(NamedTuple):
-    """The hosted islands of one objective."""
+    """One objective, as far as this rank hosts it."""
 
+    number: int
     goal: Objective
     constants: DEConstants
-    islands: Islands
+    evolve: SameTypes
 
 
 class Observed(NamedTuple):
@@ -68,6 +69,18 @@ class IslandWorker:
         rank, ranks = (0, 1) if self.whole_ring else (group.rank, group.size)
         self.routes, self.links = routes_for(receivers_in(settings.migration, settings.islands), rank, ranks)
         self.starts = np.cumsum([0, *(goal.size for goal in goals)]).tolist()  # of each objective's weights
+
+        self.outputs = []
+        for number, goal in list(enumerate(goals))[self.own_goals]:
+            constants = constants_for(settings, goal, number * settings.islands + self.hosted.start)
+            self.outputs.append(_Output(number, goal, constants, SameTypes(evolve)))
+
+        # Each run in flight has a slot. There are islands for each output, and all ranks know of all outputs' stops.
+        self.stopped = np.zeros((len(goals), 0), np.int32)
+        self.islands = [self._empty_islands(self.stopped[output.number]) for output in self.outputs]
+
+        self.may_overshoot = bool(settings.stop_error) and ranks > 1
+        self._before = self._empty_islands(np.empty(0, np.int32))  # one output's, as an epoch began
         self._observed: list[Observed] = []
 
     def share_of(self, rank: int) -> tuple[slice, slice]:
@@ -77,30 +90,61 @@ class IslandWorker:
             return portion(goals, rank, self.group.size), slice(0, islands)
         return slice(0, goals), portion(islands, rank, self.group.size)
 
-    def begin(self, runs: np.ndarray, members: np.ndarray | None) -> None:
-        """Fills the islands at random, or from the hosted `members`, whose axes are run, island, member and weight."""
-        shape = len(runs), self.count, self.settings.population
-        self.runs = runs
-        self.outputs: list[_Output] = []
-        self.stopped = np.full((len(self.goals), len(runs)), NEVER, np.int32)
-        for number, goal in list(enumerate(self.goals))[self.own_goals]:
-            constants = constants_for(self.settings, goal, number * self.settings.islands + self.hosted.start)
-            arrays = aligned((*shape, self.width), np.int16), np.empty(shape), np.empty(shape, np.int32)
-            islands = Islands(*arrays, np.empty(shape[:2], np.int64), np.array(runs), self.stopped[number])
-            weights = islands.members[..., : goal.size]
-            if members is None:
-                populate(constants, islands, goal.size, self.buffers.words)
-                self._place_start(weights, self.starts[number])
-            else:
-                first = self.starts[number] - self.starts[self.own_goals.start]
-                weights[:] = members[..., first : first + goal.size]
-            wrong, cost = scores(goal, self.scratch, weights.reshape(-1, goal.size))
-            islands.wrong[:], islands.cost[:] = wrong.reshape(shape), cost.reshape(shape)
-            islands.best[:] = islands.cost.argmin(axis=2)
-            of_best = np.take_along_axis(islands.wrong, islands.best[..., None], axis=2)
-            islands.stopped[(of_best < constants.solved_below).any(axis=(1, 2))] = 0
-            self.outputs.append(_Output(goal, constants, islands))
+    def _empty_islands(self, stopped: np.ndarray) -> Islands:
+        shape = len(stopped), self.count, self.settings.population
+        return Islands(
+            members=aligned((*shape, self.width), np.int16),
+            cost=np.empty(shape),
+            wrong=np.empty(shape, np.int32),
+            best=np.empty(shape[:2], np.int64),
+            runs=np.empty(len(stopped), np.int64),
+            stopped=stopped,
+        )
+
+    def _add_slots(self, count: int) -> None:
+        self.stopped = np.pad(self.stopped, ((0, 0), (0, count)))
+        for place, output in enumerate(self.outputs):
+            earlier, self.islands[place] = self.islands[place], self._empty_islands(self.stopped[output.number])
+            for room, array in zip(self.islands[place], earlier, strict=True):
+                room[: len(array)] = array
+        if self.may_overshoot:
+            self._before = self._empty_islands(self.stopped[0].copy())
+
+    def begin(self, slots: np.ndarray, runs: np.ndarray, members: np.ndarray | None) -> None:
+        """Puts `runs` in these slots, with random members or with the hosted `members`.
+
+        The axes of those are run, island, member and weight.
+        """
+        if slots.max() >= self.stopped.shape[1]:
+            self._add_slots(slots.max() + 1 - self.stopped.shape[1])
+
+        self.stopped[:, slots] = NEVER
+        for output, islands in zip(self.outputs, self.islands, strict=True):
+            for room, array in zip(islands, self._first_islands(output, runs, members), strict=True):
+                room[slots] = array
         self.group.take_least(self.stopped)
+
+    def _first_islands(self, output: _Output, runs: np.ndarray, members: np.ndarray | None) -> Islands:
+        number, goal, constants, _ = output
+        islands = self._empty_islands(np.full(len(runs), NEVER, np.int32))
+        islands.runs[:] = runs
+
+        weights = islands.members[..., : goal.size]
+        if members is None:
+            populate(constants, islands, goal.size, self.buffers.words)
+            self._place_start(weights, self.starts[number])
+        else:
+            first = self.starts[number] - self.starts[self.own_goals.start]
+            weights[:] = members[..., first : first + goal.size]
+
+        wrong, cost = scores(goal, self.scratch, weights.reshape(-1, goal.size))
+        islands.wrong[:] = wrong.reshape(islands.wrong.shape)
+        islands.cost[:] = cost.reshape(islands.cost.shape)
+        islands.best[:] = islands.cost.argmin(axis=2)
+
+        of_best = np.take_along_axis(islands.wrong, islands.best[..., None], axis=2)
+        islands.stopped[(of_best < constants.solved_below).any(axis=(1, 2))] = 0
+        return islands
 
     def _place_start(self, weights: np.ndarray, first: int) -> None:
         """Start points are dealt to the islands in turn, as their first members."""
@@ -112,54 +156,66 @@ class IslandWorker:
 
     def _tossed(self, plan: EpochPlan) -> np.ndarray:
         """The coins of all islands. Each rank tosses for some of the runs, or all would wait for the leader."""
-        length, own = int(plan.points[-1]) - plan.done, portion(len(plan.slots), self.group.rank, self.group.size)
-        coins = np.zeros((len(plan.slots), self.settings.islands, math.ceil(length / 8)), np.uint8)
+        coins = np.zeros((len(plan.slots), self.settings.islands, math.ceil(plan.lengths.max() / 8)), np.uint8)
         if plan.phi:
-            toss(philox.key(self.settings.seed), self.runs[plan.slots[own]], plan.done, length, plan.phi, coins[own])
+            own = portion(len(plan.slots), self.group.rank, self.group.size)
+            runs = self.islands[0].runs[plan.slots[own]]
+            toss(philox.key(self.settings.seed), runs, plan.done[own], plan.lengths[own], plan.phi, coins[own])
             self.group.share_rows(coins)
         return coins
 
     def evolve(self, plan: EpochPlan) -> tuple[np.ndarray, np.ndarray]:
         """Does an epoch, and keeps what the trace needs. Gives when each run's outputs stopped, and the coins."""
         coins = self._tossed(plan)
-        statistics = [self._epoch(output, plan, coins) for output in self.outputs]
+        statistics = [self._epoch(*own, plan, coins) for own in zip(self.outputs, self.islands, strict=True)]
         if self.settings.stop_error and self.whole_ring:
             self.group.take_least(self.stopped)
+
         stopped = self.stopped[:, plan.slots].T
-        due = rows_due(plan, stopped.max(axis=1))
-        if len(due[0]):
+        due = rows_due(plan, np.minimum(stopped.max(axis=1), self.settings.iterations))
+        if len(due):
             columns = ([getattr(own, name)[due] for own in statistics] for name in ("cost", "wrong", "spread"))
             best = [own.weights[due][:, : out.goal.size] for own, out in zip(statistics, self.outputs, strict=True)]
             self._observed.append(Observed._make([*(np.stack(column, axis=1) for column in columns), np.hstack(best)]))
         return stopped, coins
 
-    def _epoch(self, output: _Output, plan: EpochPlan, coins: np.ndarray) -> IslandStatistics:
-        (goal, constants, islands), slots = output, plan.slots
-        going = islands.stopped[slots] > plan.done
+    def _epoch(self, output: _Output, islands: Islands, plan: EpochPlan, coins: np.ndarray) -> IslandStatistics:
+        going = islands.stopped[plan.slots] > plan.done
         if not self.whole_ring and not going.all():  # an output that stopped in an earlier epoch sends nothing
             coins = coins * going[:, None, None]
+
         epoch = epoch_for(plan, coins, self.routes, self.links, self.count, self.width)
-        statistics = statistics_for(len(slots), len(plan.points), self.count, self.width)
+        statistics = statistics_for(len(plan.points), self.count, self.width)
         room = self.scratch, self.buffers, self.routes, self.arrivals
-        breed = partial(SameTypes(evolve), constants, islands, goal, *room, epoch, statistics)
+        breed = partial(output.evolve, output.constants, islands, output.goal, *room, epoch, statistics)
+
+        if self.may_overshoot:
+            for copy, array in zip(self._before, islands, strict=True):
+                copy[:] = array
+
         # So many generations, of all runs together, lie between two messages.
-        lookups = self.count * self.settings.population * goal.lookups_a_member
-        budget = max(len(slots), _LOOKUPS_A_MESSAGE // max(1, lookups))
-        if self.whole_ring or not self.settings.stop_error:
-            self._breed_and_trade(breed, epoch, budget)
-            return statistics
-        # A run stops when any island solves it, but ranks compare notes only at the end of an epoch. A run that went
-        # past its stop is taken back and done again, with the migrants that are still in the inbox.
-        state = islands.members, islands.cost, islands.wrong, islands.best
-        before = [array.take(slots, axis=0) for array in state]
-        self._breed_and_trade(breed, epoch, budget)
-        self.group.take_least(islands.stopped)
-        if len(past := np.flatnonzero(epoch.steps > np.maximum(islands.stopped[slots] - plan.done, 0))):
-            for array, earlier in zip(state, before, strict=True):
-                array[slots[past]] = earlier[past]
-            epoch.steps[past], epoch.recorded[past] = 0, 0
-            breed(len(epoch.inbox.weights) - self.count, UNLIMITED)
+        lookups = self.count * self.settings.population * output.goal.lookups_a_member
+        self._breed_and_trade(breed, epoch, max(len(plan.slots), _LOOKUPS_A_MESSAGE // max(1, lookups)))
+
+        if self.may_overshoot:
+            self.group.take_least(islands.stopped)
+            if (islands.stopped[plan.slots[going]] < NEVER).any():
+                self._take_back(islands, epoch)
+                breed(len(epoch.inbox.weights) - self.count, UNLIMITED)
         return statistics
+
+    def _take_back(self, islands: Islands, epoch: Epoch) -> None:
+        """Puts the runs that went past their stop as the epoch found them. Their migrants are still in the inbox.
+
+        Keeping every replaced member would spare breeding them again, but is slower, since it overflows the cache.
+        """
+        past = np.flatnonzero(epoch.steps > np.maximum(islands.stopped[epoch.slots] - epoch.done, 0))
+        slots = epoch.slots[past]
+        for name in ("members", "cost", "wrong", "best"):
+            getattr(islands, name)[slots] = getattr(self._before, name)[slots]
+
+        epoch.steps[past] = 0
+        epoch.next_point[past] = epoch.first_points[past]
 
     def _breed_and_trade(self, breed: Callable[..., tuple[int, bool]], epoch: Epoch, budget: int) -> None:
         """Waits for the rank before this one only when every run needs a migrant from it."""
@@ -196,4 +252,5 @@ class IslandWorker:
         }
 
     def members(self, slots: np.ndarray) -> np.ndarray:
-        return np.concatenate([islands.members[slots, ..., : goal.size] for goal, _, islands in self.outputs], axis=3)
+        hosted = zip(self.outputs, self.islands, strict=True)
+        return np.concatenate([islands.members[slots, ..., : output.goal.size] for output, islands in hosted], axis=3)

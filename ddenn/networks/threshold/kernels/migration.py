@@ -12,6 +12,8 @@ from ddenn.networks.threshold.kernels.epochs import COST, MOMENT, NOTED, POSTED,
 from ddenn.networks.threshold.kernels.routes import Routes
 from ddenn.streams import COINS, VICTIM
 
+_NOTICE = -1  # in place of WRONG, it says that the run has stopped, at the generation that stands in place of COST
+
 
 class Arrivals(NamedTuple):
     """Room for one migration of one run."""
@@ -36,12 +38,15 @@ def _post(islands: Islands, slot: int, island: int, migrants: Migrants, migrant:
 
 
 @inline
-def receive(routes: Routes, epoch: Epoch, received: int) -> None:
+def receive(islands: Islands, routes: Routes, epoch: Epoch, received: int) -> None:
     """Files the first `received` rows of the inbox, and posts those that have further to go."""
     inbox, outbox = epoch.inbox, epoch.outbox
     length = inbox.weights.shape[1]
     for row in range(epoch.counters[NOTED], received):
         moment, sender = np.int64(inbox.reals[row, MOMENT]), np.int64(inbox.reals[row, SENDER])
+        if inbox.reals[row, WRONG] == _NOTICE:
+            slot = at(epoch.slots, moment // epoch.length)
+            put(islands.stopped, slot, min(at(islands.stopped, slot), np.int32(inbox.reals[row, COST])))
         if at(routes.place, sender) >= 0:
             put(epoch.rows, moment * len(routes.awaited) + at(routes.place, sender), row)
         if routes.passing[sender]:
@@ -52,9 +57,13 @@ def receive(routes: Routes, epoch: Epoch, received: int) -> None:
 
 @inline
 def send(islands: Islands, routes: Routes, epoch: Epoch, k: int) -> None:
-    """Posts the migrants that run k owes the next rank. Once stopped it owes them all, so that nobody waits in vain."""
+    """Posts the migrants that run k owes the next rank.
+
+    Once stopped, it posts a notice for each that is still to come, so that the next rank neither waits nor goes on.
+    """
     slot, taken = at(epoch.slots, k), at(epoch.steps, k)
-    owed = epoch.length if at(islands.stopped, slot) <= epoch.done + taken else min(taken + 1, epoch.length)
+    has_stopped = at(islands.stopped, slot) <= at(epoch.done, k) + taken
+    owed = epoch.length if has_stopped else min(taken + 1, epoch.length)
     for step in range(at(epoch.sent, k), owed):
         for place in range(len(routes.leaving)):
             sender = at(routes.leaving, place)
@@ -63,6 +72,9 @@ def send(islands: Islands, routes: Routes, epoch: Epoch, k: int) -> None:
                 _post(islands, slot, sender - routes.first, epoch.outbox, posted)
                 epoch.outbox.reals[posted, MOMENT] = k * epoch.length + step
                 epoch.outbox.reals[posted, SENDER] = sender
+                if has_stopped:
+                    epoch.outbox.reals[posted, WRONG] = _NOTICE
+                    epoch.outbox.reals[posted, COST] = at(islands.stopped, slot)
                 epoch.counters[POSTED] = posted + 1
         put(epoch.sent, k, step + 1)
 
@@ -109,7 +121,7 @@ def migrate(constants: DEConstants, islands: Islands, routes: Routes, arrivals: 
         if sends(epoch, k, at(routes.awaited, place), step) and at(epoch.rows, filed + place) < 0:
             return False
 
-    run, generation = at(islands.runs, slot), epoch.done + step
+    run, generation = at(islands.runs, slot), at(epoch.done, k) + step
     everyone, alternatives, fan_out = routes.receivers.shape
     if alternatives > 1:  # each island has a word for its coin, and after all of those, one for its choice
         draw(arrivals.words, 2 * everyone, constants.key, run, generation, np.int64(COINS))

@@ -10,20 +10,22 @@ from ddenn.networks.threshold.kernels.breeding import Islands, copy_weights
 
 
 class IslandStatistics(NamedTuple):
-    """Of one output's hosted islands. The first two axes are run and point."""
+    """Of one output's hosted islands. The first axis is the points of an epoch."""
 
     cost: np.ndarray  # the lowest of all these islands
     weights: np.ndarray  # of the first member with that cost
     wrong: np.ndarray  # of each island's best
     spread: np.ndarray  # each island's mean distance from its centre
-    centre: np.ndarray  # room to work in, with no such axes
+    centre: np.ndarray  # room to work in, with no such axis
 
 
-def statistics_for(runs: int, points: int, islands: int, width: int) -> IslandStatistics:
-    each = runs, points, islands
-    weights = np.empty((runs, points, width), np.int16)
+def statistics_for(points: int, islands: int, width: int) -> IslandStatistics:
     return IslandStatistics(
-        np.empty(each[:2]), weights, np.empty(each, np.int32), np.empty(each), aligned(width, np.float32)
+        cost=np.empty(points),
+        weights=np.empty((points, width), np.int16),
+        wrong=np.empty((points, islands), np.int32),
+        spread=np.empty((points, islands)),
+        centre=aligned(width, np.float32),
     )
 
 
@@ -48,17 +50,17 @@ def _spread(members: np.ndarray, first: int, centre: np.ndarray) -> float:
 
 
 @routine
-def record_statistics(islands: Islands, slot: int, out: IslandStatistics, k: int, first: int, stop: int) -> None:
-    """Records the islands as they are now, for the points from `first` to `stop` of run k."""
+def record_statistics(islands: Islands, slot: int, out: IslandStatistics, first: int, stop: int) -> None:
+    """Records the islands as they are now, for the points from `first` to `stop`."""
     hosted, population, width = islands.members.shape[1:]
     lowest, leader = np.inf, 0
     for island in range(hosted):
         home, best = slot * hosted + island, islands.best[slot, island]
         spread = _spread(islands.members, home * population * width, out.centre)
         for point in range(first, stop):
-            out.wrong[k, point, island], out.spread[k, point, island] = islands.wrong[slot, island, best], spread
+            out.wrong[point, island], out.spread[point, island] = islands.wrong[slot, island, best], spread
         if islands.cost[slot, island, best] < lowest:
             lowest, leader = islands.cost[slot, island, best], home * population + best
     for point in range(first, stop):
-        out.cost[k, point] = lowest
-        copy_weights(islands.members, leader * width, out.weights, (k * out.cost.shape[1] + point) * width, width)
+        out.cost[point] = lowest
+        copy_weights(islands.members, leader * width, out.weights, point * width, width)
