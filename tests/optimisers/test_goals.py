@@ -6,6 +6,7 @@ import pytest
 from scipy.optimize import curve_fit, minimize
 
 from ddenn.optimisers import comparison
+from ddenn.optimisers.auto.goals.obstacles import Obstacle
 from ddenn.optimisers.auto.goals.quadratic import least_distance, least_quadratic
 from ddenn.optimisers.auto.search import auto_search
 from ddenn.optimisers.comparison import Formulation, Scores
@@ -247,11 +248,19 @@ def test_a_fit_under_a_known_equality_with_a_fixed_variable():
     assert np.isnan(search.estimates()["stderr"][4])
 
 
-def test_parameters_that_the_data_do_not_determine():
+@pytest.mark.parametrize("seed", range(4))
+def test_parameters_that_the_data_do_not_determine(seed):
+    """All along the valley the fit is equally good, so rounding may move the best point far from its Jacobian."""
+
     def outputs(one, other, rate, floor, unused):
         return misfits(one * other, rate, floor)
 
-    estimates = Problem([(1, 500), (1, 500), *DECAY_BOUNDS[1:], (0, 1)], outputs, residuals=True).solve(800).estimates()
+    problem = Problem([(1, 500), (1, 500), *DECAY_BOUNDS[1:], (0, 1)], outputs, residuals=True)
+    search = problem.solve(2000, search=problem.search(seed=seed))
+    if search.estimates()["stderr_obstacle"][0] == Obstacle.NO_MINIMUM:  # it has just moved
+        problem.solve(300, search=search)
+
+    estimates = search.estimates()
     assert estimates["undetermined"].tolist() == [1, 1, 0, 0, 1]
     covariance = curve_fit(decay, TIMES, OBSERVED, [2500, 1, 0])[1]
     assert estimates["stderr"] == pytest.approx([np.inf, np.inf, *np.sqrt(covariance.diagonal())[1:], np.inf], rel=1e-3)

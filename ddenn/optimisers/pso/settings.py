@@ -50,7 +50,7 @@ def _interval(value: Any) -> tuple[float, ...]:
 class CPSOSettings:
     """The settings of `ddenn cpso`, with `_` for `-` in their names.
 
-    The defaults are those of version 0.1, which older files are read as having. `--preset paper` differs in three.
+    A stored file that lacks a setting is read as having its default. `--preset paper` differs from these in three.
     """
 
     seed: int = option(0, SEED, "seed of every random draw")

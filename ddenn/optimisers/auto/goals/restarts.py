@@ -24,6 +24,7 @@ _CANDIDATES = 4  # random points, of which the best is a start
 _NEARBY = 1e-3  # in ranges; points that are nearer than this are taken to lie in one basin
 _HOPELESS = 0.01  # a search is given up when two steps each promise less than this share of its lag behind the best
 _ALL_BUT_EQUAL = 1e-6  # of an error's size
+_TWIN = 1e-9  # of an error's size; a fit that comes so near the best one elsewhere could win only by rounding
 _LUCK = 6  # standard deviations by which the luckiest of many noisy scores may lie below their mean
 
 
@@ -98,6 +99,11 @@ class Descents(GeneratorPart):
     def _next_start(self) -> Asking[Batch]:
         best, shared = self.run.best, self._shared
         assert best is not None
+
+        if shared.uncertainty and shared.uncertainty.has_twin:
+            shared.uncertainty.forget()
+            shared.followed = shared.refined_error = np.inf
+            shared.without_gain = 0  # the standard errors wait for this search
 
         if _clearly_below(self.run.error, shared.followed):
             shared.followed = self.run.error
@@ -206,6 +212,12 @@ class Descents(GeneratorPart):
             if not descent.refined and (slow_steps >= 2 or is_known):
                 if is_known and lag < expected:  # it has all but arrived at that minimum
                     self.run.minima.append(shared.refined_error)
+                return False
+
+            # If a twin of the best minimum took its place, the standard errors would have to be measured again.
+            is_twin = lag > 0 and max(lag, expected) < _TWIN * self.run.error and shared.refined_error < np.inf
+            if is_twin and is_fit and not descent.refined:
+                self.run.minima.append(self.run.error)
                 return False
         return True
 

@@ -25,6 +25,7 @@ class Uncertainty:
         self._noise_variances: np.ndarray | float = 0.0
         self._last_obstacle = Obstacle.NONE  # the cause, if no minimum is known once the measurements are closed
         self._closed_at = np.inf  # the error then
+        self._forgotten_at = np.inf  # the error when a twin was last taken up
         self._searches = 0  # that have finished since the error fell to `_error_then`
         self._error_then = np.inf
         self._starts = 0  # of local searches, whose Jacobians the next two cover
@@ -43,11 +44,17 @@ class Uncertainty:
         if kept and self._holds_at(kept, linearisation.x):
             if (rank, -linearisation.error) < (self._rank, -kept.error):
                 return
-        elif kept and linearisation.error >= kept.error:
+        elif kept and not self._is_nearer_best(linearisation, kept):
             return
 
         self.kept, self._rank = linearisation, rank
         self._noise_variances = 0.0
+
+    def _is_nearer_best(self, new: Linearisation, kept: Linearisation) -> bool:
+        """Where minima are equally good, their errors differ by rounding, which says nothing of where the best is."""
+        assert self.run.best
+        new_holds, kept_holds = (self._holds_at(own, self.run.best.points[0]) for own in (new, kept))
+        return new_holds if new_holds != kept_holds else new.error < kept.error
 
     def take_replicated(self, linearisation: Linearisation, noise_variances: np.ndarray) -> None:
         """Takes a mean of Jacobians, with what random noise adds to each variable's variance."""
@@ -62,6 +69,25 @@ class Uncertainty:
         """Notes that no further Jacobian will be measured at this point, and whether `failures` are the cause."""
         self._last_obstacle = Obstacle.FAILURES if failures else Obstacle.NOT_SMOOTH
         self._closed_at = self.run.error
+
+    @property
+    def has_twin(self) -> bool:
+        """Whether the best point has left a known minimum for another that is as good, as in a symmetric model."""
+        kept, best = self.kept, self.run.best
+        if not kept or not best or self.run.formulation.random:
+            return False
+        if self._is_reopened() or self.run.error >= self._forgotten_at:
+            return False
+        return not self._holds_at(kept, best.points[0]) and kept.is_adequate and kept.is_minimum(kept.x)
+
+    def forget(self) -> None:
+        """Gives up the kept Jacobian, so that one at an equally good point can take its place."""
+        self.kept = None
+        self._closed_at = np.inf
+        self._forgotten_at = self.run.error
+
+    def _is_reopened(self) -> bool:
+        return self.run.error < (1 - 1e-6) * self._closed_at
 
     def count_search(self) -> None:
         """Notes that a local search has finished, wherever it did."""
@@ -149,7 +175,7 @@ class Uncertainty:
             return Obstacle.NOISE if hidden or kept.too_coarse.any() else Obstacle.NO_MINIMUM
 
         # Until the measurements at this point are closed, more evaluations may still help.
-        if self.run.error < (1 - 1e-6) * self._closed_at:
+        if self._is_reopened() or self.has_twin:
             return Obstacle.NO_MINIMUM
         is_rounding = hidden and not kept.too_coarse.any() and self._last_obstacle != Obstacle.FAILURES
         return Obstacle.ROUNDING if is_rounding else self._last_obstacle
