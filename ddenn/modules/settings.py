@@ -7,12 +7,12 @@ from typing import Any
 
 from ddenn.errors import InputError
 from ddenn.optimisers.settings import ITERATIONS, MOST_ITERATIONS, SEED
-from ddenn.options import number, option, whole
+from ddenn.options import number, option, optional, whole
 
 SHARD_ROWS = 64  # a batch is cut into shards of at most this many rows, whatever the number of ranks
 _BATCHES_AN_EPOCH = 60
 _SMALLEST_BATCH, _LARGEST_BATCH = 16, 1024
-_ROWS_DRAWN = 900_000  # in all epochs together, by default
+_ROWS_DRAWN = 600_000  # in all epochs together, by default
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 50
 
 
@@ -23,7 +23,11 @@ class TrainSettings:
     iterations: int = option(1, ITERATIONS, "batches to train on, in place of epochs")
     batch_size: int = option(_LARGEST_BATCH, whole(1, 2**20), "most rows in a batch")
     learning_rate: float = option(0.2, number(1e-12, 1e6), "a step, as a share of the size of a layer's first weights")
-    sigma: float = option(0.3, number(1e-12, 1e6), "the noise, as a share of the spread of a layer's sums")
+    sigma: float | None = option(
+        None,
+        optional(number(1e-12, 1e6)),
+        "the noise, as a share of the spread of a layer's sums, or none to choose",
+    )
     probes: float = option(1.0, number(1e-3, 1e3), "a factor on the number of mirrored pairs of probes")
     inertia: float = option(0.8, number(0, 0.999), "the share of its velocity that a centre keeps")
     seed: int = option(0, SEED, "the seed of the noise and of the order of the rows")

@@ -24,6 +24,9 @@ _FEWEST_PAIRS = 16  # a pass of fewer rows takes about as long
 _ROWS_SHARING_NOISE = 32  # the slopes of a few rows are nearly orthogonal, so one noise serves them as well as several
 _EVEN_SHARE = 0.1  # of the probes, which go to all rows alike
 _WIDENINGS = (1, 4, 16, 64)  # factors on the noise, tried in turn until some loss changes
+_SMOOTH_SIGMA, _STEPPED_SIGMA = 0.05, 0.3
+_MOST_ROUGHNESS = 0.15  # it is near 0 for a smooth loss, and near 1 for one that changes in steps
+_FEW_STEPS, _MOST_FOR_STEPS = 144, 3  # a stepped subswarm of more dimensions gets up to this factor on its probes
 _VECTOR_SCALE = 0.05  # gains, thresholds and decays tolerate far smaller changes than weights do
 _SMALLEST_TABLE = 2**19
 
@@ -31,6 +34,11 @@ _SMALLEST_TABLE = 2**19
 class Pull(NamedTuple):
     tensors: list[Tensor]  # one for each of the subswarm's parameters
     square: float  # the squared length by which it is normalised
+
+
+class Probing(NamedTuple):
+    sigma: float
+    probes: float  # a factor on their usual number
 
 
 class Shard:
@@ -91,6 +99,7 @@ def _gains(ahead: Tensor, behind: Tensor, weights: Tensor) -> Tensor:
 
 class Subswarm(ABC):
     way: str  # how it is probed, in the words of the result
+    _dimensions: int  # of one probe's noise
 
     def __init__(self, context: Context, name: str, parameters: list[Tensor], scales: list[float]) -> None:
         self.context = context
@@ -98,6 +107,22 @@ class Subswarm(ABC):
         self.parameters = parameters
         self.scales = scales
         self.entry = min(map(context.entry_for, parameters))
+
+    def suitable_probing(self, clean: Recording) -> Probing:
+        """Wide noise is needed to feel a step, but it blurs a smooth loss. A step's gains also scatter more."""
+        if self._is_smooth(clean):
+            return Probing(_SMOOTH_SIGMA, 1)
+        return Probing(_STEPPED_SIGMA, min(max(math.sqrt(self._dimensions / _FEW_STEPS), 1), _MOST_FOR_STEPS))
+
+    def _is_smooth(self, clean: Recording) -> bool:
+        """A smooth loss gives the same pull for half the noise, whereas half of a stepped one's steps are missed."""
+        sigmas = _SMOOTH_SIGMA, _SMOOTH_SIGMA / 2
+        pulls = [self._pull(Shard(clean, np.random.default_rng(0)), sigma, probes=1).tensors for sigma in sigmas]
+        if not pulls[0]:
+            return False
+
+        wide, narrow = (max(tensors, key=Tensor.numel) for tensors in pulls)
+        return _square(wide - narrow) < _MOST_ROUGHNESS * _square(wide)
 
     def pull(self, shard: Shard, sigma: float, probes: float) -> Pull:
         """Probes the shard. Where no loss changes, as when no unit is near its threshold, it tries wider noise."""

@@ -16,8 +16,8 @@ from ddenn.engine.workers import RankGroup
 from ddenn.module_state import assign, flatten
 from ddenn.modules.context import Context
 from ddenn.modules.rows import Rows
-from ddenn.modules.settings import TrainSettings
-from ddenn.modules.subswarms import Shard, Subswarm
+from ddenn.modules.settings import SHARD_ROWS, TrainSettings
+from ddenn.modules.subswarms import Probing, Shard, Subswarm
 from ddenn.optimisers.pso.centres import move_centres
 from ddenn.portions import portion
 
@@ -83,6 +83,17 @@ class ModuleWorker:
             self._stretches[id(parameter)] = slice(size, size + parameter.numel())
             size += parameter.numel()
         self._own = portion(size, group.rank, group.size)
+        self._probings = self._choose_probings()
+
+    def _choose_probings(self) -> list[Probing]:
+        """Suits each subswarm's probes to the first weights and the rows alone, so that all launches agree."""
+        settings, rows = self.job.settings, len(self.job.train.y)
+        assign(self.context.trained.values(), self.job.first_weights)
+        spread_out = np.arange(min(rows, SHARD_ROWS)) * rows // min(rows, SHARD_ROWS)
+        clean = self.context.record(*self.job.train.tensors(spread_out, self.context.like), seed=0)
+
+        suitable = (subswarm.suitable_probing(clean) for subswarm in self.subswarms)
+        return [Probing(settings.sigma or sigma, settings.probes * probes) for sigma, probes in suitable]
 
     def begin(self, run: int, saved: Columns) -> None:
         first = self.job.first_weights
@@ -134,15 +145,15 @@ class ModuleWorker:
         return _tree_sum(shards, heard.get)
 
     def probe_shard(self, rows: np.ndarray, rng: np.random.Generator) -> _Sum:
-        context, settings = self.context, self.job.settings
+        context = self.context
         context.passes = 0
         inputs, targets = self.job.train.tensors(rows, context.like)
         shard = Shard(context.record(inputs, targets, int(rng.integers(2**31))), rng)
 
         tensors: dict[int, Tensor] = {}
         squares = []
-        for subswarm in self.subswarms:
-            pull = subswarm.pull(shard, settings.sigma, settings.probes)
+        for subswarm, probing in zip(self.subswarms, self._probings, strict=True):
+            pull = subswarm.pull(shard, *probing)
             tensors.update(zip(map(id, subswarm.parameters), pull.tensors, strict=True))
             squares.append(pull.square)
         return _Sum(flatten(tensors[key] for key in self._stretches), np.array(squares), context.passes)

@@ -48,6 +48,16 @@ def test_threshold_units_learn_what_no_linear_model_can():
         assert result.loss == pytest.approx(LOSS(result.model(X[:200]), Y[:200]).mean().item(), rel=1e-5)
 
 
+@pytest.mark.parametrize(("activation", "sigma"), [(nn.ReLU(), 0.05), (nn.Tanh(), 0.05), (Step(), 0.3)])
+def test_the_noise_is_narrow_for_a_smooth_layer_and_wide_for_a_stepped_one(activation, sigma):
+    module = network(activation)
+    module[2].requires_grad_(False)
+    chosen, same, other = (
+        package.train(module, LOSS, (X, Y), sigma=given, batch_size=64, **QUICK).model for given in (None, sigma, 0.1)
+    )
+    assert same_state(chosen, same) and not same_state(chosen, other)
+
+
 def test_a_parameter_outside_any_layer_is_fitted_in_double_precision():
     class Wave(nn.Module):
         def __init__(self):
