@@ -163,6 +163,9 @@ def routine(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Makes a routine that is always inlined, so that its vectors stay in registers."""
+    if numba.config.DISABLE_JIT:
+        return _needs_compiler
+
     dispatcher = numba.njit(forceinline=True, **_CALLEE_OPTIONS)(function)
     template_for = dispatcher.get_call_template
 
