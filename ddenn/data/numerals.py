@@ -45,9 +45,12 @@ def number_in(text: str, mark: str = ".", otherwise: float = np.nan) -> float:
 
 def numbers_in(texts: list[str], mark: str) -> np.ndarray:
     """Reads a column, with NaN for each text that is no number."""
-    if not _NOT_PLAIN[mark].search("".join(texts)):
+    column = "".join(texts)
+    if not _NOT_PLAIN[mark].search(column):
+        is_ready = all(texts) and "," not in column
+        plain = texts if is_ready else [text.replace(",", ".") or "nan" for text in texts]
         with suppress(ValueError):  # the usual column needs no pattern match for each cell
-            return np.array([float(text.replace(",", ".") or "nan") for text in texts])
+            return np.fromiter(map(float, plain), float, len(plain))
 
     values = {text: number_in(text, mark) for text in set(texts)}
     return np.array([values[text] for text in texts], float)
