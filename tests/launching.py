@@ -1,5 +1,6 @@
 """Starts ddenn as a user would, alone or under mpirun, and reads what it wrote with plain h5py."""
 
+import json
 import os
 import shlex
 import shutil
@@ -144,6 +145,24 @@ class Launcher:
     def __exit__(self, *_):
         for job in self._jobs:
             job.close()
+
+
+_EACH_IN_TURN = """
+import contextlib, io, json, shlex, sys
+from ddenn.cli.main import main
+
+for command in sys.argv[1:]:
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+        code = main(shlex.split(command))
+    print(json.dumps([code, out.getvalue(), err.getvalue()]))
+"""
+
+
+def in_one_process(folder, commands):
+    """Gives the outcome of each command. Where they are many and short, starting Python would take most of the time."""
+    with Launcher(folder) as ddenn:
+        lines = ddenn(commands, python=["-c", _EACH_IN_TURN]).succeeded().out.splitlines()
+    return [Outcome(*json.loads(line)) for line in lines]
 
 
 def tables(path, names=("runs", "trace")):

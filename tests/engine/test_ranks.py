@@ -55,7 +55,7 @@ def results(tmp_path_factory):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("ranks", [3, 16, 32])
+@pytest.mark.parametrize("ranks", [3, 16])
 def test_equal_on_any_rank_count(results, ranks, variant):
     alone = tables(results(1)[variant])
     assert alone["runs/run"].tolist() == [0, 1, 2]

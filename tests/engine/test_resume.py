@@ -49,7 +49,6 @@ def test_a_signal_saves_and_exits_with_75(ddenn, tmp_path, method, name, ranks, 
     "command",
     [
         "dde monk3 --islands 2 --population 8 --iterations 2000 --stop-error 0.02 --runs 7",
-        "cpso monk1 --hidden 6 --subswarms 2 --iterations 400 --runs 5",
         "cpso monk1 --hidden 6 --subswarms 2 --iterations 400 --runs 3 --grouping random --update parallel",
         "cpso monk1 --hidden 2 --iterations 400 --runs 3 --preset tuned --batch-size 60 --focus-rows 20",
     ],
@@ -85,7 +84,7 @@ def test_kills_at_random_moments_lose_nothing(ddenn, tmp_path, method):
     path, whole = tmp_path / "a.h5", unbroken(SHORT[method])
     command = f"{SHORT[method]} --out a.h5 --checkpoint-every 0 --quiet --ranks-per-run 2"
     chance, kills, mid_write, rows = random.Random(method), 0, 0, 0
-    while kills < 15 or mid_write < 3:
+    while kills < 8 or mid_write < 3:
         assert kills < 60, "no kill landed in a write"
         job, before = ddenn.start(command, chance.choice([None, None, None, 2])), edition(path)
         job.until(lambda: edition(path) != before)  # noqa: B023

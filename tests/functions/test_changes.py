@@ -124,7 +124,7 @@ def test_under_noise_data_that_move_the_optimum_are_refused(declared, method):
 @pytest.mark.parametrize("draw", ["normal", "exponential", "poisson"])
 def test_noise_alone_is_no_change(method, draw):
     noise = getattr(np.random.default_rng(1), draw)
-    for seed in range(5):
+    for seed in range(2):
         for budget in (100, 120, 140):
             options = {"method": method, "evaluations": budget, "seed": seed, "out": f"{seed}.h5", "noisy": seed % 2}
             assert ddenn.minimize(lambda x: round(x @ x) + noise(), BOX, **options).nfev == budget

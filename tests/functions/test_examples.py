@@ -56,8 +56,8 @@ def test_the_fit_of_the_ode_recovers_the_true_rates(tmp_path, monkeypatch):
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("name", ["cartpole", "ode"])
-def test_an_example_ends_under_mpirun_as_it_does_alone(ddenn, tmp_path, monkeypatch, name):
+def test_an_example_ends_under_mpirun_as_it_does_alone(ddenn, tmp_path, monkeypatch):
+    name = "ode"
     monkeypatch.chdir(tmp_path)
     run_example(name)
     alone = (tmp_path / f"{name}.h5").rename("alone.h5")

@@ -240,7 +240,8 @@ def test_constraints_that_nothing_meets_are_named_with_the_amount():
         ({"bounds": {"x": (0, 1)}, "x0": {"y": 0}}, "unknown variable 'y'"),
         ({"asynchronous": True, "population": 20}, "population asks for differential evolution"),
         ({"timeout": 1, "ranks_per_evaluation": 1}, "^ranks_per_evaluation cannot go with timeout"),
-        ({"bounds": [(0, 1)] * 10**6}, "lower population"),
+        ({"bounds": [(0, 1)] * 10**6, "method": "dde"}, "lower population"),
+        ({"bounds": [(0, 1)] * (10**6 + 1)}, "1 to 1,000,000"),
     ],
 )
 def test_bad_input_names_its_cause_in_keywords(changes, cause):

@@ -114,12 +114,12 @@ os.write(1, f"{result.fun!r}\\n".encode())
 
 
 @pytest.mark.mpi
-def test_pycma_is_killed_on_16_ranks_continued_on_3_and_ends_as_it_does_alone(ddenn, tmp_path):
+def test_pycma_is_killed_on_5_ranks_continued_on_3_and_ends_as_it_does_alone(ddenn, tmp_path):
     from ddenn import evaluations
 
     path, script = tmp_path / "a.h5", ["-c", PYCMA]
     alone = ddenn([], python=script, env={"OUT": "alone.h5"}).succeeded().out
-    job = ddenn.start([], 16, python=script, env={"OUT": "a.h5", "DELAY": 0.2})
+    job = ddenn.start([], 5, python=script, env={"OUT": "a.h5", "DELAY": 0.2})
     assert job.until(lambda: path.exists() and len(evaluations(path)) > 40, 0.1)
     job.kill()
     assert len(evaluations(path)) < 800

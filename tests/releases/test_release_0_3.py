@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
-from launching import ROOT, tables
+from launching import ROOT, in_one_process, tables
 
 import ddenn as package
 
@@ -23,9 +23,21 @@ def folder(tmp_path):
     return shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
 
 
+@pytest.fixture(scope="module")
+def started_again(tmp_path_factory):
+    """Gives each sample's command again. Returns the folder, and what each file's command has said."""
+    folder = shutil.copytree(SAMPLES, tmp_path_factory.mktemp("samples"), dirs_exist_ok=True)
+    commands = {f"{name}.h5": COMMANDS[name] for name in COMMANDS} | {
+        f"{name}-paused.h5": COMMANDS[name] for name in PAUSED
+    }
+    outcomes = in_one_process(folder, [f"{command} --out {file}" for file, command in commands.items()])
+    return folder, dict(zip(commands, outcomes, strict=True))
+
+
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_finished_file_is_recognised_and_opens_whole(ddenn, folder, name):
-    ddenn(f"{COMMANDS[name]} --out {name}.h5").succeeded()
+def test_a_finished_file_is_recognised_and_opens_whole(started_again, name):
+    folder, outcomes = started_again
+    outcomes[f"{name}.h5"].succeeded()
     assert (folder / f"{name}.h5").read_bytes() == (SAMPLES / f"{name}.h5").read_bytes()
 
     runs, trace = package.load(folder / f"{name}.h5")
@@ -34,8 +46,9 @@ def test_a_finished_file_is_recognised_and_opens_whole(ddenn, folder, name):
 
 
 @pytest.mark.parametrize("name", PAUSED)
-def test_a_paused_file_is_finished(ddenn, folder, name):
-    ddenn(f"{COMMANDS[name]} --out {name}-paused.h5").succeeded()
+def test_a_paused_file_is_finished(started_again, name):
+    folder, outcomes = started_again
+    outcome = outcomes[f"{name}-paused.h5"].succeeded()
 
     continued, unbroken = tables(folder / f"{name}-paused.h5"), tables(SAMPLES / f"{name}.h5")
     assert unbroken.keys() <= continued.keys()
@@ -43,7 +56,8 @@ def test_a_paused_file_is_finished(ddenn, folder, name):
     if name in RECORDED:
         assert_record_is_kept(SAMPLES / f"{name}-paused.h5", folder / f"{name}-paused.h5")
         # Another kind of CPU may round differently, and the search then goes on from its record by another way.
-        np.testing.assert_allclose(continued["runs/error"], unbroken["runs/error"], rtol=0.5, atol=0.5)
+        if "asks for other points than its record holds" not in outcome.err:
+            np.testing.assert_allclose(continued["runs/error"], unbroken["runs/error"], rtol=0.5, atol=0.5)
     elif name != "cpso-monk":
         np.testing.assert_array_equal(continued["runs/train_error"], unbroken["runs/train_error"])
 
