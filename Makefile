@@ -8,7 +8,8 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: run test test-quick coverage lint docs reference test-slurm test-install test-hosts test-openmpi test-avx2 \
-	test-lowest bench bench-tuned bench-functions bench-scale bench-circuits bench-integer circuits reproduce options
+	test-lowest bench bench-tuned bench-functions bench-scale bench-circuits bench-integer bench-train circuits \
+	reproduce options
 
 run: $(VENV)/.with-mpich
 	$(BIN)/mpirun -n 16 $(BIN)/python -m ddenn.dde monk1
@@ -53,13 +54,14 @@ test-lowest: $(VENV)-lowest/.installed
 benchmarks = for name in $(1); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 bench: $(VENV)/.with-bench
-	$(call benchmarks,dde topologies cpso startup report)
+	$(call benchmarks,dde topologies cpso startup interfaces report)
 
 bench-tuned: $(VENV)/.with-bench
 	$(call benchmarks,mnist monks estimators)
 
 bench-functions: $(VENV)/.with-bench
-	$(call benchmarks,objectives asynchronous own_time bbob applied mountain_car waiting cooperation constraints fronts)
+	$(call benchmarks,objectives asynchronous own_time bbob applied mountain_car waiting cooperation)
+	$(call benchmarks,constraints fronts large_fits intervals)
 
 bench-circuits: $(VENV)/.with-sklearn
 	$(call benchmarks,circuit_speed microcontroller)
@@ -71,14 +73,19 @@ bench-integer: $(VENV)/.with-bench $(VENV)/.with-torch
 	for part in "images --polystep 1" shapes race "tables results/tables/tuned" "tables results/tables/new"; do \
 		$(BIN)/python benchmarks/integer_networks.py $$part || exit; \
 	done
+	$(BIN)/python benchmarks/trainers.py results/tables/tuned/pendigits.csv
 	$(BIN)/mpirun -n 2 $(BIN)/ddenn cpso mnist --preset tuned --image-size 28 --bits ternary --out results/ternary.h5
 	$(BIN)/python benchmarks/exported_c.py results/ternary.h5 \
 		"$$($(BIN)/python -c 'from ddenn.data.mnist import mnist_folder; print(mnist_folder())')"
-	$(BIN)/python benchmarks/scaling.py bits --measure
-	$(BIN)/python benchmarks/scaling.py bits --ranks 16
 
-bench-scale: $(VENV)/.with-mpich
-	$(call benchmarks,growth ranks scaling)
+bench-train: $(VENV)/.with-bench
+	for part in "train.py accuracy" "train.py ranks" train_peers.py "many_variables.py network" \
+		"many_variables.py swimmer" "many_variables.py starts"; do $(BIN)/python benchmarks/$$part || exit; done
+	$(BIN)/mpirun -n 2 $(BIN)/python benchmarks/train.py pairs
+
+bench-scale: $(VENV)/.with-bench
+	$(BIN)/mpirun -n 2 $(BIN)/python benchmarks/scaling.py --check
+	$(BIN)/python benchmarks/scaling.py --ranks 16
 
 circuits: $(VENV)/.with-sklearn
 	$(call benchmarks,circuits)

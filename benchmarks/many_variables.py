@@ -1,8 +1,8 @@
 """The default search with about 1,500 variables, against evosax's evolution strategies and a (1+1)-ES.
 
-`network` trains a small convolutional network on its accuracy over 512 rows of MNIST. Each peer gets the best of a grid
-of settings, by the training accuracy for a seed of its own. It needs `pip install evosax`. `starts` improves good
-starts, where the (1+1)-ES gets the best of its settings on the very seeds that are reported.
+`network` trains a small convolutional network on its accuracy over 512 rows of MNIST, and `swimmer` a controller for
+Gymnasium's Swimmer. Each peer gets the best of a grid of settings, by the objective for a seed of its own. `starts`
+improves good starts, where the (1+1)-ES gets the best of its settings on the very seeds that are reported.
 """
 
 import argparse
@@ -22,14 +22,21 @@ TUNING_SEED = 10
 POPULATION = 32
 
 # Each peer's grid: its first standard deviation, and its learning rate if it has one.
-GRIDS = {
+NETWORK_GRIDS = {
     "Open_ES": list(product([0.03, 0.1], [0.015, 0.03, 0.06])),
     "PGPE": list(product([0.03, 0.1], [0.1, 0.3, 0.9])),
     "SNES": [(0.01, 1.0), (0.03, 1.0), (0.1, 1.0), (0.1, 0.3), (0.3, 0.3)],
     "Sep_CMA_ES": [(0.01, None), (0.03, None), (0.1, None), (0.3, None)],
 }
+SWIMMER_GRIDS = {
+    "Open_ES": [(0.03, 0.03), (0.1, 0.06), (0.3, 0.1)],
+    "PGPE": [(0.03, 0.3), (0.1, 0.9), (0.3, 2.7)],
+    "SNES": [(0.03, 1.0), (0.1, 1.0), (0.3, 1.0)],
+    "Sep_CMA_ES": [(0.03, None), (0.1, None), (0.3, None)],
+}
 
 Objective = Callable[[np.ndarray], float]
+Method = Callable[..., np.ndarray]  # takes an objective, a start, a budget and a seed
 
 
 @cache
@@ -61,9 +68,33 @@ class ConvolutionalNetwork:
         return float(np.mean(sums.argmax(axis=1) != self.labels))
 
 
-def first_weights(seed: int) -> np.ndarray:
+class Swimmer:
+    """Minus the mean reward of a controller with 1,410 weights, 8-32-32-2 with tanh, over episodes of 200 steps."""
+
+    def __init__(self, episodes: range) -> None:
+        import gymnasium
+
+        self.world = gymnasium.make("Swimmer-v5").unwrapped
+        self.episodes = episodes
+
+    def __call__(self, weights: np.ndarray) -> float:
+        parts = np.split(weights.astype(np.float64), [9 * 32, 9 * 32 + 33 * 32])
+        layers = [part.reshape(-1, units) for part, units in zip(parts, (32, 32, 2), strict=True)]
+
+        total = 0.0
+        for episode in self.episodes:
+            signal, _ = self.world.reset(seed=episode)
+            for _ in range(200):
+                for layer in layers:
+                    signal = np.tanh(signal @ layer[:-1] + layer[-1])
+                signal, reward, *_ = self.world.step(signal)
+                total += reward
+        return -total / len(self.episodes)
+
+
+def first_weights(seed: int, fan_ins: list[int], sizes: list[int]) -> np.ndarray:
     """Draws weights as PyTorch does by default."""
-    return np.random.default_rng(seed).uniform(-1, 1, 1502) / np.sqrt(np.repeat([16, 72, 48], [136, 876, 490]))
+    return np.random.default_rng(seed).uniform(-1, 1, sum(sizes)) / np.sqrt(np.repeat(fan_ins, sizes))
 
 
 def by_ddenn(f: Objective, x0: np.ndarray, budget: int, seed: int, **options: object) -> np.ndarray:
@@ -71,12 +102,12 @@ def by_ddenn(f: Objective, x0: np.ndarray, budget: int, seed: int, **options: ob
 
 
 @cache
-def evosax_strategy(name: str, sigma: float, rate: float | None) -> tuple:
+def evosax_strategy(name: str, sigma: float, rate: float | None, size: int, population: int = POPULATION) -> tuple:
     import optax
     from evosax import algorithms
     from evosax.core.optimizer import clipup
 
-    make = partial(getattr(algorithms, name), POPULATION, np.zeros(1502, np.float32))
+    make = partial(getattr(algorithms, name), population, np.zeros(size, np.float32))
     if name == "Open_ES":
         strategy = make(optimizer=optax.adam(rate), std_schedule=optax.constant_schedule(sigma))
         return strategy, strategy.default_params
@@ -92,7 +123,7 @@ def by_evosax(name: str, setting: tuple, f: Objective, x0: np.ndarray, budget: i
     """Gives the better of the final mean and the best sample."""
     import jax
 
-    strategy, parameters = evosax_strategy(name, *setting)
+    strategy, parameters = evosax_strategy(name, *setting, len(x0))
     first_key, *keys = jax.random.split(jax.random.key(seed), 1 + budget // POPULATION)
     state = strategy.init(first_key, x0.astype(np.float32), parameters)
     for key in keys:
@@ -102,23 +133,40 @@ def by_evosax(name: str, setting: tuple, f: Objective, x0: np.ndarray, budget: i
     return min(np.asarray(state.mean), np.asarray(state.best_solution), key=f)
 
 
+def compare(trained: Callable[[Method, int], tuple[float, float]], seeds: range, grids: dict[str, list]) -> None:
+    """`trained` gives the figure that a method reaches on the objective and on the test. Higher is better."""
+
+    def report(label: str, method: Method) -> None:
+        train, tested = np.array([trained(method, seed) for seed in seeds]).T
+        print(f"| {label} | {train.mean():.1f} | {tested.mean():.1f} | {tested.round(1).tolist()} |", flush=True)
+
+    print("| Method | Objective | Test | For each seed |\n|---|--:|--:|---|")
+    report("ddenn", by_ddenn)
+    for name, grid in grids.items():
+        setting = max(grid, key=lambda setting: trained(partial(by_evosax, name, setting), TUNING_SEED)[0])
+        report(f"{name} {setting}", partial(by_evosax, name, setting))
+
+
 def network() -> None:
     test = ConvolutionalNetwork("t10k", slice(None))
 
-    def trained(method: Callable[..., np.ndarray], seed: int) -> tuple[float, float]:
+    def accuracies(method: Method, seed: int) -> tuple[float, float]:
         train = ConvolutionalNetwork("train", slice(1000 * seed, 1000 * seed + 512))
-        weights = method(train, first_weights(seed), 6400, seed)
+        weights = method(train, first_weights(seed, [16, 72, 48], [136, 876, 490]), 6400, seed)
         return 100 * (1 - train(weights)), 100 * (1 - test(weights))
 
-    def report(label: str, method: Callable[..., np.ndarray]) -> None:
-        train, tested = np.array([trained(method, seed) for seed in SEEDS]).T
-        print(f"| {label} | {train.mean():.1f} | {tested.mean():.1f} | {tested.round(1).tolist()} |", flush=True)
+    compare(accuracies, SEEDS, NETWORK_GRIDS)
 
-    print("| Method | Training accuracy | Test accuracy | For each seed |\n|---|--:|--:|---|")
-    report("ddenn", by_ddenn)
-    for name, grid in GRIDS.items():
-        setting = max(grid, key=lambda setting: trained(partial(by_evosax, name, setting), TUNING_SEED)[0])
-        report(f"{name} {setting}", partial(by_evosax, name, setting))
+
+def swimmer() -> None:
+    test = Swimmer(range(100, 110))
+
+    def rewards(method: Method, seed: int) -> tuple[float, float]:
+        train = Swimmer(range(seed, seed + 1))
+        weights = method(train, first_weights(seed, [8, 32, 32], [288, 1056, 66]), 960, seed)
+        return -train(weights), -test(weights)
+
+    compare(rewards, SEEDS[:3], SWIMMER_GRIDS)
 
 
 def one_plus_one(f: Objective, x0: np.ndarray, budget: int, seed: int, strength: float, ternary: bool) -> np.ndarray:
@@ -160,7 +208,7 @@ def classifier(seed: int, ternary: bool) -> tuple[Objective, np.ndarray]:
 
 
 def starts() -> None:
-    def mean_error(make: Callable[[int], tuple[Objective, np.ndarray]], method: Callable[..., np.ndarray]) -> float:
+    def mean_error(make: Callable[[int], tuple[Objective, np.ndarray]], method: Method) -> float:
         return float(np.mean([f(method(f, x0, 3200, seed)) for seed in SEEDS for f, x0 in [make(seed)]]))
 
     print("| Problem | Start | ddenn | (1+1)-ES |\n|---|--:|--:|--:|")
@@ -179,6 +227,6 @@ def starts() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["network", "starts"])
+    parser.add_argument("part", choices=["network", "swimmer", "starts"])
     with threadpool_limits(1):
-        {"network": network, "starts": starts}[parser.parse_args().part]()
+        {"network": network, "swimmer": swimmer, "starts": starts}[parser.parse_args().part]()

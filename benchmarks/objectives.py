@@ -30,6 +30,8 @@ POPULATION, MUTATION, CROSSOVER = 320, 0.5, 0.7
 
 
 def efficiency(world: Any, seconds: float, varying: bool, settings: dict[str, Any]) -> float:
+    from pairs import wait_for_all  # only the ranks load MPI
+
     slept = []
 
     def slow(x: np.ndarray) -> float:
@@ -45,13 +47,6 @@ def efficiency(world: Any, seconds: float, varying: bool, settings: dict[str, An
     elapsed = time.perf_counter() - started
     wait_for_all(world)
     return world.allreduce(sum(slept)) / world.size / elapsed
-
-
-def wait_for_all(world: Any) -> None:
-    """MPI's own barrier spins, which would take the cores from the ranks that are still at work."""
-    request = world.Ibarrier()
-    while not request.Test():
-        time.sleep(0.002)
 
 
 def print_efficiencies(seconds: float) -> None:

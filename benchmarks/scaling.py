@@ -1,24 +1,23 @@
 """Model the efficiency on more cores than are at hand, and say where the rest of the time goes.
 
 `virtual_ranks.py` has the model. Efficiency is the time on one rank, over the ranks times the time on that many. The
-time runs from the first run's start to the end of the last save.
+time runs from the first run's start to the end of the last save. Under `mpirun -n 2`, `--check` sets the model against
+two real ranks that share every run.
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
-from pathlib import Path
+from functools import partial
+from statistics import median
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from mpi4py import MPI
+from pairs import speed_up, time_pairs, wait_for_all
 from virtual_ranks import KERNELS, LEADER, NEIGHBOUR, PYTHON, SENDING, TAIL, Machine, Rank
 
 from ddenn import calling
@@ -47,8 +46,8 @@ class Job(NamedTuple):
 
 # Each should take two minutes or more on one rank.
 JOBS = {
-    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 3000}, "runs"),
-    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 8000, "strategy": "dde2"}, "runs"),
+    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 2200}, "runs"),
+    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 6000, "strategy": "dde2"}, "runs"),
     "paper": Job(
         "The paper's CPSO, 15 runs on 6000 images",
         "cpso",
@@ -67,6 +66,23 @@ JOBS = {
         "iterations",
     ),
     "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"effort": 1.0, "tree": False}, "effort"),
+}
+
+# These take some seconds, and `--check` times them.
+SHORT_JOBS = {
+    "dde-many": JOBS["dde2"].scaled(0.04),
+    "dde-one": Job(
+        "DDE, one run on 5,000 images", "dde", "mnist", {"runs": 1, "train_rows": 5000, "iterations": 15}, ""
+    ),
+    "parallel": Job(
+        "CPSO, one run with `--subswarms 4 --update parallel`",
+        "cpso",
+        "mnist",
+        {"runs": 1, "subswarms": 4, "update": "parallel", "iterations": 15},
+        "",
+    ),
+    "tuned": JOBS["tuned"].scaled(0.04),
+    "bits": JOBS["bits"].scaled(0.25),
 }
 
 
@@ -140,29 +156,20 @@ def _alone(recorded: Rank, cluster: TimedCluster) -> float:
 
 def warm_up(job: Job, run: Callable[..., Any]) -> None:
     """Loads the kernels."""
-    short = {"circuit": {"max_luts": 25, "effort": 0.01, "iterations": 4, "train_rows": 1000}}
+    short = {
+        "dde": {"iterations": 100, "stop_error": 0.2},
+        "circuit": {"max_luts": 25, "effort": 0.01, "iterations": 4, "train_rows": 1000},
+    }
     run(**{"runs": 1} | short.get(job.method, {"iterations": 2}))
 
 
-def time_real_ranks(name: str, scale: float, folder: str) -> None:
-    """Runs on every rank under mpirun."""
-    job, world, times = JOBS[name].scaled(scale), MPI.COMM_WORLD, []
-
-    def run(**changes: Any) -> None:
-        cluster = TimedCluster(world, *[lambda: times.append(time.perf_counter())] * 2)
-        job.run(cluster, folder, overwrite=True, ranks_per_run=world.size, **changes)
-
-    warm_up(job, run)
-    run()
-    if world.rank == 0:
-        print(times[-1] - times[-2])
-
-
-def measured(name: str, scale: float, ranks: int) -> float:
+def real_seconds(job: Job, comm: MPI.Intracomm, **changes: Any) -> float:
+    times: list[float] = []
+    cluster = TimedCluster(comm, *[lambda: times.append(time.perf_counter())] * 2)
     with tempfile.TemporaryDirectory() as folder:
-        command = [Path(sys.executable).with_name("mpirun"), "-n", str(ranks), sys.executable, __file__]
-        one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        return float(subprocess.check_output([*command, "--real", json.dumps([name, scale, folder])], env=one_thread))
+        job.run(cluster, folder, ranks_per_run=comm.size, **changes)
+    cluster.leave()
+    return times[-1] - times[0]
 
 
 def _row(*cells: Any) -> None:
@@ -178,9 +185,9 @@ def account(options: argparse.Namespace) -> None:
     """Scoring is the kernels' time on one rank, and what they take beyond that is repeated work."""
     others = PYTHON, SENDING, NEIGHBOUR, LEADER, TAIL
     _header("% of all ranks' time", "Ranks", "Seconds", "Efficiency", "Scoring", "Repeated", *others, "Replayed alone")
-    for name in options.jobs:
+    for name in options.jobs or JOBS:
         job = JOBS[name].scaled(options.scale)
-        warm_up(job, lambda **changes: model(job, 2, ranks_per_run=2, **changes))  # noqa: B023
+        warm_up(job, partial(model, job, 2, ranks_per_run=2))
         one = model(job, 1)
         for ranks in (1, *options.ranks):
             many = one if ranks == 1 else model(job, ranks, ranks == 16, ranks_per_run=options.ranks_per_run)
@@ -191,39 +198,30 @@ def account(options: argparse.Namespace) -> None:
 
 
 def check(options: argparse.Namespace) -> None:
-    _header("Speed-up on two ranks that share every run", "Measured", "Model")
-    for name in options.jobs:
-        job = JOBS[name].scaled(options.scale)
-        warm_up(job, lambda **changes: model(job, 2, ranks_per_run=2, **changes))  # noqa: B023
-        real = measured(name, options.scale, 1) / measured(name, options.scale, 2)
-        modelled = model(job, 1).seconds / model(job, 2, ranks_per_run=2).seconds
-        _row(job.title, f"{real:.2f}", f"{modelled:.2f}")
+    world = MPI.COMM_WORLD
+    if not world.rank:
+        _header("Job", "Seconds on one rank", "Speed-up on two", "By the model")
 
-
-def measure(options: argparse.Namespace) -> None:
-    _header("Two real ranks that share every run", "Seconds on one", "Seconds on two", "Speed-up")
-    for name in options.jobs:
-        one, two = (measured(name, options.scale, ranks) for ranks in (1, 2))
-        _row(JOBS[name].scaled(options.scale).title, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
+    for name in options.jobs or SHORT_JOBS:
+        job = SHORT_JOBS[name]
+        warm_up(job, partial(real_seconds, job, world))
+        timings = time_pairs(partial(real_seconds, job), pairs=5)
+        if not world.rank:
+            modelled = [(model(job, 1).seconds, model(job, 2, ranks_per_run=2).seconds) for _ in range(3)]
+            _row(job.title, f"{median(one for one, _ in timings):.1f}", speed_up(timings), speed_up(modelled))
+        wait_for_all(world)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
+    parser.add_argument("jobs", nargs="*", help=f"{', '.join(JOBS)}; with --check, {', '.join(SHORT_JOBS)}")
     parser.add_argument("--scale", type=float, default=1, help="shortens the jobs to this share of their length")
     parser.add_argument("--ranks", type=int, nargs="+", default=[16, 64, 256])
     parser.add_argument("--ranks-per-run", type=int)
     parser.add_argument("--check", action="store_true", help="set the model against two real ranks")
-    parser.add_argument("--measure", action="store_true", help="time two real ranks, and leave out the model")
-    parser.add_argument("--real", help=argparse.SUPPRESS)
     options = parser.parse_args()
     with patch.object(calling, "joined", lambda cluster, **_: nullcontext(cluster)):
-        if options.real:
-            time_real_ranks(*json.loads(options.real))
-        elif options.measure:
-            measure(options)
-        else:
-            (check if options.check else account)(options)
+        (check if options.check else account)(options)
 
 
 if __name__ == "__main__":

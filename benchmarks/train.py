@@ -1,13 +1,17 @@
 """`ddenn.train` on MNIST with default settings: threshold units, snnTorch's spiking units, and a small CNN.
 
 `accuracy` trains them, and gives the processor time from the call to its return. `ranks` times their iterations on
-the virtual ranks of `virtual_ranks.py`. It needs the extra `bench`.
+the virtual ranks of `virtual_ranks.py`, and `pairs`, under `mpirun -n 2`, short trainings on real ones. It
+needs the extra `bench`.
 """
 
 import argparse
 import time
+from functools import partial
 
 import torch
+from mpi4py import MPI
+from pairs import speed_up, time_pairs
 from torch import Tensor, nn
 from virtual_ranks import PYTHON, Machine, Rank
 
@@ -52,7 +56,7 @@ class Spiking(nn.Module):
 
 
 def threshold() -> nn.Module:
-    return nn.Sequential(nn.Linear(784, 256), Threshold(), nn.Linear(256, 10))
+    return nn.Sequential(nn.Linear(784, 512), Threshold(), nn.Linear(512, 10))
 
 
 def convolutional() -> nn.Module:
@@ -129,9 +133,27 @@ def scaling(names: list[str]) -> None:
         print(f"| {name} | {1000 * one:.0f} | {one / two:.2f} | {one / sixteen / 16:.0%} |", flush=True)
 
 
+def real_ranks(names: list[str]) -> None:
+    """Times whole calls, on so few rows that the iterations take most of the time."""
+    rows = tuple(tensor[:4096] for tensor in mnist("train"))
+
+    def seconds(module: nn.Module, comm: MPI.Intracomm, iterations: int = 20) -> float:
+        started = time.perf_counter()
+        ddenn.train(module, LOSS, rows, batch_size=1024, iterations=iterations, comm=comm)
+        return time.perf_counter() - started
+
+    for name in names:
+        torch.manual_seed(0)
+        module = MODULES[name]()
+        seconds(module, MPI.COMM_WORLD, iterations=1)
+        timings = time_pairs(partial(seconds, module), pairs=3)
+        if not MPI.COMM_WORLD.rank:
+            print(f"| {name} | {timings[0][0]:.1f} s on one rank | {speed_up(timings)} |", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["accuracy", "ranks"])
+    parser.add_argument("part", choices=["accuracy", "ranks", "pairs"])
     parser.add_argument("--modules", nargs="+", choices=MODULES, default=list(MODULES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     arguments = parser.parse_args()
@@ -139,4 +161,4 @@ if __name__ == "__main__":
     if arguments.part == "accuracy":
         accuracy(arguments.modules, arguments.seeds)
     else:
-        scaling(arguments.modules)
+        (scaling if arguments.part == "ranks" else real_ranks)(arguments.modules)
