@@ -17,12 +17,14 @@ extra_css: [docs/site.css]
 nav:
   - Home: README.md
   - docs/getting-started.md
+  - Train a network:
+      - docs/train.md
+      - docs/estimators.md
   - Minimise a simulator:
       - docs/simulator.md
       - docs/fit.md
       - docs/minimize.md
       - docs/goals.md
-  - docs/train.md
   - Get a circuit from a table:
       - docs/tutorial.md
       - docs/circuits.md
@@ -35,21 +37,21 @@ nav:
       - docs/cluster.md
       - docs/analysis.md
       - docs/own-data.md
-      - docs/estimators.md
-  - Methods and figures:
+  - Methods:
       - docs/search.md
       - docs/tuned.md
-      - docs/performance.md
   - Measurements:
-      - docs/measurements/search.md
-      - docs/measurements/goals.md
-      - docs/measurements/tuned.md
+      - docs/measurements/index.md
       - docs/measurements/integer-networks.md
       - docs/measurements/train.md
-      - docs/measurements/report.md
+      - docs/measurements/tuned.md
+      - docs/measurements/estimators.md
+      - docs/measurements/search.md
+      - docs/measurements/goals.md
       - docs/measurements/circuits.md
       - docs/measurements/exports.md
-      - docs/measurements/estimators.md
+      - docs/measurements/performance.md
+      - docs/measurements/report.md
   - Change the code:
       - docs/architecture.md
       - CONTRIBUTING.md
