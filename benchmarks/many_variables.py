@@ -166,7 +166,7 @@ def swimmer() -> None:
         weights = method(train, first_weights(seed, [8, 32, 32], [288, 1056, 66]), 960, seed)
         return -train(weights), -test(weights)
 
-    compare(rewards, SEEDS[:3], SWIMMER_GRIDS)
+    compare(rewards, SEEDS, SWIMMER_GRIDS)
 
 
 def one_plus_one(f: Objective, x0: np.ndarray, budget: int, seed: int, strength: float, ternary: bool) -> np.ndarray:

@@ -1,8 +1,8 @@
 """The time that `ddenn.train` takes to the accuracy at which the best of evosax's strategies ends.
 
 The peer trains the networks of `train.py`, compiled by JAX, from the same first weights and on the same loss, with new
-rows in each generation. Its strategy and settings are chosen by short runs, on the last 5,000 training rows. Both sides
-get one core, and the peer's time leaves out compiling.
+rows in each generation. Its steps shrink to zero as its time runs out. Its strategy and settings are chosen by short
+runs, on the last 5,000 training rows. Both sides get one core, and the peer's time leaves out compiling.
 """
 
 import argparse
@@ -26,11 +26,10 @@ TUNING_SHARE = 1 / 15  # of the peer's time, for each setting
 
 # A strategy, its first standard deviation and its learning rate, as shares of the first weights' size, and its batch.
 GRID = [
-    ("Open_ES", 0.3, 0.05, 128),
     ("Open_ES", 0.3, 0.2, 128),
     ("Open_ES", 1.0, 0.5, 128),
     ("Open_ES", 0.3, 0.2, 32),
-    ("Open_ES", 0.3, 0.2, 512),
+    ("PGPE", 0.3, 0.2, 512),
     ("PGPE", 0.3, 0.2, 128),
     ("SNES", 0.3, None, 128),
     ("Sep_CMA_ES", 0.3, None, 128),
@@ -87,19 +86,21 @@ def by_evosax(outputs: Any, first: np.ndarray, setting: tuple, x: np.ndarray, y:
     strategy, parameters = evosax_strategy(name, sigma * size, rate or (1.0 if name == "SNES" else None), len(first))
 
     @jax.jit
-    def generation(state: Any, key: Any, pixels: Any, labels: Any) -> Any:
+    def generation(state: Any, key: Any, pixels: Any, labels: Any, share_left: float) -> Any:
         def loss(weights: Any) -> Any:
             return optax.softmax_cross_entropy_with_integer_labels(outputs(weights, pixels), labels).mean()
 
         points, state = strategy.ask(key, state, parameters)
-        return strategy.tell(key, points, jax.lax.map(loss, points), state, parameters)[0]
+        moved, _ = strategy.tell(key, points, jax.lax.map(loss, points), state, parameters)
+        return moved.replace(mean=state.mean + share_left * (moved.mean - state.mean))
 
     rng = np.random.default_rng(0)
     state = strategy.init(jax.random.key(0), first, parameters)
     deadline, count = np.inf, 0
     while time.process_time() < deadline:
         rows, count = rng.integers(len(y), size=batch), count + 1
-        state = jax.block_until_ready(generation(state, jax.random.key(count), x[rows], y[rows]))
+        share_left = min(1.0, (deadline - time.process_time()) / seconds)
+        state = jax.block_until_ready(generation(state, jax.random.key(count), x[rows], y[rows], share_left))
         if count == 2:  # it has been compiled by now
             deadline = time.process_time() + seconds
     return state.mean

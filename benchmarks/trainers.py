@@ -49,7 +49,7 @@ def measure(method: str, problem: str, settings: dict[str, Any]) -> list[str]:
         seconds = time.perf_counter() - started
 
         model = ddenn.load_model(path)
-        return [f"{100 * runs.test_accuracy[0]:.1f}", f"{seconds:.0f}", luts(model, folder), flash(model, folder)]
+        return [f"{100 * runs.test_accuracy[0]:.1f}", f"{seconds:.1f}", luts(model, folder), flash(model, folder)]
 
 
 def main(table: str, *names: str) -> None:
