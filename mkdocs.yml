@@ -42,6 +42,7 @@ nav:
       - docs/tuned.md
   - Measurements:
       - docs/measurements/index.md
+      - docs/measurements/trainers.md
       - docs/measurements/integer-networks.md
       - docs/measurements/train.md
       - docs/measurements/tuned.md

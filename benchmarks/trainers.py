@@ -21,7 +21,7 @@ from ddenn.exporters.yosys import lut_synthesis, luts_after
 TRAINERS: dict[str, tuple[str, dict[str, Any]]] = {
     "`dde --preset tuned`": ("dde", {"preset": "tuned"}),
     "`cpso --bits ternary --hidden 64`": ("cpso", {"preset": "tuned", "bits": "ternary", "hidden": 64}),
-    "`circuit --max-luts 400`": ("circuit", {"max_luts": 400, "tree": False}),
+    "`circuit --max-luts 400 --no-tree`": ("circuit", {"max_luts": 400, "tree": False}),
 }
 SYNTHESIS_SECONDS = 150
 
