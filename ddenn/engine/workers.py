@@ -54,6 +54,9 @@ class RankGroup:
     def share_rows(self, rows: "np.ndarray") -> None:
         """Completes `rows` on every rank, when each has filled its own `portion`."""
 
+    def transpose_rows(self, rows: "np.ndarray") -> None:
+        """Gives each rank its one of `rows`, and puts in its place the row that that rank gives this one."""
+
     def deal_rows(self, parts: Sequence["np.ndarray"], room: "np.ndarray") -> int:
         """Gives each rank its one of `parts`. Puts in `room` the rows that all ranks give this one, and counts them.
 

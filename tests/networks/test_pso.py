@@ -122,13 +122,13 @@ def test_every_iteration_equals_the_plain_search(given, classes):
 def test_the_rows_and_outputs_that_probes_skip_change_no_bit(monkeypatch, radius, particles):
     given = {"activation": "relu", "output": "linear", "loss": "hinge", "iterations": 40}
     trainer = trainer_for(CENTRES | given | {"radius": radius, "particles": particles})
-    skipping, find_pulls = trained(trainer)[0]["weights"], centres.find_pulls
+    skipping, sum_gains = trained(trainer)[0]["weights"], centres.sum_gains
 
-    def with_no_bounds(net, layout, records, context, probes, *others):
-        records[:, layout.widest_shifts : layout.unit_sums] = probes.widest[:] = 1e6
-        find_pulls(net, layout, records, context, probes, *others)
+    def with_no_bounds(net, blocks, records, context, probes, *others):
+        records.widest_shifts[:] = probes.widest[:] = 1e6
+        sum_gains(net, blocks, records, context, probes, *others)
 
-    monkeypatch.setattr(centres, "find_pulls", with_no_bounds)
+    monkeypatch.setattr(centres, "sum_gains", with_no_bounds)
     monkeypatch.setattr(centres, "SameTypes", lambda kernel: kernel)
     assert np.array_equal(trained(trainer)[0]["weights"], skipping)
 

@@ -104,6 +104,17 @@ def _trades(rows: int, rank: int, ranks: int) -> list[_Trade]:
     return steps
 
 
+@lru_cache
+def _relays(rank: int, ranks: int) -> tuple[list[tuple[int, np.ndarray]], np.ndarray]:
+    """Gives the steps of Bruck's all-to-all, and where the row from each rank lies after them.
+
+    A row travels round the ring by each power of two in its distance, so 16 ranks send 4 messages each, not 15.
+    """
+    distances = np.arange(ranks)
+    steps = [(span, (rank + distances[distances & span > 0]) % ranks) for span in _doubling_spans(ranks)]
+    return steps, (2 * rank - distances) % ranks
+
+
 class MPIRankGroup(RankGroup):
     """The `size` ranks of the cluster from `first` on."""
 
@@ -172,6 +183,17 @@ class MPIRankGroup(RankGroup):
         for trade in _trades(len(rows), self.rank, self.size):
             targets = [self._first + rank for rank in trade.targets]
             self._messenger.trade(rows[trade.sent], targets, rows[trade.received], self._first + trade.source)
+
+    def transpose_rows(self, rows: np.ndarray) -> None:
+        steps, origins = _relays(self.rank, self.size)
+        for span, relayed in steps:
+            leaving = rows.take(relayed, axis=0)
+            coming = np.empty_like(leaving)
+            self._messenger.trade(leaving, [self._ahead(span)], coming, self._ahead(-span))
+            rows[relayed] = coming
+
+        if self.size > 2:  # or each row is in its place
+            rows[:] = rows.take(origins, axis=0)
 
     def deal_rows(self, parts: Sequence[np.ndarray], room: np.ndarray) -> int:
         mark = self._messenger.mark()

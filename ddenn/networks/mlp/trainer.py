@@ -172,7 +172,8 @@ class CPSOTrainer:
         order, net = similar_together(source), net_for(network, least, self._hinge, self.settings.weight_decay)
         self.train = packed = PackedRows(network, net, source, order, train.y)
         self.test = PackedRows(network, net, test_source, np.argsort(test.y, kind="stable"), test.y)
-        kept_source = source if Sampling(self.settings, len(order)).batch_rows else None
+        packs_again = Sampling(self.settings, len(order)).batch_rows or self.settings.move == "centre"
+        kept_source = source if packs_again else None
         self.training = Training(network, net, packed.blocks, order, kept_source, _ranked_starts(self.settings, packed))
 
     def choose(self, spread: Spread) -> None:

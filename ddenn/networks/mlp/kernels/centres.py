@@ -1,6 +1,7 @@
-"""`--move centre` on ranks. Each probes around its own hidden units, and moves their centres.
+"""`--move centre` on ranks. Each hosts the subswarms of some hidden units, and moves their centres.
 
-The leader only says how many iterations to take. In each, the ranks trade what they have found twice among themselves.
+The leader only says how many iterations to take. In each, the ranks trade among themselves twice: first the gains
+of the probes, and then the centres.
 """
 
 import math
@@ -14,17 +15,12 @@ from ddenn.engine.workers import RankGroup, Workers
 from ddenn.kernels import philox
 from ddenn.kernels.calls import SameTypes
 from ddenn.kernels.philox import KernelDraws
-from ddenn.kernels.vectors import aligned
+from ddenn.kernels.vectors import aligned, padded
 from ddenn.networks.mlp.blocks import LANES
 from ddenn.networks.mlp.kernels.batches import Batch
-from ddenn.networks.mlp.kernels.probes import (
-    buffers_for,
-    draw_offsets,
-    find_pulls,
-    layout_for,
-    probes_for,
-    record_blocks,
-)
+from ddenn.networks.mlp.kernels.gains import buffers_for, find_pulls, sum_gains
+from ddenn.networks.mlp.kernels.probes import draw_offsets, probes_for, record_blocks, records_for
+from ddenn.networks.mlp.kernels.strands import rows_of, subtotals_for
 from ddenn.networks.mlp.kernels.training import RowsWorker, Training
 from ddenn.optimisers.pso.centres import move_centres, pair_offsets, probe_diversity
 from ddenn.optimisers.pso.grouping import collect, places_of
@@ -39,6 +35,33 @@ def applies(settings: CPSOSettings) -> bool:
     return (settings.grouping, settings.update, settings.bound) == ("unit", "parallel", None)
 
 
+class _News:
+    """What the ranks tell each other after an iteration: each one's centres, and its share of the pool's losses."""
+
+    def __init__(self, group: RankGroup, places: np.ndarray, size: int, pool_size: int) -> None:
+        self._group = group
+        parts, width = places.shape
+        first_loss = width // LANES * math.ceil(parts / group.size)
+        vectors = first_loss + math.ceil(pool_size / group.size)
+        self._all = aligned((group.size, vectors, LANES), np.float32)
+
+        hosted = [len(places[portion(parts, rank, group.size)]) for rank in range(group.size)]
+        self.centres = self._all[group.rank].reshape(-1)[: hosted[group.rank] * width].reshape(-1, width)
+        self.losses = self._all[group.rank, first_loss:]
+
+        cells = np.arange(self._all.size).reshape(group.size, -1)
+        centres = np.concatenate([cells[rank, : count * width] for rank, count in enumerate(hosted)])
+        self._weight_cells = centres[np.argsort(places.ravel())[:size]]
+        turn, rank = np.divmod(np.arange(pool_size), group.size)
+        self._loss_vectors = rank * vectors + first_loss + turn
+
+    def trade(self, context: np.ndarray) -> np.ndarray:
+        """Puts all ranks' centres in the `context`, and gives the losses of the whole pool."""
+        self._group.share_rows(self._all)
+        self._all.take(self._weight_cells, out=context[: len(self._weight_cells)], mode="clip")  # "raise" would copy
+        return self._all.reshape(-1, LANES).take(self._loss_vectors, axis=0)
+
+
 class CentreWorker(RowsWorker):
     """Every rank has the whole context, and draws the same batches. Only a centre's host has its velocity."""
 
@@ -47,26 +70,26 @@ class CentreWorker(RowsWorker):
         network, pairs = training.network, settings.particles // 2
         self.ranges = weight_ranges(settings, network.size, network.output_weights)
         self.places = places_of(network.unit_groups(), network.size)
-        self.hosted = portion(settings.parts, group.rank, group.size)
-        self._own, width = self.places[self.hosted], self.places.shape[1]
+        self._own, width = self.places[portion(settings.parts, group.rank, group.size)], self.places.shape[1]
         # Each unit's group begins as the last one does, which is the longest.
         self.reach = np.append(self.ranges.radius, 0)[self.places[-1]]
-        self._probes, self._buffers = probes_for(self.net, pairs, width), buffers_for(self.net, pairs, width)
-        self._layout, self._pulls = layout_for(self.net, pairs), aligned(self._own.shape, np.float32)
-        self._records = aligned((self.blocks_scored, self._layout.length), np.float32)
+
+        all_rows = len(training.order)
+        self._rows = rows_of(group.rank, group.size, self.sampling.batch_rows or all_rows)
+        self._fixed_blocks = None
+        if not self.sampling.batch_rows:
+            self._fixed_blocks = self.packed(Batch(self._rows, np.full(len(self._rows), 1 / all_rows)))
+
+        room = padded(len(self._rows), LANES)
+        self._probes = probes_for(self.net, pairs, width)
+        self._records = records_for(self.net, pairs, room // LANES)
+        self._buffers = buffers_for(self.net, pairs, width)
+        self._subtotals = subtotals_for(group.rank, group.size, settings.parts, room, len(self._buffers.gains))
+        self._pulls = aligned(self._own.shape, np.float32)
+        self._news = _News(group, self.places, network.size, self.sampling.pool_size if self.sampling.focusing else 0)
+
         self._draw_offsets, self._record_blocks = SameTypes(draw_offsets), SameTypes(record_blocks)
-        self._pulls_of = SameTypes(find_pulls)
-        # A rank's news is its centres, and then its share of the losses, in vectors of LANES numbers.
-        self._pooled = self.sampling.pool_size if self.sampling.focusing else 0
-        self._first_loss = width // LANES * math.ceil(settings.parts / group.size)
-        vectors = self._first_loss + math.ceil(self._pooled / group.size)
-        self._news = aligned((group.size, vectors, LANES), np.float32)
-        cells = np.arange(self._news.size).reshape(group.size, -1)
-        shares = (portion(settings.parts, rank, group.size) for rank in range(group.size))
-        centres = np.concatenate([cells[rank, : width * (own.stop - own.start)] for rank, own in enumerate(shares)])
-        self._weights_in_news = centres[np.argsort(self.places.ravel())[: network.size]]
-        turn, rank = np.divmod(np.arange(self._pooled), group.size)
-        self._losses_in_news = rank * vectors + self._first_loss + turn
+        self._sum_gains, self._find_pulls = SameTypes(sum_gains), SameTypes(find_pulls)
 
     def begin(self, context: np.ndarray, velocity: np.ndarray, batch: Batch | None) -> None:
         self.hold(context)
@@ -76,37 +99,41 @@ class CentreWorker(RowsWorker):
         return self._velocity
 
     def iterate(self, run: int, iterations: range) -> None:
-        (inertia, _, c2), most = coefficients(self.settings), self.settings.max_velocity
-        own_news, weights = self._news[self.group.rank], self.context[: len(self._weights_in_news)]
-        centres = own_news.reshape(-1)[: self._own.size].reshape(self._own.shape)
         for iteration in iterations:
-            self.context.take(self._own, out=centres, mode="clip")  # the default mode makes a copy
             if iteration:
-                self._find_pulls(run, iteration)
-                move_centres(centres, self._velocity, self._pulls, inertia, c2, most)
-            if self._pooled:  # the next batch is drawn by the misses before the context moves, which saves a message
-                losses = self.losses(None, run, iteration + 1)
-                own_news[self._first_loss :][: len(losses)] = losses
-            self.group.share_rows(self._news)
-            self._news.take(self._weights_in_news, out=weights, mode="clip")
-            losses = self._news.reshape(-1, LANES).take(self._losses_in_news, axis=0)
-            self.batch = self.sampling.draw(run, iteration + 1, losses)
+                self._score_probes(run, iteration)
 
-    def _find_pulls(self, run: int, iteration: int) -> None:
-        """Each rank takes some of the rows through the context and the offsets, and then all through its own units."""
-        when = radius_at(self.settings, iteration), philox.key(self.settings.seed), run, iteration
-        self._draw_offsets(self.net, self._probes, self.reach, *when)
-        records = self._records[: math.ceil(len(self.batch.rows) / LANES)] if self.batch else self._records
-        own = portion(len(records), self.group.rank, self.group.size)
-        if own.start < own.stop:
-            blocks, first = self.training.blocks, own.start
-            if self.batch:
-                rows = slice(own.start * LANES, own.stop * LANES)
-                blocks, first = self.packed(Batch(self.batch.rows[rows], self.batch.shares[rows])), 0
-            self._record_blocks(self.net, blocks, first, self.context, self._probes, self._layout, records[own])
-        self.group.share_rows(records)
-        hosted = self._own, self.hosted.start, self._pulls
-        self._pulls_of(self.net, self._layout, records, self.context, self._probes, self._buffers, *hosted)
+            # The next batch is drawn by the misses before the context moves, which saves a message.
+            if self.sampling.focusing:
+                losses = self.losses(None, run, iteration + 1)
+                self._news.losses[: len(losses)] = losses
+
+            self.context.take(self._own, out=self._news.centres, mode="clip")
+            if iteration:
+                self._move()
+            self.batch = self.sampling.draw(run, iteration + 1, self._news.trade(self.context))
+
+    def _score_probes(self, run: int, iteration: int) -> None:
+        """Sums the gains on this rank's strands."""
+        radius, key = radius_at(self.settings, iteration), philox.key(self.settings.seed)
+        self._draw_offsets(self.net, self._probes, self.reach, radius, key, run, iteration)
+
+        blocks = self._fixed_blocks
+        if self.batch:
+            own = self._rows[: self._rows.searchsorted(len(self.batch.rows))]
+            blocks = self.packed(Batch(self.batch.rows[own], self.batch.shares[own]))
+
+        self._record_blocks(self.net, blocks, self.context, self._probes, self._records)
+        self._sum_gains(self.net, blocks, self._records, self.context, self._probes, self._buffers, self._subtotals)
+
+    def _move(self) -> None:
+        """Moves the hosted centres, by their gains on all ranks' strands."""
+        centres = self._news.centres
+        self.group.transpose_rows(self._subtotals.values)
+        self._find_pulls(self.net, self._subtotals, centres, self._probes.offsets, self._buffers, self._pulls)
+
+        inertia, _, social = coefficients(self.settings)
+        move_centres(centres, self._velocity, self._pulls, inertia, social, self.settings.max_velocity)
 
 
 class CentreSearch:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ddenn.engine.workers import RankGroup
 from ddenn.kernels.vectors import aligned
+from ddenn.networks.mlp.blocks import LANES
 from ddenn.networks.mlp.kernels import turns
 from ddenn.networks.mlp.kernels.batches import Batch
 from ddenn.networks.mlp.kernels.grouping import Parts, parts_for
@@ -40,7 +41,7 @@ class SwarmWorker(RowsWorker):
     def __init__(self, settings: CPSOSettings, training: Training, group: RankGroup) -> None:
         super().__init__(settings, training, group)
         self.constants = constants_for(settings)
-        blocks = self.blocks_scored
+        blocks = math.ceil((self.sampling.batch_rows or len(training.order)) / LANES)
         self.scoring = Scoring(self.net, training.blocks, np.arange(blocks), memo_for(self.net, blocks))
         self._packed_for = -1, -1
         self.first_parts = parts = parts_for(settings, training.network, 0, 0)

@@ -6,8 +6,7 @@ import numpy as np
 
 from ddenn.engine.workers import RankGroup
 from ddenn.kernels.calls import SameTypes
-from ddenn.kernels.vectors import padded
-from ddenn.networks.mlp.blocks import LANES, Blocks, Source, pack, room_for
+from ddenn.networks.mlp.blocks import Blocks, Source, pack, room_for
 from ddenn.networks.mlp.kernels.batches import Batch, Sampling
 from ddenn.networks.mlp.layers import Net
 from ddenn.networks.mlp.network import MLP
@@ -22,7 +21,7 @@ class Training(NamedTuple):
     net: Net
     blocks: Blocks
     order: np.ndarray  # the source's row at each place in the blocks
-    source: Source | None  # only batches need it
+    source: Source | None  # only batches and strands need it
     starts: np.ndarray  # points to begin from, the best first; there may be none
 
 
@@ -44,7 +43,6 @@ class RowsWorker:
         self.context = weight_vectors(self.net)
         rows = self.sampling.batch_rows
         self.room = room_for(training.source, rows) if rows and training.source else None
-        self.blocks_scored = padded(rows or len(training.order), LANES) // LANES  # in an iteration, at most
         if self.sampling.focusing:
             self._pool = memo_for(self.net, len(training.blocks.shares), keep_hidden=False)
             self._refresh = SameTypes(refresh)
