@@ -31,6 +31,7 @@ VARIANTS = {
     "cpso-tuned": CPSO + 'preset = "tuned"',
     "cpso-batches": CPSO + "batch-size = 60\nfocus-rows = 20",
     "cpso-centre": CPSO + 'preset = "tuned"\nmove = "centre"\nbatch-size = 60\nfocus-rows = 20',
+    "cpso-centre-all-rows": CPSO + 'preset = "tuned"\nmove = "centre"\nbatch-size = 200\nfocus-rows = 200',
     "cpso-deep": CPSO.replace("hidden = 6", "hidden = [5, 3]"),
 }
 

@@ -18,7 +18,7 @@ from ddenn.kernels import philox
 from ddenn.networks.mlp import trainer as mlp
 from ddenn.networks.mlp.activations import ACTIVATE
 from ddenn.networks.mlp.blocks import pack, similar_together, source_for
-from ddenn.networks.mlp.kernels import centres
+from ddenn.networks.mlp.kernels import centres, strands
 from ddenn.networks.mlp.kernels.batches import Sampling, by_error, one_from_each_stretch
 from ddenn.networks.mlp.kernels.context import ContextSearch
 from ddenn.networks.mlp.kernels.grouping import parts_for
@@ -29,6 +29,7 @@ from ddenn.networks.mlp.trainer import CPSOTrainer, optimiser_for
 from ddenn.networks.published import departures
 from ddenn.optimisers.pso.settings import CPSOSettings
 from ddenn.optimisers.settings import Start, settle
+from ddenn.portions import portion
 
 CENTRES = {"move": "centre", "grouping": "unit", "update": "parallel", "bound": None, "radius": 0.1, "particles": 12}
 RESTARTS = {"grouping": "unit", "radius": 0.1, "steps": 3, "activation": "relu", "output": "linear", "loss": "hinge"}
@@ -131,6 +132,23 @@ def test_the_rows_and_outputs_that_probes_skip_change_no_bit(monkeypatch, radius
     monkeypatch.setattr(centres, "sum_gains", with_no_bounds)
     monkeypatch.setattr(centres, "SameTypes", lambda kernel: kernel)
     assert np.array_equal(trained(trainer)[0]["weights"], skipping)
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 5, 12, 16, 20, 35, 50])
+def test_each_host_gets_every_strands_subtotal_for_its_own_units(ranks):
+    units, rows = 50, 75
+    gains = np.random.default_rng(ranks).integers(100, size=(units, rows))
+    subtotals = [strands.subtotals_for(rank, ranks, units, rows, lanes=1) for rank in range(ranks)]
+    for rank, own in enumerate(subtotals):
+        scored = strands.rows_of(rank, ranks, rows)
+        for unit in range(own.first_unit, own.stop_unit):
+            np.add.at(own.values.ravel(), own.of_unit[unit] + own.of_row[: len(scored)], gains[unit, scored])
+
+    for host, own in enumerate(subtotals):
+        traded = np.array([other.values[host] for other in subtotals])
+        for place, unit in enumerate(range(units)[portion(units, host, ranks)]):
+            found = traded.ravel()[own.of_strand + place * traded.shape[2]]
+            assert found.tolist() == [gains[unit, strand::16].sum() for strand in range(16)]
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "tanh", "elliott", "relu"])
