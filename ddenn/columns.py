@@ -12,6 +12,11 @@ def take(table: Columns, rows: np.ndarray | slice) -> Columns:
     return {name: column[rows] for name, column in table.items()}
 
 
+def select(table: Columns, mask: np.ndarray) -> Columns:
+    """Does what `take` does, but makes no copy if the mask keeps every row."""
+    return table if mask.all() else take(table, mask)
+
+
 def stack(tables: Sequence[Columns]) -> Columns:
     """Gives the rows of all `tables`, one after another. A table with no columns adds nothing."""
     filled = [table for table in tables if table]
@@ -60,7 +65,7 @@ def merge(tables: Sequence[Columns]) -> Columns:
             column[:, : vectors.shape[1]] = vectors
         return column
 
-    joined = {name: np.concatenate([column_of(table, name) for table in filled]) for name in samples}
+    joined = dict(stack([{name: column_of(table, name) for name in samples} for table in filled]))
     runs, numbers = np.diff(joined["run"]), np.diff(joined["evaluation"])
     if ((runs > 0) | ((runs == 0) & (numbers > 0))).all():
         return joined

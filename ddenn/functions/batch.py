@@ -37,12 +37,16 @@ class Batch:
         values = problem.variables.values(points)
         self._known = problem.known(values) if problem.known else None
         allowed = None if self._known is None else problem.meets_known(self._known)
-        keys = keys_of(values) if history.looks_up and first < history.limit.rows else []
+        looks_up = history.looks_up and first < history.limit.rows
+        count = int(min(len(values), room))
+        remembered = min(count, history.limit.rows - first)
 
-        if allowed is None and len(set(keys)) == len(keys) and history.numbers.keys().isdisjoint(keys):
-            self._number_all(keys, first, int(min(len(values), room)))
+        if allowed is None and (not looks_up or history.seen.add_if_all_new(values, first, remembered)):
+            self.new = np.arange(count)
+            self.numbers = first + self.new
+            self.cost = count
         else:
-            self._sort_out(keys, allowed, first, room, counts_repeats)
+            self._sort_out(keys_of(values) if looks_up else [], allowed, first, room, counts_repeats)
 
         self.values = values[: len(self.numbers)]
         self.new_numbers = self.numbers[self.new]
@@ -52,19 +56,10 @@ class Batch:
     def is_cut_short(self) -> bool:
         return len(self.numbers) < self.asked
 
-    def _number_all(self, keys: list[bytes], first: int, count: int) -> None:
-        """Does the usual case quickly, in which every point is new and allowed."""
-        self.new = np.arange(count)
-        self.numbers = first + self.new
-        self.cost = count
-
-        looked_up = range(first, min(first + count, self._history.limit.rows))
-        self._history.numbers.update(zip(keys, looked_up, strict=False))
-
     def _sort_out(
         self, keys: list[bytes], allowed: np.ndarray | None, first: int, room: float, counts_repeats: bool
     ) -> None:
-        seen = self._history.numbers
+        seen = self._history.seen.numbers()
         numbers: list[int] = []
         new: list[int] = []
         self.cost = 0

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ddenn.columns import Columns, merge, run_numbers, take
+from ddenn.columns import Columns, merge, run_numbers, select, take
 from ddenn.functions.noise import has_ties, same_scores
 from ddenn.functions.problem import Problem
 from ddenn.functions.record import rows_of_run, scores_of
@@ -46,7 +46,7 @@ def claims_in(results: "Results", runs: np.ndarray, problem: Problem) -> list[Cl
         first_scores = scores[None]
 
         rows = rows_of_run(results.record.get("evaluations", {}), run)
-        rows = rows and take(rows, rows["status"] == b"ok")
+        rows = rows and select(rows, rows["status"] == b"ok")
         at_result = np.flatnonzero((rows["x"] == values).all(axis=1)) if rows else ()
         if len(at_result):
             matrix = scores_of(rows, problem.goals)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ddenn.columns import Columns, take
+from ddenn.columns import Columns, select, take
 from ddenn.functions.best_point import Answer, answer_of
 from ddenn.functions.goals import Goals
 from ddenn.functions.record import Tables, outputs_in, rows_of_run, scores_of
@@ -102,7 +102,7 @@ class Description(NamedTuple):
     def scored_rows(self, record: Tables, run: int) -> Columns:
         """Gives the evaluations of one run that did not fail."""
         rows = record.get("evaluations") or self._no_rows()
-        return take(rows, (rows["run"] == run) & (rows["status"] == b"ok"))
+        return select(rows, (rows["run"] == run) & (rows["status"] == b"ok"))
 
 
 def _as_cells(column: np.ndarray) -> np.ndarray:

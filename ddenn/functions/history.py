@@ -24,6 +24,7 @@ from ddenn.functions.record import (
     scores_of,
     vectors_of,
 )
+from ddenn.functions.seen import SeenPoints
 from ddenn.optimisers.comparison import Scores, beats, best, nondominated
 
 _MAX_VECTOR_VALUES = 2**22  # the residuals and so on of all rows of a run, by default
@@ -93,7 +94,7 @@ class History:
         self.looks_up = looks_up
         self.stored = Stored(record, run, row_format)
         self.failures = self.stored.failures
-        self.numbers: dict[bytes, int] = {}  # of each point that has been asked for, by its key
+        self.seen = SeenPoints()
         self.best = Best(np.inf, -1, np.empty(0))
         self._replayed = replayed
         self._front = np.empty((0, row_format.goals.count))
@@ -176,7 +177,7 @@ class History:
         matrix = scores_of(rows, self.format.goals)
         if self.looks_up:
             within = numbers < self.limit.rows
-            self.numbers |= zip(keys_of(rows["x"][within]), numbers[within].tolist(), strict=True)
+            self.seen.numbers().update(zip(keys_of(rows["x"][within]), numbers[within].tolist(), strict=True))
 
         self.remember(numbers, matrix)
         self._remember_vectors(rows)
@@ -193,9 +194,9 @@ class History:
             rows["error"] = self.format.feasible_errors(scores_of(rows, self.format.goals))
             self.new["evaluations"].append(rows)
 
-        own_numbers = dict(self.numbers)
+        own_numbers = dict(self.seen.numbers())
         self.adopt(rows)
-        self.numbers |= own_numbers
+        self.seen.numbers().update(own_numbers)
         return rows
 
     def remember(self, numbers: np.ndarray, matrix: np.ndarray) -> None:
@@ -229,10 +230,10 @@ class History:
         past = numbers >= self._row_limit()
         for number, key in zip(numbers[past].tolist(), keys_of(values[past]), strict=True):
             if self._vectors.pop(number, None) is not None:
-                self.numbers.pop(key, None)
+                self.seen.numbers().pop(key, None)
 
     def look_up(self, number: int) -> np.ndarray | None:
-        """Gives the scores of an evaluation that `numbers` names, unless it is still under way."""
+        """Gives the scores of an evaluation that `seen` names, unless it is still under way."""
         if number < 0:
             return self._earlier_scores[number]
         if number >= len(self._scores) or np.isnan(self._scores[number, 0]):

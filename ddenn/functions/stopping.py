@@ -85,7 +85,7 @@ class Stopping:
             return Stop.EVALUATIONS
         if is_failing:
             return Stop.FAILURES
-        if len(self._history.numbers) >= self._points:
+        if len(self._history.seen) >= self._points:
             return Stop.EXHAUSTED
         return Stop.NOTHING_NEW if is_idle else Stop.NOT_YET
 

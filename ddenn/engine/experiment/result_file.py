@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ddenn.columns import Columns, by_run, merge, run_numbers, stack, take
+from ddenn.columns import Columns, by_run, merge, run_numbers, select, stack, take
 from ddenn.engine.experiment.extending import reached_limit
 from ddenn.engine.experiment.leaders import Report
 from ddenn.engine.progress import RunStatus
@@ -201,7 +201,7 @@ def _newest(checkpoints: list[Columns], finished: Columns) -> Columns:
     for checkpoint in reversed(checkpoints):
         fresh = ~np.isin(run_numbers(checkpoint), seen)
         if fresh.any():
-            kept.append(checkpoint if fresh.all() else take(checkpoint, fresh))
+            kept.append(select(checkpoint, fresh))
             seen = np.concatenate([seen, checkpoint["run"]])
 
     if len(kept) == 1 and (np.diff(kept[0]["run"]) > 0).all():
