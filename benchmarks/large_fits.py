@@ -4,7 +4,6 @@ The figure is the number of evaluations until the sum of squares is within a tho
 finds from the true parameters. The measurements have noise. ddenn scores 16 points at once. DFO-LS scores one at a
 time, from the middle of the box, with its defaults on scaled variables. ddenn was tuned on seeds from 100.
 
-    pip install dfo-ls
     python benchmarks/large_fits.py
 """
 

@@ -7,7 +7,7 @@ from ddenn.engine.setup import LargeJob
 from ddenn.networks.threshold.network import network_for
 from ddenn.optimisers.de.settings import DDESettings
 
-USE_CPSO = "`ddenn cpso` with --activation threshold --bits ternary trains large integer networks far sooner"
+USE_CPSO = "`ddenn cpso DATA --activation threshold --bits ternary` trains large integer networks far sooner"
 
 _TOO_MANY_WEIGHTS = 2000  # that evolve together, in a population of some hundreds
 _SECONDS_AN_OUTPUT = 4e-5  # in each generation, however few its rows
