@@ -21,9 +21,8 @@ from pairs import speed_up, time_pairs, wait_for_all
 from virtual_ranks import KERNELS, LEADER, NEIGHBOUR, PYTHON, SENDING, TAIL, Machine, Rank
 
 from ddenn import calling
-from ddenn.engine.cluster.mpi import MPICluster, MPIRankGroup
+from ddenn.engine.cluster.mpi import MPICluster
 from ddenn.engine.cluster.signals import Signals
-from ddenn.engine.workers import serve
 
 
 class Job(NamedTuple):
@@ -44,19 +43,19 @@ class Job(NamedTuple):
         calling.search(self.method, self.problem, {}, None, out=out, comm=cluster, **self.settings | changes)
 
 
-# Each should take two minutes or more on one rank.
+# All but "bits" take about two minutes on one rank.
 JOBS = {
-    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 2200}, "runs"),
-    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 6000, "strategy": "dde2"}, "runs"),
+    "dde1": Job("DDE1, MONK-3", "dde", "monk3", {"runs": 5500}, "runs"),
+    "dde2": Job("DDE2, MONK-3", "dde", "monk3", {"runs": 15000, "strategy": "dde2"}, "runs"),
     "paper": Job(
         "The paper's CPSO, 15 runs on 6000 images",
         "cpso",
         "mnist",
-        {"runs": 15, "iterations": 400, "train_rows": 6000},
+        {"runs": 15, "iterations": 750, "train_rows": 6000},
         "iterations",
     ),
     "tuned": Job(
-        "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 8000}, "iterations"
+        "Tuned CPSO, one run on MNIST", "cpso", "mnist", {"preset": "tuned", "iterations": 20000}, "iterations"
     ),
     "bits": Job(
         "A ternary network on MNIST, 784-1024-10",
@@ -65,12 +64,12 @@ JOBS = {
         {"preset": "tuned", "image_size": 28, "bits": "ternary", "focus_rows": 1024, "iterations": 600},
         "iterations",
     ),
-    "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"effort": 1.0, "tree": False}, "effort"),
+    "circuit": Job("One circuit of 1,600 LUTs on MNIST", "circuit", "mnist", {"effort": 2.0, "tree": False}, "effort"),
 }
 
 # These take some seconds, and `--check` times them.
 SHORT_JOBS = {
-    "dde-many": JOBS["dde2"].scaled(0.04),
+    "dde-many": JOBS["dde2"].scaled(0.016),
     "dde-one": Job(
         "DDE, one run on 5,000 images", "dde", "mnist", {"runs": 1, "train_rows": 5000, "iterations": 15}, ""
     ),
@@ -81,7 +80,7 @@ SHORT_JOBS = {
         {"runs": 1, "subswarms": 4, "update": "parallel", "iterations": 15},
         "",
     ),
-    "tuned": JOBS["tuned"].scaled(0.04),
+    "tuned": JOBS["tuned"].scaled(0.016),
     "bits": JOBS["bits"].scaled(0.25),
 }
 
@@ -93,13 +92,9 @@ class TimedCluster(MPICluster):
         self._start, self._end, self._started = start, end, False
         super().__init__(Signals(), comm)
 
-    def shared(self, value: Any) -> Any:
-        self.trainer = super().shared(value)
-        return self.trainer
-
     def group(self, size: int, count: int) -> Any:
         self.all_gather(None)
-        self._started, self.group_size = True, size
+        self._started = True
         self._start()
         return super().group(size, count)
 
@@ -112,25 +107,23 @@ class TimedCluster(MPICluster):
 class Outcome(NamedTuple):
     seconds: float
     spent: Counter[str]  # by all ranks together
-    alone: float  # rank 1's processor time when it is replayed alone, as a share of that when it took turns
 
 
-def model(job: Job, ranks: int, replay: bool = False, **changes: Any) -> Outcome:
-    machine, clusters, started = Machine(ranks), {}, {}
+def model(job: Job, ranks: int, **changes: Any) -> Outcome:
+    machine, started = Machine(ranks), {}
 
     def work(rank: Rank) -> None:
         def start() -> None:
             rank.charge(PYTHON)
             rank.spent.clear()
             rank.last_waits.clear()
-            started[rank.rank], rank.received = rank.now, [] if replay and rank.rank == 1 else None
+            started[rank.rank] = rank.now
 
         def end() -> None:
             rank.charge(PYTHON)
             machine.stop()
 
-        clusters[rank.rank] = TimedCluster(rank, start, end)
-        job.run(clusters[rank.rank], folder, **changes)
+        job.run(TimedCluster(rank, start, end), folder, **changes)
 
     with tempfile.TemporaryDirectory() as folder:
         machine.run(work)
@@ -138,20 +131,7 @@ def model(job: Job, ranks: int, replay: bool = False, **changes: Any) -> Outcome
     for rank in machine.ranks.values():
         spent.update(rank.spent - rank.last_waits)
     spent[TAIL] = max(0, ranks * seconds - spent.total())
-    shares_runs = replay and ranks > 1 and clusters[1].group_size > 1
-    return Outcome(seconds, spent, _alone(machine.ranks[1], clusters[1]) if shares_runs else float("nan"))
-
-
-def _alone(recorded: Rank, cluster: TimedCluster) -> float:
-    """Gives a rank the same messages again, with no other rank to push its data out of the caches."""
-    machine = Machine(recorded.size, present=[recorded.rank])
-    again = cluster._messenger.comm = machine.running
-    for message in recorded.received or ():
-        again.inbox[message.source, message.tag].append(message._replace(arrival=0))
-    again.answers.extend(recorded.probed)
-    group = MPIRankGroup(cluster._messenger, 0, cluster.group_size)
-    machine.run(lambda _: serve(group, cluster.trainer.worker(group), cluster.trainer))
-    return (again.spent[KERNELS] + again.spent[PYTHON]) / (recorded.spent[KERNELS] + recorded.spent[PYTHON])
+    return Outcome(seconds, spent)
 
 
 def warm_up(job: Job, run: Callable[..., Any]) -> None:
@@ -184,17 +164,17 @@ def _header(*titles: str) -> None:
 def account(options: argparse.Namespace) -> None:
     """Scoring is the kernels' time on one rank, and what they take beyond that is repeated work."""
     others = PYTHON, SENDING, NEIGHBOUR, LEADER, TAIL
-    _header("% of all ranks' time", "Ranks", "Seconds", "Efficiency", "Scoring", "Repeated", *others, "Replayed alone")
+    _header("% of all ranks' time", "Ranks", "Seconds", "Efficiency", "Scoring", "Repeated", *others)
     for name in options.jobs or JOBS:
         job = JOBS[name].scaled(options.scale)
         warm_up(job, partial(model, job, 2, ranks_per_run=2))
         one = model(job, 1)
         for ranks in (1, *options.ranks):
-            many = one if ranks == 1 else model(job, ranks, ranks == 16, ranks_per_run=options.ranks_per_run)
+            many = one if ranks == 1 else model(job, ranks, ranks_per_run=options.ranks_per_run)
             scoring = min(one.spent[KERNELS], many.spent[KERNELS])
             parts = one.seconds, scoring, many.spent[KERNELS] - scoring, *(many.spent[other] for other in others)
             shares = [100 * part / (ranks * many.seconds) for part in parts]
-            _row(job.title, ranks, f"{many.seconds:.2f}", *shares, 100 * many.alone if many.alone > 0 else "")
+            _row(job.title, ranks, f"{many.seconds:.2f}", *shares)
 
 
 def check(options: argparse.Namespace) -> None:

@@ -57,9 +57,6 @@ class Rank:
         self.spent: Counter[str] = Counter()
         self.last_waits: Counter[str] = Counter()  # those since its last kernel
         self.inbox: dict[tuple[int, int], deque[Message]] = defaultdict(deque)  # by source and tag
-        self.received: list[Message] | None = None  # a list, if they are to be kept
-        self.probed: list[bool] = []  # what each probe found, meanwhile
-        self.answers: deque[bool] = deque()  # for a replay: what its probes are to find
         self._awaited: tuple[int, int] | None = None
 
     def clock(self) -> float:
@@ -92,10 +89,10 @@ class Rank:
         self.charge(PYTHON)
         contents = memoryview(buffer[0]).tobytes()
         self.spend(SENDING, LATENCY + len(contents) / BANDWIDTH)
-        if other := self.machine.ranks.get(rank):
-            other.inbox[self.rank, tag].append(Message(self.now, self.rank, tag, contents))
-            if other._awaited in ((self.rank, tag), (MPI.ANY_SOURCE, tag)):
-                other.wakes = min(other.wakes, max(other.now, self.now))
+        other = self.machine.ranks[rank]
+        other.inbox[self.rank, tag].append(Message(self.now, self.rank, tag, contents))
+        if other._awaited in ((self.rank, tag), (MPI.ANY_SOURCE, tag)):
+            other.wakes = min(other.wakes, max(other.now, self.now))
         self.since = processor_time()
         return MPI.REQUEST_NULL
 
@@ -114,8 +111,6 @@ class Rank:
             self.inbox[message.source, tag].popleft()
             status.source, status.tag = message.source, tag
             status.Set_elements(MPI.BYTE, len(message.contents))
-            if self.received is not None:
-                self.received.append(message)
         self.since = processor_time()
         return message
 
@@ -134,10 +129,7 @@ class Rank:
         self._awaited = None
         self._give_way(self.now)
         self._awaited, first = (MPI.ANY_SOURCE, tag), self._first(tag)
-        found = self.answers.popleft() if self.answers else bool(first and first.arrival <= self.now)
-        if self.received is not None:
-            self.probed.append(found)
-        return first if found else None
+        return first if first and first.arrival <= self.now else None
 
     def poll(self, ready: Callable[[], Any]) -> Any:
         while not (result := ready()):
@@ -175,10 +167,9 @@ def _childrens_time() -> float:
 
 
 class Machine:
-    def __init__(self, size: int, present: list[int] | None = None) -> None:
-        """Messages to ranks that are not `present` are dropped."""
-        self.ranks = {rank: Rank(self, rank, size) for rank in present or range(size)}
-        self.running = next(iter(self.ranks.values()))
+    def __init__(self, size: int) -> None:
+        self.ranks = {rank: Rank(self, rank, size) for rank in range(size)}
+        self.running = self.ranks[0]
         self._tasks: dict[int, greenlet] = {}
 
     def run(self, work: Callable[[Rank], None]) -> None:
