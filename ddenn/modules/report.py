@@ -27,6 +27,10 @@ class ModuleFamily(Family):
     def suits_defaults_to_problem(self, config: Config) -> bool:
         return True
 
+    def given_settings(self, group: Group) -> set[str]:
+        """A file stores epochs as the iterations that follow from them."""
+        return {"iterations" if name == "epochs" else name for name in super().given_settings(group)}
+
     def tables(self, groups: Sequence[Group], full: bool) -> list[TextTable]:
         return [table_of("Modules", list(map(self._row, groups)), context_notes(groups))]
 

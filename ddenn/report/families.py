@@ -54,6 +54,10 @@ class Family(ABC):
         """Tells whether the preset chose settings for the problem, so that only the file knows which the user chose."""
         return False
 
+    def given_settings(self, group: Group) -> set[str]:
+        """Names the stored settings that the user chose, for a group whose file says so."""
+        return set(group.facts["given"])
+
     def implied_settings(self, config: Config) -> set[str]:
         """Names the settings that follow from others, and so set no experiment apart."""
         return set()

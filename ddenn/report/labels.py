@@ -137,7 +137,9 @@ def _given(groups: list[Group], departures: list[set[str]]) -> list[set[str]]:
         return []
 
     data_options = options_of(DataOptions).keys()
-    given = [{*group.facts["given"], *(data_options & own)} for group, own in zip(groups, departures, strict=True)]
+    given = [
+        group.family.given_settings(group) | (data_options & own) for group, own in zip(groups, departures, strict=True)
+    ]
     distinct = {
         (group.data_digest, group.config["problem"], frozenset((name, group.config.get(name)) for name in own))
         for group, own in zip(groups, given, strict=True)

@@ -200,6 +200,17 @@ def test_the_report_compares_settings(tmp_path, report):
     assert "Training loss of the averaged weights" in (tmp_path / "page.html").read_text()
 
 
+def test_the_report_names_the_length_that_epochs_gave(tmp_path, report):
+    batches = {"batch_size": len(X) // 2}
+    package.train(network(), LOSS, (X, Y), epochs=2, out=tmp_path / "short.h5", **batches)
+    assert "iterations=4 " in report(tmp_path).out
+
+    package.train(network(), LOSS, (X, Y), epochs=3, sigma=0.1, out=tmp_path / "long.h5", **batches)
+    printed = report(tmp_path).out
+    assert "iterations=4" in printed
+    assert "iterations=6 sigma=0.1" in printed
+
+
 @pytest.mark.mpi
 def test_the_tutorial_survives_a_kill_on_ranks_with_the_bits_of_one_process(ddenn, tmp_path, monkeypatch, capsys):
     script = re.search(r"```python\n(.*?)```", (ROOT / "docs/train.md").read_text(), re.DOTALL)[1]
