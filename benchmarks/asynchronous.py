@@ -4,7 +4,6 @@ The function sleeps, so its ranks need no cores. A rank is busy while it sleeps.
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,30 +13,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from objectives import wait_for_all
 
 import ddenn
 
 BOUNDS = [(-5, 5)] * 10
-ROTATION = np.linalg.qr(np.random.default_rng(0).normal(size=(10, 10)))[0]
-TARGET = 1e-6
-
-
-def ellipsoid(x: np.ndarray) -> float:
-    return float(np.logspace(0, 4, 10) @ (ROTATION @ (x - 1)) ** 2)
 
 
 def rosenbrock(x: np.ndarray) -> float:
     return float(np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2))
 
 
-def search(world: Any, function: Any, mean: float, **settings: Any) -> tuple[float, Any]:
+def search(world: Any, mean: float, **settings: Any) -> tuple[float, Any]:
     """The seconds of the whole call, and on rank 0 its evaluations."""
+    from pairs import wait_for_all  # only the ranks load MPI
 
     def slow(x: np.ndarray) -> dict[str, float]:
         started = time.time()
         time.sleep(mean * np.random.default_rng(zlib.crc32(x.tobytes())).lognormal(-0.5, 1))
-        return {"value": function(x), "started": started, "ended": time.time()}
+        return {"value": rosenbrock(x), "started": started, "ended": time.time()}
 
     with tempfile.TemporaryDirectory() as folder:
         out = world.bcast(f"{folder}/search.h5")
@@ -53,7 +46,7 @@ def search(world: Any, function: Any, mean: float, **settings: Any) -> tuple[flo
 def print_busy(world: Any, mean: float, a_rank: int, schedules: tuple[bool, ...]) -> None:
     for asynchronous in schedules:
         budget = world.size * (a_rank if asynchronous else a_rank // 8)
-        elapsed, table = search(world, rosenbrock, mean, evaluations=budget, asynchronous=asynchronous)
+        elapsed, table = search(world, mean, evaluations=budget, asynchronous=asynchronous)
         if table is not None:
             first, last = table.started.min(), table.started.max()
             whole, handing_out = (
@@ -62,22 +55,6 @@ def print_busy(world: Any, mean: float, a_rank: int, schedules: tuple[bool, ...]
             )
             shares = f"{whole / elapsed / world.size:.0%} | {handing_out / (last - first) / world.size:.0%}"
             print(f"| {world.size} | {mean:g} s | {asynchronous} | {budget} | {shares} |", flush=True)
-
-
-def print_times(world: Any, mean: float, seeds: int) -> None:
-    for function in (ellipsoid, rosenbrock):
-        medians = []
-        for asynchronous in (False, True):
-            options = {"evaluations": 20_000, "stop_error": TARGET, "asynchronous": asynchronous}
-            tables = [search(world, function, mean, seed=seed, **options)[1] for seed in range(seeds)]
-            if world.rank == 0:
-                reached = [table.ended[table.value < TARGET].min() - table.started.min() for table in tables]
-                medians.append(statistics.median(reached) / mean)
-        if world.rank == 0:
-            print(
-                f"| {function.__name__} | {medians[0]:.0f} | {medians[1]:.0f} | {medians[1] / medians[0]:.2f} |",
-                flush=True,
-            )
 
 
 def print_rate(world: Any) -> None:
@@ -105,30 +82,23 @@ def print_rate(world: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["busy", "many", "target", "rate"])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("parts", nargs="*", default=["busy", "many", "rate"])
     parser.add_argument("--as-rank", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.as_rank:
         from mpi4py.MPI import COMM_WORLD as world
 
-        search(world, rosenbrock, 0.001, evaluations=world.size)  # loads what a first call loads
+        search(world, 0.001, evaluations=world.size)  # loads what a first call loads
         parts = {
             "busy": lambda: print_busy(world, 0.2, 200, (False, True)),
             "many": lambda: print_busy(world, 1, 60, (True,)),
-            "target": lambda: print_times(world, 0.04, given.seeds),
             "rate": lambda: print_rate(world),
         }
         return parts[given.parts[0]]()
-    headings = {
-        "busy": "| Ranks | Mean | Asynchronous | Evaluations | Busy, whole call | Until the last point starts |",
-        "target": f"\n| Mean run times until the error is under {TARGET:g} | Rounds | Asynchronous | Ratio |",
-    }
+    print("| Ranks | Mean | Asynchronous | Evaluations | Busy, whole call | Until the last point starts |", flush=True)
     for part in given.parts:
-        if part in headings:
-            print(headings[part], flush=True)
         launcher = [Path(sys.executable).with_name("mpirun"), "-n", "64" if part == "many" else "16"]
-        subprocess.run([*launcher, sys.executable, __file__, part, "--as-rank", f"--seeds={given.seeds}"], check=True)
+        subprocess.run([*launcher, sys.executable, __file__, part, "--as-rank"], check=True)
 
 
 if __name__ == "__main__":
