@@ -3,11 +3,11 @@
 import ast
 import pkgutil
 import symtable
-from pathlib import Path
 
 import pytest
+from launching import ROOT
 
-SCRIPTS = {path.stem: path for path in sorted((Path(__file__).parents[1] / "benchmarks").glob("*.py"))}
+SCRIPTS = {path.stem: path for path in sorted((ROOT / "benchmarks").glob("*.py"))}
 
 
 def exists(module, name):

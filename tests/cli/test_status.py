@@ -135,7 +135,11 @@ def test_the_forecast_follows_the_pace_and_speaks_once(monkeypatch):
     ("given", "words"),
     [
         ({"hidden": 200, "iterations": 10**8}, "weights are far too many for differential evolution, and 30 run(s)"),
-        ({"hidden": 200, "iterations": 10}, "weights are far too many for differential evolution; `ddenn cpso "),
+        (
+            {"hidden": 200, "iterations": 10},
+            "weights are far too many for differential evolution; "
+            "`ddenn cpso DATA --activation threshold --bits ternary` trains",
+        ),
         ({"hidden": 3, "iterations": 10**8}, None),
     ],
 )
