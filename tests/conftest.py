@@ -1,7 +1,17 @@
+import sys
+
 import pytest
 from launching import Launcher
 
 from ddenn.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def mpi_stays_out_of_this_process():
+    """Fails the test that starts MPI here. MPI starts once and for good, so it would change the tests that follow."""
+    was_started = "mpi4py.MPI" in sys.modules
+    yield
+    assert was_started or "mpi4py.MPI" not in sys.modules, "start MPI in a process of its own"
 
 
 @pytest.fixture

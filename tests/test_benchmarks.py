@@ -1,28 +1,31 @@
 """The benchmarks are too slow to run here, and need peers. But a name that moves must not break them unnoticed."""
 
 import ast
-import pkgutil
+import subprocess
 import symtable
+import sys
 
-import pytest
 from launching import ROOT
 
 SCRIPTS = {path.stem: path for path in sorted((ROOT / "benchmarks").glob("*.py"))}
 
 
-def exists(module, name):
-    if module in SCRIPTS:
-        return name in symtable.symtable(SCRIPTS[module].read_text(), module, "exec").get_identifiers()
-    try:
-        pkgutil.resolve_name(f"{module}.{name}")
-    except (ImportError, AttributeError):
-        return False
-    return True
+def imports_from(packages):
+    """Gives the benchmarks' statements that import names from any of these packages or scripts."""
+    nodes = [node for path in SCRIPTS.values() for node in ast.walk(ast.parse(path.read_text()))]
+    statements = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] in packages]
+    assert statements
+    return statements
 
 
-@pytest.mark.parametrize("script", SCRIPTS)
-def test_what_a_benchmark_imports_from_this_project_exists(script):
-    imports = [node for node in ast.walk(ast.parse(SCRIPTS[script].read_text())) if isinstance(node, ast.ImportFrom)]
-    own = [node for node in imports if node.module.split(".")[0] in {"ddenn", *SCRIPTS}]
-    missing = [(node.module, alias.name) for node in own for alias in node.names if not exists(node.module, alias.name)]
-    assert not missing
+def test_what_the_benchmarks_import_from_ddenn_exists():
+    # In a process of its own, since some of these modules start MPI.
+    program = "\n".join(map(ast.unparse, imports_from({"ddenn"})))
+    outcome = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert outcome.returncode == 0, outcome.stderr
+
+
+def test_what_the_benchmarks_import_from_each_other_exists():
+    for statement in imports_from(SCRIPTS):
+        table = symtable.symtable(SCRIPTS[statement.module].read_text(), statement.module, "exec")
+        assert {alias.name for alias in statement.names} <= set(table.get_identifiers()), statement.module
