@@ -80,7 +80,8 @@ bench-integer: $(VENV)/.with-bench $(VENV)/.with-torch
 
 bench-train: $(VENV)/.with-bench
 	for part in "train.py accuracy" "train.py ranks" train_peers.py "many_variables.py network" \
-		"many_variables.py swimmer" "many_variables.py starts"; do $(BIN)/python benchmarks/$$part || exit; done
+		"many_variables.py swimmer" "many_variables.py cheetah" "many_variables.py starts"; \
+		do $(BIN)/python benchmarks/$$part || exit; done
 	$(BIN)/mpirun -n 2 $(BIN)/python benchmarks/train.py pairs
 
 bench-scale: $(VENV)/.with-bench

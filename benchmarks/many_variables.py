@@ -1,8 +1,9 @@
 """The default search with about 1,500 variables, against evosax's evolution strategies and a (1+1)-ES.
 
-`network` trains a small convolutional network on its accuracy over 512 rows of MNIST, and `swimmer` a controller for
-Gymnasium's Swimmer. Each peer gets the best of a grid of settings, by the objective for a seed of its own. `starts`
-improves good starts, where the (1+1)-ES gets the best of its settings on the very seeds that are reported.
+`network` trains a small convolutional network on its accuracy over 512 rows of MNIST, and `swimmer` and `cheetah`
+controllers for Gymnasium's Swimmer and HalfCheetah. Each peer gets the best of a grid of settings, by the objective for
+a seed of its own. `starts` improves good starts, where the (1+1)-ES gets the best of its settings on the very seeds
+that are reported.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from ddenn.data import idx
 from ddenn.data.mnist import fetch_mnist
 
 SEEDS = range(11, 19)
+NETWORK_SEEDS = range(11, 35)  # its runs are quick, and differ by more than the methods do
 TUNING_SEED = 10
 POPULATION = 32
 
@@ -28,7 +30,7 @@ NETWORK_GRIDS = {
     "SNES": [(0.01, 1.0), (0.03, 1.0), (0.1, 1.0), (0.1, 0.3), (0.3, 0.3)],
     "Sep_CMA_ES": [(0.01, None), (0.03, None), (0.1, None), (0.3, None)],
 }
-SWIMMER_GRIDS = {
+CONTROLLER_GRIDS = {
     "Open_ES": [(0.03, 0.03), (0.1, 0.06), (0.3, 0.1)],
     "PGPE": [(0.03, 0.3), (0.1, 0.9), (0.3, 2.7)],
     "SNES": [(0.03, 1.0), (0.1, 1.0), (0.3, 1.0)],
@@ -41,10 +43,10 @@ Method = Callable[..., np.ndarray]  # takes an objective, a start, a budget and 
 
 @cache
 def mnist(part: str) -> tuple[np.ndarray, np.ndarray]:
-    """Gives up to 20,000 images of "train" or "t10k", at 14x14 and standardised, and their labels."""
+    """Gives up to 36,000 images of "train" or "t10k", at 14x14 and standardised, and their labels."""
     folder = fetch_mnist()
-    images = idx.read_idx(next(folder.glob(f"{part}-images*")), 3)[:20_000]
-    labels = idx.read_idx(next(folder.glob(f"{part}-labels*")), 1)[:20_000]
+    images = idx.read_idx(next(folder.glob(f"{part}-images*")), 3)[:36_000]
+    labels = idx.read_idx(next(folder.glob(f"{part}-labels*")), 1)[:36_000]
     return (images.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4), dtype=np.float32) / 255 - 0.13) / 0.28, labels
 
 
@@ -68,18 +70,22 @@ class ConvolutionalNetwork:
         return float(np.mean(sums.argmax(axis=1) != self.labels))
 
 
-class Swimmer:
-    """Minus the mean reward of a controller with 1,410 weights, 8-32-32-2 with tanh, over episodes of 200 steps."""
+class Controller:
+    """Minus the mean reward of a network with two layers of 32 tanh units, over episodes of 200 steps."""
 
-    def __init__(self, episodes: range) -> None:
+    def __init__(self, world: str, episodes: range) -> None:
         import gymnasium
 
-        self.world = gymnasium.make("Swimmer-v5").unwrapped
+        self.world = gymnasium.make(world).unwrapped
         self.episodes = episodes
 
+        self.fan_ins = [self.world.observation_space.shape[0], 32, 32]
+        self.units = [32, 32, self.world.action_space.shape[0]]
+        self.sizes = [(fan_in + 1) * units for fan_in, units in zip(self.fan_ins, self.units, strict=True)]
+
     def __call__(self, weights: np.ndarray) -> float:
-        parts = np.split(weights.astype(np.float64), [9 * 32, 9 * 32 + 33 * 32])
-        layers = [part.reshape(-1, units) for part, units in zip(parts, (32, 32, 2), strict=True)]
+        parts = np.split(weights.astype(np.float64), np.cumsum(self.sizes[:-1]))
+        layers = [part.reshape(-1, units) for part, units in zip(parts, self.units, strict=True)]
 
         total = 0.0
         for episode in self.episodes:
@@ -155,18 +161,18 @@ def network() -> None:
         weights = method(train, first_weights(seed, [16, 72, 48], [136, 876, 490]), 6400, seed)
         return 100 * (1 - train(weights)), 100 * (1 - test(weights))
 
-    compare(accuracies, SEEDS, NETWORK_GRIDS)
+    compare(accuracies, NETWORK_SEEDS, NETWORK_GRIDS)
 
 
-def swimmer() -> None:
-    test = Swimmer(range(100, 110))
+def control(world: str) -> None:
+    test = Controller(world, range(100, 110))
 
     def rewards(method: Method, seed: int) -> tuple[float, float]:
-        train = Swimmer(range(seed, seed + 1))
-        weights = method(train, first_weights(seed, [8, 32, 32], [288, 1056, 66]), 960, seed)
+        train = Controller(world, range(seed, seed + 1))
+        weights = method(train, first_weights(seed, train.fan_ins, train.sizes), 960, seed)
         return -train(weights), -test(weights)
 
-    compare(rewards, SEEDS, SWIMMER_GRIDS)
+    compare(rewards, SEEDS, CONTROLLER_GRIDS)
 
 
 def one_plus_one(f: Objective, x0: np.ndarray, budget: int, seed: int, strength: float, ternary: bool) -> np.ndarray:
@@ -225,8 +231,15 @@ def starts() -> None:
         print(f"| {label} | {start:.1f} | {ours:.1f} | {peer:.1f} |", flush=True)
 
 
+PARTS = {
+    "network": network,
+    "swimmer": partial(control, "Swimmer-v5"),
+    "cheetah": partial(control, "HalfCheetah-v5"),
+    "starts": starts,
+}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["network", "swimmer", "starts"])
+    parser.add_argument("part", choices=PARTS)
     with threadpool_limits(1):
-        {"network": network, "swimmer": swimmer, "starts": starts}[parser.parse_args().part]()
+        PARTS[parser.parse_args().part]()

@@ -9,7 +9,7 @@ from scipy.optimize import rosen
 
 import ddenn
 from ddenn import Space
-from ddenn.optimisers.auto.large_scale import LargeScaleES
+from ddenn.optimisers.auto.large_scale import LargeScaleES, Strategy
 from ddenn.optimisers.auto.search import auto_search, suitable_parts
 from ddenn.optimisers.comparison import Formulation, Scores
 from ddenn.optimisers.protocol import NO_BOUND
@@ -26,11 +26,11 @@ def sphere(x):
     return ((x - OPTIMUM) ** 2).mean(axis=-1)
 
 
-def searched(f, space, start, budget, parts=suitable_parts, **formulation):
+def searched(f, space, start, budget, parts=suitable_parts, seed=0, **formulation):
     def scores(points):
         return Scores(f(points)[:, None], np.zeros((len(points), 0)))
 
-    search = auto_search(Formulation(space, start=start, **formulation), NumpyDraws(0, 0), 16, False, parts)
+    search = auto_search(Formulation(space, start=start, **formulation), NumpyDraws(seed, 0), 16, False, parts)
     if start is not None:
         search.warm_start(start[None], scores(start[None]))
     while search.run.evaluations < budget:
@@ -67,7 +67,22 @@ def test_a_function_of_few_directions_improves_too():
     def f(x):
         return (((x - OPTIMUM) @ directions) ** 2).sum(axis=-1)
 
-    assert searched(f, UNBOUNDED, OFFSET, 3000, only_es).error < 1e-3 * f(OFFSET)
+    # Single runs differ a thousandfold.
+    errors = [searched(f, UNBOUNDED, OFFSET, 3000, only_es, seed).error for seed in range(21)]
+    assert np.median(errors) < 5e-4 * f(OFFSET)
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_the_mean_goes_to_a_sample_that_the_next_generation_fails_to_match_unless_that_may_be_luck(noisy):
+    strategy = Strategy(OFFSET, 0.1, math.inf, 14, is_elitist=not noisy)
+    rng = np.random.default_rng(0)
+
+    points = strategy.sample(rng)
+    strategy.update(np.where(np.arange(16) == 7, -10, sphere(points)))
+    assert not np.array_equal(strategy.mean, points[7])
+
+    strategy.update(sphere(strategy.sample(rng)))
+    assert np.array_equal(strategy.mean, points[7]) == (not noisy)
 
 
 def test_a_given_step_is_the_distance_of_the_first_samples():

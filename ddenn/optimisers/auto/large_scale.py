@@ -48,7 +48,9 @@ class LargeScaleES(GeneratorPart):
     def steps(self) -> Steps:
         while True:
             mean = self._bounds.inverse(self._start[self._reals])
-            self._strategy = Strategy(mean, self.run.step, self.box.max_length, self._generation_size - _CENTRES)
+            samples = self._generation_size - _CENTRES
+            is_elitist = not self.run.formulation.noisy  # under noise a record is mostly luck
+            self._strategy = Strategy(mean, self.run.step, self.box.max_length, samples, is_elitist)
             yield from self._search(self._strategy)
 
             self.restarts += 1
@@ -57,25 +59,19 @@ class LargeScaleES(GeneratorPart):
 
     def _search(self, strategy: "Strategy") -> Steps:
         """Iterates until the steps are lost in rounding, or another part has left this search behind."""
-        lowest = np.inf
-        last_gain = 0  # the generation of the last new lowest error
         while not strategy.has_collapsed():
             errors = (yield self._whole(strategy.sample(self.rng))).errors
             strategy.update(errors)
             strategy.mean = self._bounds.clip(strategy.mean)
 
-            if errors.min() < lowest:
-                lowest = float(errors.min())
-                last_gain = strategy.generation
-
             # Under noise the lowest error is luck, and says nothing about progress.
-            patience = max(LargeScale.PATIENCE, last_gain // 2)
-            is_idle = strategy.generation - last_gain > patience and not self.run.formulation.noisy
-            if is_idle and self.run.gap_to_best(lowest) > 0:
+            patience = max(LargeScale.PATIENCE, strategy.last_gain // 2)
+            is_idle = strategy.generation - strategy.last_gain > patience and not self.run.formulation.noisy
+            if is_idle and self.run.gap_to_best(strategy.lowest_error) > 0:
                 return
             self.priority = faded(Priority.IDLE_LARGE_SCALE if is_idle else Priority.LARGE_SCALE, self.restarts)
 
-        self.run.minima.append(lowest)
+        self.run.minima.append(strategy.lowest_error)
 
     def _whole(self, points: np.ndarray) -> np.ndarray:
         """Converts the strategy's points to points of the box."""
@@ -95,13 +91,18 @@ class Strategy:
     the samples, and a *curvature* term, which is quadratic and the same for all. Their ratio says how far the mean
     can move, and sigma is adapted to hold it at a target. That is the one-fifth rule, for a larger target.
 
+    On a rugged function one sample may land in a better basin, and recombination would average that away. So an
+    elitist search goes back to a sample with the lowest error so far, if the whole next generation fails to match it.
+
     `step` is the first sigma, if it is known, and `max_length` the longest step that the box allows.
     """
 
-    def __init__(self, mean: np.ndarray, step: float | None, max_length: float, samples: int) -> None:
+    def __init__(self, mean: np.ndarray, step: float | None, max_length: float, samples: int, is_elitist: bool) -> None:
         self.mean = mean
         self.average = mean  # of the last means, which cancels much of their random walk
         self.generation = 0
+        self.lowest_error = math.inf
+        self.last_gain = 0  # the generation that gave the lowest error
 
         self._max_length = max_length
         first_scale = _root_mean_square(mean)
@@ -118,6 +119,9 @@ class Strategy:
         self._mean_error = math.nan  # of the generation before
         self._predicted_gain = math.nan  # of the last step, if the function were linear
 
+        self._is_elitist = is_elitist
+        self._elite: np.ndarray | None = None  # the sample of the last generation that has the lowest error so far
+
         self._rank_weights = _rank_weights(samples)
         self._shape = samples, len(mean)
 
@@ -133,6 +137,23 @@ class Strategy:
 
     def update(self, errors: np.ndarray) -> None:
         """Takes the errors of the points that `sample` gave, and moves the mean."""
+        best = int(errors.argmin())
+        unmatched_elite = self._elite if errors[best] > self.lowest_error else None
+
+        self._elite = None
+        if errors[best] < self.lowest_error:
+            self.lowest_error = float(errors[best])
+            self.last_gain = self.generation
+            if self._is_elitist and best >= _CENTRES:
+                self._elite = self.mean + self.sigma * self._z[best - _CENTRES]
+
+        self._recombine(errors)
+        if unmatched_elite is not None:
+            self.mean = unmatched_elite
+            self._predicted_gain = math.nan
+
+    def _recombine(self, errors: np.ndarray) -> None:
+        """Moves the mean against the estimated gradient, and adapts sigma and the learning rate."""
         mean_error, average_error = errors[:_CENTRES]
         errors = errors[_CENTRES:]
 
