@@ -49,7 +49,7 @@ def tuned(train: Rows, classes: int, given: Mapping[str, Any]) -> dict[str, Any]
     """Gives the departures from the default settings. A setting `given` that has no meaning here is an InputError."""
     _check(given)
     rows, inputs = train.x.shape
-    hidden = given.get("hidden", int(np.clip(2 ** round(np.log2(4 * rows**0.5)), 32, 1024)))
+    hidden = given.get("hidden", int(np.clip(2 ** round(np.log2(4 * rows**0.5)), 256, 1024)))
 
     # Many rows pay for large batches, which also keep many ranks busy. A short run needs its steps more.
     iterations = given.get("iterations", 600 if rows >= _MANY_ROWS else 1000)
