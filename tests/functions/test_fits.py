@@ -115,6 +115,15 @@ def test_a_record_that_is_full_costs_no_standard_errors():
     assert_is_the_fit(fit(misfit, record_limit=50), 1e-4)
 
 
+def test_a_million_residuals_have_their_standard_errors():
+    times = np.linspace(0, 4, 10**6)
+    measured = decay(TRUTH, times) + np.random.default_rng(1).normal(0, 0.04, len(times))
+    covariance = curve_fit(lambda times, *p: decay(p, times), times, measured, TRUTH)[1]
+
+    result = fit(lambda p: decay(p, times) - measured, x0=TRUTH, evaluations=120, parallel=1)
+    assert result.stderr == pytest.approx(np.sqrt(covariance.diagonal()), rel=0.01)
+
+
 def test_a_range_far_wider_than_its_variable_spoils_nothing():
     result = fit(misfit, [(0, 1e9), (0, 1e5), (-1e6, 1e6)], x0=[2, 1, 0])
     assert_is_the_fit(result, 0.01)
