@@ -27,7 +27,7 @@ _USUAL_NET = 4  # an unbounded activation's range is taken up to this net input
 
 
 class Shape(NamedTuple):
-    """What the defaults and the measures need to know of an activation."""
+    """The range and form of an activation, which the defaults and the measures depend on."""
 
     low: float
     high: float
@@ -62,6 +62,7 @@ def function_of(activation: str) -> Activation:
 
 
 def _call_own(function: Activation, net: np.ndarray) -> np.ndarray:
+    """Calls a user's activation on a copy of the net inputs, and checks what it gives."""
     try:
         with np.errstate(all="ignore"):  # a branch that is not taken may overflow
             outputs = np.asarray(function(net.copy()), net.dtype)
@@ -84,12 +85,14 @@ def shape_of(activation: str) -> Shape:
 
 @cache
 def _probed_shape(activation: str) -> Shape:
+    """Finds the shape of a user's activation from its values over a wide range of net inputs."""
     outputs = function_of(activation)(_PROBED_NETS)
     if not np.isfinite(outputs).all():
         net = _PROBED_NETS[~np.isfinite(outputs)]
         raise InputError(f"the activation must give finite numbers, but does not at {net[np.abs(net).argmin()]:.3g}")
 
-    is_bounded = bool(np.ptp(outputs) < 1.1 * np.ptp(outputs[np.abs(_PROBED_NETS) <= _SATURATED_BY]))
+    inner_range = np.ptp(outputs[np.abs(_PROBED_NETS) <= _SATURATED_BY])
+    is_bounded = bool(np.ptp(outputs) < 1.1 * inner_range)
     usual = outputs if is_bounded else outputs[np.abs(_PROBED_NETS) <= _USUAL_NET]
     if not np.ptp(usual):
         raise InputError(f"the activation gives {usual[0]:g} for every net input from -{_USUAL_NET} to {_USUAL_NET}")
@@ -97,7 +100,9 @@ def _probed_shape(activation: str) -> Shape:
     # Rounding to a hundredth of the range or so turns 0.997 into the limit 1.
     decimals = 2 - int(np.ceil(np.log10(np.ptp(usual))))
     low, high = (round(float(end), decimals) + 0.0 for end in (usual.min(), usual.max()))
-    return Shape(low, high, is_bounded, bool((np.diff(outputs) >= -1e-12 * (high - low)).all()))
+
+    is_monotonic = bool((np.diff(outputs) >= -1e-12 * (high - low)).all())
+    return Shape(low, high, is_bounded, is_monotonic)
 
 
 def default_targets(activation: str) -> tuple[float, float]:

@@ -31,24 +31,26 @@ from ddenn.networks.mlp.kernels.probes import PAIR_LANES, Probes, Records
 from ddenn.networks.mlp.kernels.strands import STRANDS, Subtotals
 from ddenn.networks.mlp.layers import LINEAR, RELU, Net, activate
 
-_SAFE_TO_SQUARE = 1e18
+_SAFE_TO_SQUARE = 1e18  # in float32
 
 
 class GainBuffers(NamedTuple):
-    """Room for one subswarm."""
+    """Scratch space for one subswarm."""
 
     outgoing: np.ndarray  # (outputs, 2, pairs): its particles' output weights
     rest: np.ndarray  # (outputs, LANES): the output sums without its unit
     needed: np.ndarray  # (tiles, LANES): for each row of a block, a bit for each output of the tile
     listed_tiles: np.ndarray  # places in `needed`
-    listed_outputs: np.ndarray
+    listed_outputs: np.ndarray  # the needed outputs of one of those
     own: np.ndarray  # its part of the context
-    halves: np.ndarray
-    gains: np.ndarray
+    halves: np.ndarray  # (STRANDS, LANES): the terms of a pairwise sum
+    gains: np.ndarray  # one for each pair
 
 
 def buffers_for(net: Net, pairs: int, width: int) -> GainBuffers:
-    lanes, tiles = padded(pairs, PAIR_LANES), len(net.output_rows) // TILE
+    """Allocates the scratch space for so many mirrored `pairs`, each of `width` weights."""
+    lanes = padded(pairs, PAIR_LANES)
+    tiles = len(net.output_rows) // TILE
     return GainBuffers(
         outgoing=aligned((net.outputs, 2, lanes), np.float32),
         rest=aligned((net.outputs, LANES), np.float32),
@@ -72,46 +74,53 @@ def _find_needed(
     unit: int,
     block: int,
 ) -> None:
-    """Fills `buffers.rest` and `buffers.needed`.
+    """Finds the outputs of a block whose loss a unit's probes may change. Fills `buffers.rest` and `buffers.needed`.
 
     With ReLU units and linear outputs, an output lies between those of the extreme shifts and weights, even after
     rounding. It is not needed if all those meet its target, or if the unit is off for every particle.
     """
-    has_biases, bounded = unit == net.hidden - 1, net.activation == RELU and net.output_activation == LINEAR
+    has_biases = unit == net.hidden - 1
+    can_bound = net.activation == RELU and net.output_activation == LINEAR
+
     unit_sum = load(records.unit_sums, (unit * len(records.shifts) + block) * LANES, LANES)
-    widest = load(records.widest_shifts, block * LANES, LANES)
-    least, most = maximum(0, unit_sum - widest), maximum(0, unit_sum + widest)
+    widest_shift = load(records.widest_shifts, block * LANES, LANES)
+    unit_low, unit_high = maximum(0, unit_sum - widest_shift), maximum(0, unit_sum + widest_shift)
     leaving = 0 - activate(net.activation, unit_sum)
 
     for tile in range(len(buffers.needed)):
         needed = fill(0, np.int32, LANES)
         for output in range(tile * TILE, min((tile + 1) * TILE, net.outputs)):
-            row, slot = at(net.output_rows, output), output * (1 + has_biases)
+            row = at(net.output_rows, output)
             place = (block * len(net.output_rows) + output) * LANES
             weight, bias = at(context, row + unit), at(context, row + net.hidden)
             rest = fma(leaving, weight, load(records.output_sums, place, LANES)) + bias
             store(buffers.rest, output * LANES, rest)
 
             with_output = needed | (1 << (output - tile * TILE))
-            if not bounded:
+            if not can_bound:
                 needed = with_output
                 continue
 
-            lowest, highest = weight - at(probes.widest, slot), weight + at(probes.widest, slot)
-            of_bias = at(probes.widest, slot + 1) if has_biases else np.float32(0)
-            low = minimum(fma(least, lowest, rest), fma(most, lowest, rest)) - of_bias
-            high = maximum(fma(least, highest, rest), fma(most, highest, rest)) + of_bias
+            # Interval arithmetic bounds the output over all particles.
+            slot = output * (1 + has_biases)
+            weight_low, weight_high = weight - at(probes.widest, slot), weight + at(probes.widest, slot)
+            widest_bias = at(probes.widest, slot + 1) if has_biases else np.float32(0)
+            low = minimum(fma(unit_low, weight_low, rest), fma(unit_high, weight_low, rest)) - widest_bias
+            high = maximum(fma(unit_low, weight_high, rest), fma(unit_high, weight_high, rest)) + widest_bias
 
             slope, goal = load(blocks.slopes, place, LANES), load(blocks.goals, place, LANES)
-            worst = maximum(fma(low, slope, goal), fma(high, slope, goal))
-            unchanged = (most + of_bias <= 0) & (magnitude(worst) < _SAFE_TO_SQUARE)
-            needed = where((worst <= net.least_miss) | unchanged, needed, with_output)
+            worst_miss = maximum(fma(low, slope, goal), fma(high, slope, goal))
+            unchanged = (unit_high + widest_bias <= 0) & (magnitude(worst_miss) < _SAFE_TO_SQUARE)
+            needed = where((worst_miss <= net.least_miss) | unchanged, needed, with_output)
         store(buffers.needed, tile * LANES, needed)
 
 
 @inline
 def _list_tiles(buffers: GainBuffers) -> int:
-    """Lists the tiles that have a needed output, row after row, and counts them. No branch predictor could guess."""
+    """Lists the tiles that have a needed output, row after row, and counts them.
+
+    Every tile is written, and only a needed one is kept, since no predictor could guess a branch here.
+    """
     count = 0
     for row in range(LANES):
         for tile in range(len(buffers.needed)):
@@ -123,7 +132,8 @@ def _list_tiles(buffers: GainBuffers) -> int:
 @inline
 def _list_outputs(buffers: GainBuffers, place: int) -> int:
     """Lists the needed outputs of the tile at this `place`, and counts them."""
-    count, bits = 0, at(buffers.needed, place)
+    bits = at(buffers.needed, place)
+    count = 0
     for bit in range(TILE):
         put(buffers.listed_outputs, count, place // LANES * TILE + bit)
         count += (bits >> bit) & 1
@@ -132,6 +142,7 @@ def _list_outputs(buffers: GainBuffers, place: int) -> int:
 
 @inline
 def _add_square(net: Net, sums: Any, slope: float, goal: float, squares: Any, usual: bool) -> Any:
+    """Adds each particle's squared miss of one output to `squares`."""
     outputs = sums if usual or net.output_activation == LINEAR else activate(net.output_activation, sums)
     miss = maximum(net.least_miss, fma(outputs, slope, goal))
     return fma(miss, miss, squares)
@@ -149,40 +160,51 @@ def _add_gains(
     block: int,
     usual: bool,
 ) -> None:
-    """Adds to the subtotal of each row's strand by how much each pair's first particle has the lower error."""
-    lanes, kind = len(buffers.gains), RELU if usual else net.activation
+    """Adds each pair's gain on the rows of a block to the subtotals of their strands.
+
+    The gain is the loss of the particle behind the centre, less that of the one ahead. The `usual` case is a ReLU
+    unit with linear outputs, whose group has no output biases.
+    """
+    lanes = len(buffers.gains)
+    kind = RELU if usual else net.activation
     for listed in range(_list_tiles(buffers)):
         place = at(buffers.listed_tiles, listed)
-        outputs, lane = _list_outputs(buffers, place), place % LANES
+        outputs = _list_outputs(buffers, place)
+
+        lane = place % LANES
         row = block * LANES + lane
-        unit_sum, share = at(records.unit_sums, unit * len(records.shifts) * LANES + row), at(blocks.shares, row)
+        unit_sum = at(records.unit_sums, unit * len(records.shifts) * LANES + row)
+        share = at(blocks.shares, row)
         start = at(subtotals.of_unit, unit) + at(subtotals.of_row, row)
 
         for pair in range(0, lanes, PAIR_LANES):
             shift = load(records.shifts, row * lanes + pair, PAIR_LANES)
-            first, second = activate(kind, unit_sum + shift), activate(kind, unit_sum - shift)
-            first_squares = second_squares = fill(0, np.float32, PAIR_LANES)
+            unit_ahead, unit_behind = activate(kind, unit_sum + shift), activate(kind, unit_sum - shift)
+
+            loss_ahead = loss_behind = fill(0, np.float32, PAIR_LANES)
             for index in range(outputs):
                 output = at(buffers.listed_outputs, index)
                 rest = at(buffers.rest, output * LANES + lane)
-                ahead = fma(first, load(buffers.outgoing, 2 * output * lanes + pair, PAIR_LANES), rest)
-                behind = fma(second, load(buffers.outgoing, (2 * output + 1) * lanes + pair, PAIR_LANES), rest)
+                ahead = fma(unit_ahead, load(buffers.outgoing, 2 * output * lanes + pair, PAIR_LANES), rest)
+                behind = fma(unit_behind, load(buffers.outgoing, (2 * output + 1) * lanes + pair, PAIR_LANES), rest)
                 if not usual and unit == net.hidden - 1:
                     bias = load(probes.output_offsets, (2 * output + 1) * lanes + pair, PAIR_LANES)
                     ahead, behind = ahead + bias, behind - bias
 
                 target = (block * len(net.output_rows) + output) * LANES + lane
                 slope, goal = at(blocks.slopes, target), at(blocks.goals, target)
-                first_squares = _add_square(net, ahead, slope, goal, first_squares, usual)
-                second_squares = _add_square(net, behind, slope, goal, second_squares, usual)
+                loss_ahead = _add_square(net, ahead, slope, goal, loss_ahead, usual)
+                loss_behind = _add_square(net, behind, slope, goal, loss_behind, usual)
 
             subtotal = load(subtotals.values, start + pair, PAIR_LANES)
-            store(subtotals.values, start + pair, fma(second_squares - first_squares, share, subtotal))
+            store(subtotals.values, start + pair, fma(loss_behind - loss_ahead, share, subtotal))
 
 
 @inline
 def _find_outgoing(net: Net, context: np.ndarray, probes: Probes, buffers: GainBuffers, unit: int) -> None:
-    lanes, has_biases = len(buffers.gains), unit == net.hidden - 1
+    """Fills `buffers.outgoing` with the output weights of a unit's particles, ahead of its centre and behind."""
+    lanes = len(buffers.gains)
+    has_biases = unit == net.hidden - 1
     for output in range(net.outputs):
         slot = output * (1 + has_biases)  # in the last unit's group, each output weight is followed by its bias
         weight = at(context, at(net.output_rows, output) + unit)
@@ -238,17 +260,22 @@ def _add_strands(subtotals: Subtotals, buffers: GainBuffers, hosted: int) -> Non
 
 @routine
 def _pull(net: Net, buffers: GainBuffers, offsets: np.ndarray, pull: np.ndarray) -> None:
-    width, squares = len(pull), 0.0
+    """Fills `pull` with the sum of the `offsets`, weighted by their gains, which are first scaled to a norm of 1."""
+    width = len(pull)
+
+    # The gains still lack the weight decay. One that is not finite counts for nothing.
+    squared_norm = 0.0
     for pair in range(len(offsets)):
         products = fill(0, np.float32, LANES)
         for index in range(0, width, LANES):
             products = fma(load(buffers.own, index, LANES), load(offsets, pair * width + index, LANES), products)
         gain = buffers.gains[pair] - 4 * net.decay * total(products)  # (w - d)² - (w + d)² = -4 w d
         buffers.gains[pair] = gain if abs(gain) < math.inf else 0.0
-        squares += buffers.gains[pair] ** 2
+        squared_norm += buffers.gains[pair] ** 2
 
-    for pair in range(len(offsets) if squares else 0):
-        buffers.gains[pair] /= math.sqrt(squares)
+    if squared_norm:
+        for pair in range(len(offsets)):
+            buffers.gains[pair] /= math.sqrt(squared_norm)
 
     for index in range(0, width, LANES):
         result = fill(0, np.float32, LANES)

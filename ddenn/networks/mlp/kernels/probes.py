@@ -28,22 +28,22 @@ from ddenn.networks.mlp.layers import (
 )
 from ddenn.streams import RESTART
 
-PAIR_LANES = 2 * LANES
+PAIR_LANES = 2 * LANES  # the mirrored pairs that are scored at once
 
 
 class Probes(NamedTuple):
     """An iteration's offsets, and room to work with them."""
 
-    words: np.ndarray
+    words: np.ndarray  # room for the random bits
     offsets: np.ndarray  # (pairs, width)
-    output_offsets: np.ndarray  # those past the incoming weights, with the axes swapped
-    widest: np.ndarray  # of each row of those
-    units: Units
-    pairs: Units
+    output_offsets: np.ndarray  # (slots, pairs): the offsets past the incoming weights
+    widest: np.ndarray  # the largest magnitude in each slot of `output_offsets`
+    units: Units  # the context's hidden units
+    pairs: Units  # each pair's offset, taken as a unit whose sum is its shift
 
 
 class Records(NamedTuple):
-    """What the context and the offsets give on a rank's rows."""
+    """The forward pass of the context, and the shifts of the offsets, on a rank's rows."""
 
     output_sums: np.ndarray  # (blocks, outputs padded to TILE, LANES), without the biases
     unit_sums: np.ndarray  # (hidden, blocks, LANES)
@@ -52,22 +52,25 @@ class Records(NamedTuple):
 
 
 def probes_for(net: Net, pairs: int, width: int) -> Probes:
+    """Allocates the offsets of so many mirrored `pairs`, each of `width` weights."""
+    slots = 2 * net.outputs  # the last unit's group has a weight and a bias for each output
     return Probes(
-        philox.word_buffer(pairs * width),
-        aligned((pairs, width), np.float32),
-        aligned((2 * net.outputs, padded(pairs, PAIR_LANES)), np.float32),
-        aligned(2 * net.outputs, np.float32),
-        units_for(net.hidden),
-        units_for(pairs),
+        words=philox.word_buffer(pairs * width),
+        offsets=aligned((pairs, width), np.float32),
+        output_offsets=aligned((slots, padded(pairs, PAIR_LANES)), np.float32),
+        widest=aligned(slots, np.float32),
+        units=units_for(net.hidden),
+        pairs=units_for(pairs),
     )
 
 
 def records_for(net: Net, pairs: int, blocks: int) -> Records:
+    """Allocates the records of at most so many `blocks`."""
     return Records(
-        aligned((blocks, len(net.output_rows), LANES), np.float32),
-        aligned((net.hidden, blocks, LANES), np.float32),
-        aligned((blocks, LANES, padded(pairs, PAIR_LANES)), np.float32),
-        aligned((blocks, LANES), np.float32),
+        output_sums=aligned((blocks, len(net.output_rows), LANES), np.float32),
+        unit_sums=aligned((net.hidden, blocks, LANES), np.float32),
+        shifts=aligned((blocks, LANES, padded(pairs, PAIR_LANES)), np.float32),
+        widest_shifts=aligned((blocks, LANES), np.float32),
     )
 
 
@@ -75,19 +78,22 @@ def records_for(net: Net, pairs: int, blocks: int) -> Records:
 def draw_offsets(
     net: Net, probes: Probes, reach: np.ndarray, radius: float, key: int, run: int, iteration: int
 ) -> None:
-    """`pair_offsets`, each times the `reach` of its weight."""
+    """Fills `probes` with the offsets that `pair_offsets` draws, each times the `reach` of its weight."""
     pairs, width = probes.offsets.shape
     draw(probes.words, pairs * width, key, run, iteration, RESTART)
     for pair in range(pairs):
         for index in range(0, width, LANES):
             bits = convert(load(probes.words, pair * width + index, LANES) >> 16, np.int32)
-            offset = ((convert(bits, np.float64) + 0.5) * 2.0**-15 - 1) * radius * load(reach, index, LANES)
+            uniform = (convert(bits, np.float64) + 0.5) * 2.0**-15 - 1  # between -1 and 1
+            offset = uniform * radius * load(reach, index, LANES)
             store(probes.offsets, pair * width + index, convert(offset, np.float32))
+
     for slot in range(len(probes.widest)):
         widest = np.float32(0)
         for pair in range(pairs):
             offset = at(probes.offsets, pair * width + net.inputs + 1 + slot)
-            probes.output_offsets[slot, pair], widest = offset, max(widest, abs(offset))
+            probes.output_offsets[slot, pair] = offset
+            widest = max(widest, abs(offset))
         probes.widest[slot] = widest
 
 
@@ -96,7 +102,8 @@ def record_blocks(net: Net, blocks: Blocks, context: np.ndarray, probes: Probes,
     """Takes the rows through the context and through the offsets, and fills `records`."""
     pairs, width = probes.offsets.shape
     room, _, lanes = records.shifts.shape
-    outputs, hidden = len(net.output_rows), probes.units.outputs
+    outputs = len(net.output_rows)
+    hidden = probes.units.outputs
 
     for unit in range(net.hidden):
         enlist(net, probes.units, unit, context, unit * (net.inputs + 1))
@@ -111,9 +118,11 @@ def record_blocks(net: Net, blocks: Blocks, context: np.ndarray, probes: Probes,
             store(hidden, unit * LANES, activate(net.activation, unit_sum))
 
         for output in range(0, outputs, TILE):
-            sums = add_units(five_zeros(), hidden, 0, net.hidden, context, five_of(net.output_rows, output), 0)
+            rows = five_of(net.output_rows, output)
+            sums = add_units(five_zeros(), hidden, 0, net.hidden, context, rows, 0)
             store_five(records.output_sums, block * outputs + output, sums)
 
+        # The shifts come with a lane for each row, and are stored with a lane for each pair.
         hidden_layer(blocks, block, probes.offsets, probes.pairs, pairs, LINEAR)
         widest = fill(0, np.float32, LANES)
         for pair in range(pairs):

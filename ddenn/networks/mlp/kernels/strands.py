@@ -20,25 +20,29 @@ class Subtotals(NamedTuple):
     """Gains, summed by strand. Row r of `values` is first for rank r, and after the ranks have traded, from it."""
 
     values: np.ndarray  # (ranks, units of a rank, strands of a rank, pairs)
-    first_unit: int  # those that this rank scores
+    first_unit: int  # the range of units that this rank scores
     stop_unit: int
-    of_unit: np.ndarray  # offsets into `values` before the trade, which add up
+    of_unit: np.ndarray  # before the trade, a gain's offset in `values` is that of its unit plus that of its row
     of_row: np.ndarray
-    of_strand: np.ndarray  # offsets after it, for the first hosted unit
+    of_strand: np.ndarray  # after the trade, each strand's offset for the first hosted unit
 
 
 def _team_of(rank: int, ranks: int) -> range:
-    teams = max(1, ranks // STRANDS)
-    return next(members for team in range(teams) if rank in (members := range(ranks)[portion(ranks, team, teams)]))
+    """Gives the ranks that share the strands with this one."""
+    count = max(1, ranks // STRANDS)
+    teams = (range(ranks)[portion(ranks, team, count)] for team in range(count))
+    return next(team for team in teams if rank in team)
 
 
 def _strands_of(rank: int, team: range) -> range:
+    """Gives the strands that a rank scores for its team."""
     return range(STRANDS)[portion(STRANDS, rank - team.start, len(team))]
 
 
 def rows_of(rank: int, ranks: int, rows: int) -> np.ndarray:
     """Gives the places in a batch of the rows that a rank scores."""
-    return np.flatnonzero(np.isin(np.arange(rows) % STRANDS, _strands_of(rank, _team_of(rank, ranks))))
+    strands = _strands_of(rank, _team_of(rank, ranks))
+    return np.flatnonzero(np.isin(np.arange(rows) % STRANDS, strands))
 
 
 def subtotals_for(rank: int, ranks: int, units: int, rows: int, lanes: int) -> Subtotals:

@@ -35,14 +35,18 @@ class Scoring(NamedTuple):
 
 
 class RowsWorker:
-    """What a rank needs to score particles, however they move."""
+    """A rank's rows and its copy of the context vector, which it needs to score particles however they move."""
 
     def __init__(self, settings: CPSOSettings, training: Training, group: RankGroup) -> None:
-        self.settings, self.training, self.net, self.group = settings, training, training.net, group
-        self.sampling = Sampling(settings, len(training.order))
+        self.settings = settings
+        self.training = training
+        self.net = training.net
+        self.group = group
         self.context = weight_vectors(self.net)
+
+        self.sampling = Sampling(settings, len(training.order))
         rows = self.sampling.batch_rows
-        self.room = room_for(training.source, rows) if rows and training.source else None
+        self.room = room_for(training.source, rows) if rows and training.source else None  # for a packed batch
         if self.sampling.focusing:
             self._pool = memo_for(self.net, len(training.blocks.shares), keep_hidden=False)
             self._refresh = SameTypes(refresh)
@@ -54,7 +58,7 @@ class RowsWorker:
         return self.context
 
     def losses(self, context: np.ndarray | None, run: int, iteration: int) -> np.ndarray:
-        """The context's squared misses on this rank's share of the rows that a focused batch is drawn from.
+        """Gives the context's squared misses on this rank's share of the pool that a focused batch is drawn from.
 
         The ranks take the blocks in turn, since neighbouring blocks are of one class, and some classes cost more.
         """
@@ -64,6 +68,6 @@ class RowsWorker:
         return self._pool.losses[: len(picks)]
 
     def packed(self, batch: Batch) -> Blocks:
-        """These stay as they are until the next call."""
+        """Packs a batch into blocks, which stay as they are until the next call."""
         assert self.training.source
         return pack(self.training.source, self.training.order[batch.rows], batch.shares, self.room)
