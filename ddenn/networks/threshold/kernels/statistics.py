@@ -1,4 +1,4 @@
-"""What the trace needs of the islands, taken inside the kernel as each run passes a point of the trace."""
+"""The islands' statistics for the trace, which the kernel records as each run passes a trace point."""
 
 from typing import NamedTuple
 
@@ -10,13 +10,13 @@ from ddenn.networks.threshold.kernels.breeding import Islands, copy_weights
 
 
 class IslandStatistics(NamedTuple):
-    """Of one output's hosted islands. The first axis is the points of an epoch."""
+    """The statistics of one output's hosted islands, with a row for each trace point of an epoch."""
 
-    cost: np.ndarray  # the lowest of all these islands
-    weights: np.ndarray  # of the first member with that cost
-    wrong: np.ndarray  # of each island's best
-    spread: np.ndarray  # each island's mean distance from its centre
-    centre: np.ndarray  # room to work in, with no such axis
+    cost: np.ndarray  # the lowest cost on any of these islands
+    weights: np.ndarray  # the first member with that cost
+    wrong: np.ndarray  # the number of rows that each island's best misclassifies
+    diversity: np.ndarray  # the mean distance of each island's members from their centre
+    member_sum: np.ndarray  # scratch space for one island, so it has no rows
 
 
 def statistics_for(points: int, islands: int, width: int) -> IslandStatistics:
@@ -24,26 +24,31 @@ def statistics_for(points: int, islands: int, width: int) -> IslandStatistics:
         cost=np.empty(points),
         weights=np.empty((points, width), np.int16),
         wrong=np.empty((points, islands), np.int32),
-        spread=np.empty((points, islands)),
-        centre=aligned(width, np.float32),
+        diversity=np.empty((points, islands)),
+        member_sum=aligned(width, np.float32),
     )
 
 
 @inline
-def _spread(members: np.ndarray, first: int, centre: np.ndarray) -> float:
-    """The order of the sums is fixed, so every CPU agrees."""
+def _diversity(members: np.ndarray, first: int, member_sum: np.ndarray) -> float:
+    """Gives the mean distance of an island's members, which start at the flat offset `first`, from their centre.
+
+    The order of the sums is fixed, so that every CPU gives the same result.
+    """
     population, width = members.shape[2:]
     for index in range(0, width, 16):
         column = fill(0, np.int32, 16)
         for member in range(population):
             column = column + convert(load(members, first + member * width + index, 16), np.int32)
-        store(centre, index, convert(column, np.float32))
+        store(member_sum, index, convert(column, np.float32))
+
+    # Offsets from the centre are scaled by the population, which leaves one division for the end.
     distance = np.float32(0)
     for member in range(population):
         squares = fill(0, np.float32, 16)
         for index in range(0, width, 16):
             weights = convert(load(members, first + member * width + index, 16), np.float32)
-            offset = weights * population - load(centre, index, 16)
+            offset = weights * population - load(member_sum, index, 16)
             squares = squares + offset * offset
         distance += np.sqrt(total(squares))
     return distance / population**2
@@ -51,16 +56,23 @@ def _spread(members: np.ndarray, first: int, centre: np.ndarray) -> float:
 
 @routine
 def record_statistics(islands: Islands, slot: int, out: IslandStatistics, first: int, stop: int) -> None:
-    """Records the islands as they are now, for the points from `first` to `stop`."""
+    """Records a run's islands as they are now, for the trace points from `first` to `stop`."""
     hosted, population, width = islands.members.shape[1:]
-    lowest, leader = np.inf, 0
+    lowest = np.inf
+    leader = 0  # the flat index of the member with the lowest cost
+
     for island in range(hosted):
-        home, best = slot * hosted + island, islands.best[slot, island]
-        spread = _spread(islands.members, home * population * width, out.centre)
+        flat_island = slot * hosted + island
+        best = islands.best[slot, island]
+        diversity = _diversity(islands.members, flat_island * population * width, out.member_sum)
         for point in range(first, stop):
-            out.wrong[point, island], out.spread[point, island] = islands.wrong[slot, island, best], spread
+            out.wrong[point, island] = islands.wrong[slot, island, best]
+            out.diversity[point, island] = diversity
+
         if islands.cost[slot, island, best] < lowest:
-            lowest, leader = islands.cost[slot, island, best], home * population + best
+            lowest = islands.cost[slot, island, best]
+            leader = flat_island * population + best
+
     for point in range(first, stop):
         out.cost[point] = lowest
         copy_weights(islands.members, leader * width, out.weights, point * width, width)
