@@ -8,8 +8,10 @@ import hashlib
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import pairwise
+from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from ddenn.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
+
+_LARGEST_WHOLE = 2**53  # that double precision holds exactly
 
 
 def is_module(thing: Any) -> bool:
@@ -45,6 +49,28 @@ def require_trainable(module: Any) -> None:
         if not tensor.isfinite().all():
             raise InputError(f"the module's {name} holds a value that is not finite")
 
+    fixed = fixed_tensors(module)
+    for name, tensor in fixed.items():
+        if not tensor.is_floating_point() and (tensor.double().abs() >= _LARGEST_WHOLE).any():
+            raise InputError(f"the module's {name} holds an integer too large to store; give it persistent=False")
+    _require_own_memory(trained, fixed)
+
+
+def _require_own_memory(trained: Mapping[str, "Tensor"], fixed: Mapping[str, "Tensor"]) -> None:
+    """Refuses a trained tensor that is a view of another, since a copy of the module would untie the two."""
+    extents = []
+    for name, tensor in {**trained, **fixed}.items():
+        if tensor.numel() and not tensor.is_sparse:
+            span = 1 + sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
+            extents.append((tensor.data_ptr(), tensor.data_ptr() + span * tensor.element_size(), name))
+
+    for (_, end, first), (start, _, second) in pairwise(sorted(extents)):
+        if start < end and (first in trained or second in trained):
+            raise InputError(
+                f"the module's {first} and {second} share their memory; to tie them, use one parameter in both places, "
+                "and transpose or slice it in forward"
+            )
+
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
@@ -54,19 +80,69 @@ def on_one_thread() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.no_grad():
+        with torch.inference_mode(False), torch.no_grad():
             yield
     finally:
         torch.set_num_threads(threads)
 
 
-def copy_of(module: "Module") -> "Module":
-    """Copies a module, even one that keeps a tensor from its last call, which `deepcopy` alone refuses."""
+def copy_of(module: "Module", shared: Iterable["Tensor"] = ()) -> "Module":
+    """Copies a module, but for the `shared` tensors.
+
+    `deepcopy` alone refuses a tensor that the module keeps from its last call. It also leaves a function such as
+    `lambda x: self.layer(x)` pointing at the original.
+    """
     import torch
 
-    kept = [value for part in module.modules() for value in (*vars(part).values(), *part.buffers(recurse=False))]
-    computed = [value for value in kept if isinstance(value, torch.Tensor) and not value.is_leaf]
-    return copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in computed})
+    kept = [value for part in module.modules() for value in _values_in(vars(part))]
+    copies: dict[int, Any] = {id(tensor): tensor for tensor in shared}
+    for value in kept:
+        if isinstance(value, torch.Tensor) and not value.is_leaf:
+            copies[id(value)] = value.detach().clone()
+
+    own = {id(thing) for thing in (*module.modules(), *module.parameters(), *module.buffers())}
+    twins = {id(value): _twin_of(value, own) for value in kept if isinstance(value, FunctionType)}
+    copies |= twins
+    try:
+        copied = copy.deepcopy(module, copies)
+    except TypeError as error:
+        raise InputError(f"a copy of the module is trained, but it cannot be copied: {error}") from None
+
+    def counterpart(value: Any) -> Any:
+        return copies.get(id(value), value) if id(value) in own else value
+
+    for twin in twins.values():
+        twin.__defaults__ = tuple(map(counterpart, twin.__defaults__ or ()))
+        for cell in twin.__closure__ or ():
+            with suppress(ValueError):  # a cell that is not yet filled
+                cell.cell_contents = counterpart(cell.cell_contents)
+    return copied
+
+
+def _values_in(value: Any, depth: int = 2) -> Iterator[Any]:
+    """Yields a module's attributes, and the items of those that are lists or dicts, such as its hooks."""
+    if depth and isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _values_in(item, depth - 1)
+    else:
+        yield value
+
+
+def _twin_of(function: FunctionType, own: set[int]) -> FunctionType:
+    """Copies a function. It gets new cells for those variables of its closure whose identities are in `own`."""
+
+    def separate(cell: CellType) -> CellType:
+        with suppress(ValueError):  # a cell that is not yet filled
+            if id(cell.cell_contents) in own:
+                return CellType(cell.cell_contents)
+        return cell
+
+    closure = tuple(map(separate, function.__closure__ or ()))
+    twin = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__, closure)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    twin.__qualname__ = function.__qualname__
+    vars(twin).update(vars(function))
+    return twin
 
 
 def trained_tensors(module: "Module") -> dict[str, "Tensor"]:
@@ -142,4 +218,5 @@ class StoredWeights:
             )
 
         assign([tensors[name] for name in stored], self.values)
-        return module.eval()
+        module.eval()
+        return module

@@ -1,6 +1,8 @@
 """`ddenn.train`, which trains a user's own PyTorch module."""
 
+import math
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -88,6 +90,8 @@ def train(
     True
     """
     require_trainable(module)
+    if isinstance(loss, type):
+        raise InputError(f'the loss is a class; make one of it, as in {loss.__name__}(reduction="none")')
     if not callable(loss):
         raise InputError(f"the loss must be a function of outputs and targets, not {type(loss).__name__}")
     parse_options({key: value for key, value in settings.items() if key not in _LAUNCH_KEYWORDS}, TrainSettings)
@@ -100,6 +104,9 @@ def train(
         results, _ = search(TRAIN, task, {}, None, out=out, **settings)
 
     measured = {column: values[0].item() for column, values in results.runs.items() if values.ndim == 1}
+    if not math.isfinite(measured["train_error"]):
+        warnings.warn("the loss is not finite in some training rows, and nothing is learnt from those", stacklevel=3)
+
     return TrainResult(
         model=stored_models(results, None, None)[0].fill(copy_of(module)),
         loss=measured["train_error"],

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _MAX_WITNESSES = 12
 _FRONT_WITNESSES = 5
+_MOST_SPELT = 30  # variables; more would bury the message
 _KNOWN_ROWS = 100  # that are checked against the constraints known in advance
 
 # Under noise, a few fresh scores settle most cases. Otherwise a t-test on more does.
@@ -138,7 +139,8 @@ def first_difference(rescorer: Rescorer, evidence: Evidence) -> str | None:
         now = _changed_scores(rescorer, witness, scores[None], scores_to_trust(evidence.has_ties), size)
         if now is not None:
             then = witness.stored.mean(axis=0) if len(now) > 1 else witness.stored[0]
-            point = rescorer.problem.variables.spell(witness.probe.values)
+            values = witness.probe.values
+            point = rescorer.problem.variables.spell(values) if len(values) <= _MOST_SPELT else "a stored point"
             gives = rescorer.spell(now.mean(axis=0), then) + " on average" * (len(now) > 1)
             return f"at {point} it gave {rescorer.spell(then, now.mean(axis=0))}, and now gives {gives}"
     return None

@@ -40,8 +40,10 @@ class ModuleProblem(Problem):
         if integer and bound is None:
             raise InputError("integer weights need a bound; bound=1 makes them ternary")
 
-        self._module = module_state.copy_of(module).eval()
+        self._module = module_state.copy_of(module)
+        self._module.eval()
         self._trained = module_state.trained_tensors(self._module)
+        self._frozen = [tensor for tensor in self._module.parameters() if not tensor.requires_grad]
         self._fixed_digest = module_state.digest_of(module_state.fixed_tensors(self._module))
         self._bound = NO_BOUND if bound is None else checked_argument("bound", bound, number(1e-30, 1e30))
         self._integer = bool(integer)
@@ -69,8 +71,9 @@ class ModuleProblem(Problem):
             return super().call(values, keywords)
 
     def _argument(self, values: np.ndarray) -> "Module":
+        """Gives a new copy, so that nothing which one evaluation leaves in the module reaches another."""
         module_state.assign(self._trained.values(), values)
-        return self._module
+        return module_state.copy_of(self._module, shared=self._frozen)
 
     def _describe_variables(self) -> dict[str, Any]:
         network = {

@@ -9,13 +9,16 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ddenn.errors import InputError
-from ddenn.module_state import copy_of, on_one_thread, trained_tensors
+from ddenn.module_state import assign, copy_of, flatten, on_one_thread, trained_tensors
 
 Loss = Callable[[Any, Tensor], Any]
+
+_RIPPLE = 0.01  # is added to the other weights, so that none of them is zero
 
 
 class LayerCall(NamedTuple):
@@ -60,7 +63,11 @@ def _stages_of(module: nn.Module) -> list[nn.Module]:
 
 class Context:
     def __init__(self, module: nn.Module, loss: Loss) -> None:
-        self.module = copy_of(module).eval()
+        if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+            raise InputError("the layers of a TorchScript module cannot be probed; train it before you script it")
+
+        self.module = copy_of(module)
+        self.module.eval()
         self.loss = copy_of(loss) if isinstance(loss, nn.Module) else loss
         self.trained = trained_tensors(self.module)
         self.like = next(iter(self.trained.values()))  # rows get its device and precision
@@ -79,6 +86,21 @@ class Context:
         self.row_axes = dict(row_axes)
         for layer in self.row_axes:
             layer.forward = partial(self._call, layer)
+
+    @contextmanager
+    def other_weights(self) -> Iterator[None]:
+        """Inside the block each trained parameter has other values, of much the same sizes and signs as a whole.
+
+        They show what the first weights can hide, such as all that comes before a layer of zeros.
+        """
+        first = flatten(self.trained.values())
+        for tensor in self.trained.values():
+            values = flatten([tensor])
+            assign([tensor], values[::-1] + _RIPPLE * (np.abs(values).mean() or 1) * np.cos(np.arange(len(values))))
+        try:
+            yield
+        finally:
+            assign(self.trained.values(), first)
 
     def entry_for(self, parameter: Tensor) -> int:
         """Finds the last stage at which a pass can begin and still meet every use of `parameter`."""
@@ -124,6 +146,12 @@ class Context:
             self._last_calls.clear()
             values = stage(values)
         return Recording(seed, targets, self.losses(values, targets), calls, stage_inputs, first_calls)
+
+    def record_finite(self, inputs: Tensor, targets: Tensor, seed: int) -> Recording:
+        """Records those rows that have a finite loss, if any. The sums of another could spoil the pull of all."""
+        clean = self.record(inputs, targets, seed)
+        finite = clean.losses.isfinite()
+        return clean if finite.all() or not finite.any() else self.record(inputs[finite], targets[finite], seed)
 
     def replay(self, clean: Recording, rows: Tensor, entry: int, noise: Mapping[int, Tensor], scale: float) -> Tensor:
         """Gives the losses of the recorded `rows`, with `scale * noise[n]` added to the sums of call `n`.

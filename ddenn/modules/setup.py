@@ -22,7 +22,7 @@ from ddenn.modules.settings import SHARD_ROWS, settings_for
 from ddenn.modules.survey import sample_of, subswarms_of
 from ddenn.modules.trainer import ModuleTrainer
 from ddenn.modules.worker import Job, ModuleWorker
-from ddenn.user_code import Digest
+from ddenn.user_code import Digest, name_of
 
 if TYPE_CHECKING:
     from ddenn.engine.experiment.running import Experiment
@@ -151,7 +151,8 @@ def _digest_of_module(module: nn.Module) -> str:
         for name, part in parts
     ]
     functions = [value for _, part in parts for value in (type(part), *vars(part).values()) if callable(value)]
-    return _digest([attributes, Digest(functions).code, shapes_of(trained_tensors(module))])
+    names = list(map(name_of, functions))  # a built-in function has no code
+    return _digest([attributes, names, Digest(functions).code, shapes_of(trained_tensors(module))])
 
 
 def _is_plain(value: Any) -> bool:
@@ -166,7 +167,10 @@ def _digest_of_loss(loss: Loss) -> str:
 def _sample_losses(context: Context, rows: Rows) -> list[float]:
     """Scores a few rows. That shows changes which no digest covers, such as that of a global constant."""
     inputs, targets = sample_of(rows, _SAMPLE_ROWS, context.like)
-    return context.losses(context.outputs(inputs), targets).nan_to_num(0, 0, 0).tolist()
+    first = context.losses(context.outputs(inputs), targets)
+    with context.other_weights():
+        other = context.losses(context.outputs(inputs), targets)
+    return [*first.nan_to_num(0, 0, 0).tolist(), *other.nan_to_num(0, 0, 0).tolist()]
 
 
 def _alike(first: list[float], second: list[float]) -> bool:

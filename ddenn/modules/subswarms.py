@@ -141,8 +141,10 @@ class NoiseOnParameters(Subswarm):
 
     way = "noise on parameters"
 
-    def __init__(self, context: Context, name: str, parameters: list[Tensor]) -> None:
+    def __init__(self, context: Context, name: str, parameters: list[Tensor], padding: Any = None) -> None:
+        """`padding` is the row of an embedding that keeps its values, as it does under PyTorch's own training."""
         super().__init__(context, name, parameters, list(map(_scale_of, parameters)))
+        self._padding = padding
         self._dimensions = sum(parameter.numel() for parameter in parameters)
 
     def _pull(self, shard: Shard, sigma: float, probes: float) -> Pull:
@@ -152,6 +154,10 @@ class NoiseOnParameters(Subswarm):
         for _ in range(math.ceil(probes * self._dimensions**0.25)):
             rows, weights = shard.draw(min(len(shard.clean.losses), _ROWS_SHARING_NOISE))
             noise = [shard.signs(centre.shape, centre) for centre in centres]
+            if self._padding is not None:
+                noise[0] = noise[0].clone()
+                noise[0][self._padding] = 0
+
             ahead, behind = (self._losses(shard, rows, centres, noise, sign * sigma) for sign in (1, -1))
             gain = float(_gains(ahead, behind, weights).sum()) / sigma
             for pull, signs in zip(pulls, noise, strict=True):

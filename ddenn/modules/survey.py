@@ -21,7 +21,12 @@ from ddenn.modules.subswarms import (
 )
 
 _FEW, _MORE = 11, 13  # rows of two trial passes; the axis whose length differs between them is that of the rows
+_MOST_TRIED = 200  # rows, to find that many with a finite loss
 _LEAST_LIKENESS = 0.8  # the cosine between a subclass's sums and the plain layer's; ternary weights give about 0.9
+_CACHE = (
+    "the module keeps something that it has computed from its weights, such as their rounding, from one call to the "
+    "next; compute it anew in each forward, and leave the weights as they are"
+)
 
 
 def sample_of(rows: Rows, count: int, like: Tensor) -> tuple[Tensor, Tensor]:
@@ -31,11 +36,16 @@ def sample_of(rows: Rows, count: int, like: Tensor) -> tuple[Tensor, Tensor]:
 def subswarms_of(context: Context, rows: Rows) -> list[Subswarm]:
     """Sets the context up for probes, and gives subswarms that hold each trained parameter once."""
     inputs, targets = sample_of(rows, _MORE, context.like)
+    unused = Context(context.module, context.loss)
     _require_no_memory(context, inputs, targets)
+    inputs, targets = _finite_sample(context, rows)
+    _require_no_cache(context, unused, inputs, targets)
 
     context.entries = set(range(len(context.stages)))
     context.watch(dict.fromkeys(filter(_may_be_watched, context.module.modules()), 0))
     few, more = context.record(inputs[:_FEW], targets[:_FEW], 0), context.record(inputs, targets, 0)
+    if any(map(_has_stale_weights, more.calls)):
+        raise InputError(_CACHE)
 
     context.entries = {at for at, own in few.stage_inputs.items() if _row_axis(own, more.stage_inputs[at]) == 0}
     axes = {layer: _row_axis_of_layer(layer, few, more) for layer in context.row_axes}
@@ -51,6 +61,17 @@ def subswarms_of(context: Context, rows: Rows) -> list[Subswarm]:
         _lay_out_images(context, torch.contiguous_format)
         clean = context.record(inputs, targets, 0)
     return _divide(context, clean)
+
+
+def _finite_sample(context: Context, rows: Rows) -> tuple[Tensor, Tensor]:
+    """Gives rows for the trial passes. One whose values are not finite would fail every comparison."""
+    for count in (_MORE, _MOST_TRIED):
+        inputs, targets = sample_of(rows, count, context.like)
+        finite = context.losses(context.outputs(inputs), targets).isfinite().nonzero()[:, 0]
+        if len(finite) >= _MORE:
+            chosen = finite[np.linspace(0, len(finite) - 1, _MORE).astype(np.int64)]
+            return inputs[chosen], targets[chosen]
+    return sample_of(rows, _MORE, context.like)
 
 
 def _lay_out_images(context: Context, layout: torch.memory_format) -> None:
@@ -73,6 +94,28 @@ def _require_no_memory(context: Context, inputs: Tensor, targets: Tensor) -> Non
             "potential, at the start of its forward, freeze any running statistic, and draw random numbers from "
             "torch alone"
         )
+
+
+def _require_no_cache(used: Context, unused: Context, inputs: Tensor, targets: Tensor) -> None:
+    """A layer that keeps what it made of its first weights would go on being scored with those."""
+    with used.other_weights(), unused.other_weights():
+        stale, fresh = (context.losses(context.outputs(inputs), targets) for context in (used, unused))
+
+    if not _agree(stale, fresh):
+        raise InputError(_CACHE)
+
+
+def _has_stale_weights(call: LayerCall) -> bool:
+    """Finds a cache that the module came with: the sums suit the layer's weights, but ignore a change of them."""
+    layer: Any = call.layer
+    if _is_plain(layer) or not (layer.weight.requires_grad and layer.weight.any() and _acts_as_its_kind(call)):
+        return False
+
+    first = layer.weight.clone()
+    layer.weight.copy_(-2 * first)
+    changed_sums = type(layer).forward(layer, call.inputs.clone())
+    layer.weight.copy_(first)
+    return bool(call.inputs.any()) and torch.equal(changed_sums, call.sums)
 
 
 def _agree(first: Tensor, second: Tensor) -> bool:
@@ -112,10 +155,14 @@ def _row_axis_of_layer(layer: Any, few: Recording, more: Recording) -> int | Non
     return axes.pop() if len(axes) == 1 else None
 
 
+def _is_plain(layer: nn.Module) -> bool:
+    return type(layer).forward in [kind.forward for kind in (nn.Linear, *CONVOLUTIONS)]
+
+
 def _acts_as_its_kind(call: LayerCall) -> bool:
     """A subclass that rounds or masks its weights still has sums that follow them, so it can get the same credit."""
     layer: Any = call.layer
-    if type(layer).forward in [kind.forward for kind in (nn.Linear, *CONVOLUTIONS)]:
+    if _is_plain(layer):
         return True
 
     try:
@@ -162,7 +209,8 @@ def _divide(context: Context, clean: Recording) -> list[Subswarm]:
             subswarms.append(_layer_subswarm(context, name, calls))
             own = [tensor for tensor in own if tensor is not part.weight and tensor is not part.bias]
         if own:
-            subswarms.append(NoiseOnParameters(context, name, own))
+            is_embedding = isinstance(part, nn.Embedding | nn.EmbeddingBag) and own[0] is part.weight
+            subswarms.append(NoiseOnParameters(context, name, own, part.padding_idx if is_embedding else None))
     return subswarms
 
 

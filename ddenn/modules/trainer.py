@@ -108,8 +108,8 @@ class ModuleSearch:
             "finished": finished,
         }
         for kind, blocks in zip(("train", "test"), zip(*replies, strict=True), strict=False):
-            rows, loss, right = np.concatenate(blocks).sum(axis=0)
-            row |= {f"{kind}_error": loss / rows, f"{kind}_accuracy": right / rows}
+            rows, loss, labelled, right = np.concatenate(blocks).sum(axis=0)
+            row |= {f"{kind}_error": loss / rows, f"{kind}_accuracy": right / labelled if labelled else np.nan}
         row["weights"] = np.concatenate([worker.average, self.job.fixed_values])
         return one_row(row)
 

@@ -90,7 +90,7 @@ class ModuleWorker:
         settings, rows = self.job.settings, len(self.job.train.y)
         assign(self.context.trained.values(), self.job.first_weights)
         spread_out = np.arange(min(rows, SHARD_ROWS)) * rows // min(rows, SHARD_ROWS)
-        clean = self.context.record(*self.job.train.tensors(spread_out, self.context.like), seed=0)
+        clean = self.context.record_finite(*self.job.train.tensors(spread_out, self.context.like), seed=0)
 
         suitable = (subswarm.suitable_probing(clean) for subswarm in self.subswarms)
         return [Probing(settings.sigma or sigma, settings.probes * probes) for sigma, probes in suitable]
@@ -148,7 +148,7 @@ class ModuleWorker:
         context = self.context
         context.passes = 0
         inputs, targets = self.job.train.tensors(rows, context.like)
-        shard = Shard(context.record(inputs, targets, int(rng.integers(2**31))), rng)
+        shard = Shard(context.record_finite(inputs, targets, int(rng.integers(2**31))), rng)
 
         tensors: dict[int, Tensor] = {}
         squares = []
@@ -181,7 +181,8 @@ class ModuleWorker:
     def measure(self, most_rows: int | None) -> list[np.ndarray]:
         """Scores the averaged weights on this rank's blocks of the training rows and of any test rows.
 
-        For each of the two, it gives a row for each block: its rows, their total loss, and how many are named rightly.
+        For each of the two, it gives a row for each block: its rows, their total loss, how many have a class, and how
+        many of those are named rightly.
         """
         self.group.share_rows(self.average)
         assign(self.context.trained.values(), self.average)
@@ -192,11 +193,14 @@ class ModuleWorker:
             chosen = np.arange(count) * len(rows.y) // count
             blocks = np.array_split(chosen, math.ceil(count / _MEASURED_AT_ONCE))
             own = blocks[portion(len(blocks), self.group.rank, self.group.size)]
-            measured.append(np.reshape([self._measure_block(rows, block) for block in own], (-1, 3)))
+            measured.append(np.reshape([self._measure_block(rows, block) for block in own], (-1, 4)))
         return measured
 
-    def _measure_block(self, rows: Rows, block: np.ndarray) -> tuple[float, float, float]:
+    def _measure_block(self, rows: Rows, block: np.ndarray) -> tuple[float, ...]:
         inputs, targets = rows.tensors(block, self.context.like)
         outputs: Tensor = self.context.outputs(inputs, seed=int(block[0]))
-        right = int((outputs.argmax(dim=1) == targets).sum()) if self.job.has_classes else 0
-        return len(block), float(self.context.losses(outputs, targets).sum()), right
+        labelled = right = 0
+        if self.job.has_classes:
+            labelled = int((targets >= 0).sum())  # PyTorch's losses ignore a target of -100
+            right = int((outputs.argmax(dim=1) == targets).sum())
+        return len(block), float(self.context.losses(outputs, targets).sum()), labelled, right

@@ -30,6 +30,7 @@ class Start(str):
     """Points to begin from. As text it names them, and that is what a result file stores."""
 
     points: np.ndarray  # a row for each
+    shifts: tuple[int, ...] = ()  # of the relu units of an integer network, whose weights suit no others
 
     @classmethod
     def at(cls, points: Any) -> "Start":

@@ -44,6 +44,19 @@ def test_a_score_that_ignores_its_module_is_no_success():
     assert not result.success and "uses the module that it is given" in result.message
 
 
+def test_what_an_evaluation_leaves_in_the_module_reaches_no_other():
+    def caching_score(module):
+        if not hasattr(module, "cached"):
+            module.cached = score(module)
+        return module.cached
+
+    plain, caching = (
+        ddenn.minimize(ddenn.NetworkProblem(f, module=layer()), evaluations=50) for f in (score, caching_score)
+    )
+    assert caching.fun == plain.fun
+    assert not hasattr(caching.model, "cached")
+
+
 def test_ternary_weights():
     result = ddenn.minimize(ddenn.NetworkProblem(score, module=layer(), integer=True, bound=1))
     assert result.model.weight.tolist() == [[1, 0, -1]]

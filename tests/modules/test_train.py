@@ -3,6 +3,7 @@
 import copy
 import re
 import runpy
+import threading
 
 import numpy as np
 import pytest
@@ -162,6 +163,34 @@ class Observing(nn.Module):
         return x / self.size
 
 
+class Caching(nn.Linear):
+    rounded = None
+
+    def forward(self, x):
+        if self.rounded is None:
+            self.rounded = (16 * self.weight.detach()).round() / 16
+        return nn.functional.linear(x, self.rounded, self.bias)
+
+
+class Binarising(nn.Linear):
+    def forward(self, x):
+        self.weight.real_values = getattr(self.weight, "real_values", self.weight.data.clone())
+        self.weight.data = self.weight.real_values.sign()
+        return super().forward(x)
+
+
+def tied_by_a_view():
+    module = network(nn.Linear(16, 4), nn.Linear(4, 16))
+    module[1].weight = nn.Parameter(module[0].weight.t())
+    return module
+
+
+def holding(thing):
+    module = network()
+    module.thing = thing
+    return module
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -175,6 +204,12 @@ class Observing(nn.Module):
         ({"module": nn.Linear}, "must be a torch.nn.Module, not type"),
         ({"module": network(Remembering())}, "reset the module's state"),
         ({"module": network(Observing())}, "freeze any running statistic"),
+        ({"module": network(Caching(16, 16))}, "keeps something that it has computed from its weights"),
+        ({"module": network(Binarising(16, 16))}, "keeps something that it has computed from its weights"),
+        ({"module": tied_by_a_view()}, r"0\.weight and 1\.weight share their memory"),
+        ({"module": holding(nn.Buffer(torch.tensor([2**61 - 1])))}, "thing holds an integer too large"),
+        ({"module": holding(threading.Lock())}, "cannot be copied"),
+        ({"loss": nn.CrossEntropyLoss}, "the loss is a class"),
         ({"data": X}, "must be a pair"),
         ({"data": (X, Y[1:])}, "256 rows of inputs and 255 of targets"),
         ({"data": (X[:0], Y[:0])}, "has no rows"),
@@ -189,6 +224,103 @@ def test_bad_input_gets_one_message_and_leaves_no_file(change, message, tmp_path
     with pytest.raises(InputError, match=message):
         package.train(**{"module": network(), "loss": LOSS, "data": (X, Y), "out": tmp_path / "net.h5"} | change)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_scripted_module_is_refused():
+    with pytest.raises(InputError, match="train it before you script it"):
+        package.train(torch.jit.script(network(nn.ReLU())), LOSS, (X, Y))
+
+
+def test_a_layer_that_has_filled_its_cache_before_is_refused():
+    module = network(Caching(16, 16))
+    module(X)
+    with pytest.raises(InputError, match="keeps something that it has computed from its weights"):
+        package.train(module, LOSS, (X, Y))
+
+
+class Composed(nn.Module):
+    def __init__(self, way):
+        super().__init__()
+        self.layers = layers = network()
+        self.steps = {
+            "method": [self.layers.forward],
+            "self": [lambda x: self.layers(x)],
+            "variable": [lambda x: layers(x)],
+            "default": [lambda x, own=layers: own(x)],
+        }[way]
+
+    def forward(self, x):
+        return self.steps[0](x)
+
+    def train(self, mode=True):
+        super().train(mode)  # and, like many overrides, gives nothing back
+
+
+@pytest.mark.parametrize("way", ["self", "variable", "default"])
+def test_a_function_that_a_module_holds_calls_the_layers_of_the_copy(way):
+    module = Composed(way)
+    model, expected = (package.train(own, LOSS, (X, Y), **QUICK).model for own in (module, Composed("method")))
+
+    assert same_state(model, expected)
+    assert torch.equal(model(X), model.layers(X))
+    assert torch.equal(module(X), network()(X))
+
+
+def test_a_call_in_inference_mode_trains_as_any_other():
+    module = network()
+    with torch.inference_mode():
+        model = package.train(module, LOSS, (X, Y), **QUICK).model
+    assert same_state(model, package.train(module, LOSS, (X, Y), **QUICK).model)
+
+
+def test_rows_without_finite_sums_cost_the_others_nothing():
+    class Normalising(nn.Module):
+        def forward(self, x):
+            return x / x.norm(dim=1, keepdim=True)
+
+    usable = torch.arange(len(X)) % 10 > 0
+    module = nn.Sequential(Normalising(), network(nn.ReLU()))
+    with pytest.warns(UserWarning, match="not finite in some training rows"):
+        result = package.train(module, LOSS, (X * usable[:, None], Y), epochs=40, batch_size=64)
+
+    assert {way for _, way in result.subswarms} == {"noise on sums"}
+    assert (result.model(X[usable]).argmax(dim=1) == Y[usable]).float().mean() > 0.9
+
+
+def test_padding_and_ignored_targets_are_treated_as_pytorch_treats_them():
+    module = nn.Sequential(nn.Embedding(3, 1, padding_idx=0), nn.Flatten(), network(nn.ReLU()))
+    tokens, targets = X.round().long() % 3, Y.masked_fill(torch.arange(len(Y)) % 2 == 0, -100)
+    result = package.train(module, LOSS, (tokens, targets), **QUICK)
+
+    assert (result.model[0].weight != module[0].weight)[:, 0].tolist() == [False, True, True]
+    right = result.model(tokens).argmax(dim=1) == targets
+    assert result.accuracy == pytest.approx(right[1::2].float().mean().item())
+
+
+ACTIVATIONS = {"hidden": torch.relu}
+
+
+class BeforeZeros(nn.Module):
+    def __init__(self, activation=torch.abs):
+        super().__init__()
+        self.first, _, self.last = network()
+        self.activation = activation
+        nn.init.zeros_(self.last.weight)
+
+    def forward(self, x):
+        return self.last(self.activation(ACTIVATIONS["hidden"](self.first(x))))
+
+
+def test_a_change_that_the_first_weights_hide_is_refused(tmp_path, monkeypatch):
+    call = {"loss": LOSS, "data": (X, Y), "out": tmp_path / "net.h5", **QUICK}
+    package.train(BeforeZeros(), **call)
+    with pytest.raises(InputError, match="the module has changed"):
+        package.train(BeforeZeros(torch.relu), **call)
+
+    monkeypatch.setitem(ACTIVATIONS, "hidden", torch.tanh)
+    with pytest.raises(InputError, match="the same rows now give other losses"):
+        package.train(BeforeZeros(), **call)
 
 
 def test_the_report_compares_settings(tmp_path, report):

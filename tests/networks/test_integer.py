@@ -131,11 +131,20 @@ def test_a_stored_network_has_learnt_within_its_bits(tmp_path, given, low, high)
 
 
 @pytest.mark.parametrize("activation", ["threshold", "relu"])
-def test_a_run_can_start_from_a_stored_network(tmp_path, activation):
+@pytest.mark.parametrize("bits", [5, 8])
+def test_a_run_can_start_from_a_stored_network(tmp_path, activation, bits):
     given = PARTS | {"bits": 5, "hidden": (9, 7), "activation": activation}
     ddenn.run("cpso", iterations=200, out=tmp_path / "a.h5", **given)
-    ddenn.run("cpso", iterations=1, radius=1e-9, seed=0, start=tmp_path / "a.h5", out=tmp_path / "b.h5", **given)
-    assert np.array_equal(*(ddenn.load_model(tmp_path / name).weights for name in ("a.h5", "b.h5")))
+
+    given |= {"bits": bits, "start": tmp_path / "a.h5"}
+    ddenn.run("cpso", iterations=1, radius=1e-9, seed=0, out=tmp_path / "b.h5", **given)
+    first, second = (ddenn.load_model(tmp_path / name) for name in ("a.h5", "b.h5"))
+    assert np.array_equal(first.weights, second.weights)
+    assert first.network == second.network
+
+    with pytest.warns(UserWarning) as warned:
+        ddenn.run("cpso", iterations=1, levels=64, **given)
+    assert any("had other levels" in str(warning.message) for warning in warned)
 
 
 def test_test_rows_do_not_steer_training():

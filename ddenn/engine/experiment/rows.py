@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ddenn.data.dataset import Dataset
-from ddenn.data.encoder import TABLE_RULES
+from ddenn.data.encoder import TABLE_RULES, Encoder
 from ddenn.data.problems import files_read, load_problem
 from ddenn.data.rows import Rows
 from ddenn.engine.config import Config
@@ -36,7 +36,7 @@ def setup_on_rows(request: Request, earlier: "Results | None", remember: Callabl
         partial(learner.trainer_for, train=data.train, test=data.test, encoder=data.encoder),
         data_facts(data),
         {"encoder": data.encoder.describe()},
-        data.notices,
+        (*data.notices, *_notices_of_start(earlier, data.encoder)),
         tuple(files_read(request.problem, request.options)),
         large_job=large_job(settings, data.train, len(data.encoder.classes)) if large_job else None,
     )
@@ -74,7 +74,31 @@ def _best_weights(earlier: "Results", path: str) -> Start:
     weights = earlier.runs.get("weights", earlier.runs.get("x", ()))
     if not len(weights):
         raise InputError(f"{path} holds no finished run to start from (--start)")
-    return Start.at(weights[best_row(earlier)])
+
+    start = Start.at(weights[best_row(earlier)])
+    start.shifts = tuple(earlier.model.get("network", {}).get("shifts", ()))
+    return start
+
+
+def _notices_of_start(earlier: "Results | None", encoder: Encoder) -> list[str]:
+    """Warns if the weights of the start were trained on inputs or classes with other meanings."""
+    if earlier is None or "encoder" not in earlier.model:
+        return []
+
+    def meanings(own: Encoder) -> dict[str, Any]:
+        columns = [(column.name, getattr(column, "categories", ())) for column in own.columns]
+        return {
+            "columns, or another order of them": (columns, own.image),
+            "classes": own.classes,
+            "--levels": own.levels,
+        }
+
+    then, now = meanings(Encoder.from_description(earlier.model["encoder"])), meanings(encoder)
+    return [
+        f"the network of --start had other {part}, so it will not do as well here as it did there"
+        for part in now
+        if then[part] != now[part]
+    ]
 
 
 def data_facts(data: Dataset) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from ddenn.networks.mlp.network import deviations
 from ddenn.networks.threshold.network import Feedforward
 from ddenn.optimisers.pso.settings import CPSOSettings
-from ddenn.optimisers.settings import range_of_bits
+from ddenn.optimisers.settings import Start, range_of_bits
 
 # With these two, a batch's sums of gains times inputs, and of squared gains, fit 32 bits.
 LARGEST_GAIN = 511
@@ -72,10 +72,12 @@ def scales_for(settings: CPSOSettings, x: np.ndarray, classes: int) -> Scales:
     relu = settings.activation == "relu"
 
     fed = [_Inputs(np.rint(x.mean(axis=0, dtype=np.float64)).astype(np.int64), deviations(x))]
+    given_shifts = settings.start.shifts if isinstance(settings.start, Start) else ()
     shifts = []
-    for units in hidden:
+    for depth, units in enumerate(hidden):
         typical_sum = fed[-1].length * typical_weight
-        shifts.append(_bits_to_drop(typical_sum / _TYPICAL_RELU) if relu else 0)
+        shift = given_shifts[depth] if depth < len(given_shifts) else _bits_to_drop(typical_sum / _TYPICAL_RELU)
+        shifts.append(shift if relu else 0)
         fed.append(_outputs_of(units, relu, typical_sum / 2 ** shifts[-1]))
 
     typical_output_sum = fed[-1].length * typical_weight
