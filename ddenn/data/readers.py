@@ -202,7 +202,8 @@ def _without_row_names(table: TextTable) -> TextTable:
             f"not row names; name every column, or put quotes round a cell that holds {table.separator!r}"
         )
     table.notices.append(f"{table.path}: the header is one cell short, so each row's first cell is taken as its name")
-    return replace(table, header=table.header[1:], blocks=[block[:, 1:] for block in table.blocks])
+    blocks = [block[:, 1:] for block in table.blocks]
+    return replace(table, header=table.header[1:], blocks=blocks, row_names=table.blocks[0][:, 0].tolist())
 
 
 def _sample(path: Path, lines: list[str], separator: str, first_line: int) -> Iterator[Row]:

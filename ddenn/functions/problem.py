@@ -15,7 +15,7 @@ from ddenn.functions.constraints import KnownConstraints
 from ddenn.functions.goals import Goals, parse_goals
 from ddenn.functions.program import Program
 from ddenn.functions.variables import Variables
-from ddenn.optimisers.comparison import Formulation, violations
+from ddenn.optimisers.comparison import Formulation, Lattice, violations
 from ddenn.optimisers.protocol import Space
 from ddenn.options import in_keywords
 from ddenn.user_code import Digest, failure_of, name_of
@@ -197,6 +197,7 @@ class Problem:
             known_values=(lambda points: known(self.variables.values(points))) if known else None,
             residuals=goals.residuals,
             noisy=self.noisy,
+            lattice=Lattice(self.variables.rounded, self.variables.resolution) if self.variables.rounding else None,
         )
 
     def __call__(self, x: Any) -> Any:

@@ -34,7 +34,7 @@ from ddenn.functions.trainer import ObjectiveTrainer, find_problem
 from ddenn.optimisers.settings import Start
 
 _MAX_NAMED_IN_STATUS = 50  # variables
-_FACTS_OF_OBJECTIVE = ("code_digest", "program_digest", "source")
+_FACTS_OF_OBJECTIVE = ("code_digest", "program_digest", "executable_digest", "source")
 _PARTS_OF_MODEL = {
     "variables": "the names or kinds of its variables",
     "space": "its bounds",
@@ -57,6 +57,7 @@ def setup_for(request: Request, earlier: Results | None) -> "ObjectiveSetup":
     facts = {"variables": problem.space.size, "code_digest": code_digest, "source": source}
     if isinstance(problem.f, Program):
         facts["program_digest"] = problem.f.digest()
+        facts["executable_digest"] = problem.f.executable_digest()
 
     rows, start_file = None, None
     if earlier:
@@ -114,6 +115,8 @@ def _change_of_source(stored: dict[str, Any], present: dict[str, Any]) -> str | 
     """Compares the facts of a file with those of a setup, and says in words what differs."""
     if stored.get("program_digest") != present.get("program_digest"):
         return "its command, templates or files"
+    if stored.get("executable_digest") not in (None, present.get("executable_digest")):
+        return "the program that it runs"
     name = changed_function(stored.get("source", ()), present["source"])
     return name and f"the source of {name}"
 

@@ -5,14 +5,17 @@ choice is its place in the list. The record and the result file hold values.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ddenn.errors import InputError
 from ddenn.functions.kinds import KINDS, Choice, Integer, Kind, Log
 from ddenn.optimisers.protocol import NO_BOUND, Space
+
+if TYPE_CHECKING:
+    from ddenn.functions.program.templates import Rounding
 
 MOST_VARIABLES = 1_000_000
 RESERVED_NAMES = ("run", "evaluation", "status", "seconds")  # columns of the table of evaluations
@@ -41,7 +44,7 @@ class Variables:
     """
 
     # Rounds rows of values to what a program's templates can hold.
-    rounding: Callable[[np.ndarray], np.ndarray] | None = None
+    rounding: "Rounding | None" = None
 
     def __init__(
         self, bounds: Space, names: Sequence[str] | None = None, kinds: Mapping[int, Kind] | None = None
@@ -151,6 +154,17 @@ class Variables:
         for place, kind in self.kinds.items():
             points[..., place] = kind.coordinates(points[..., place])
         return points
+
+    def rounded(self, points: np.ndarray) -> np.ndarray:
+        """Moves an optimiser's points to where `rounding` has them scored."""
+        assert self.rounding
+        return np.where(self.rounding.is_rounded, self.points(self.values(points)), points)
+
+    def resolution(self, point: np.ndarray) -> np.ndarray:
+        """Gives the least move along each of a point's coordinates that `rounding` does not swallow."""
+        assert self.rounding
+        values = self.values(point)
+        return self.rounding.resolution(values) / self.derivatives(values)
 
     def derivatives(self, values: np.ndarray) -> np.ndarray:
         """Gives the derivative of each of one point's values by the optimiser's coordinate."""

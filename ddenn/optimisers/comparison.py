@@ -42,6 +42,13 @@ class Scores(NamedTuple):
         return Scores._make(None if any(part is None for part in field) else np.concatenate(field) for field in fields)
 
 
+class Lattice(NamedTuple):
+    """The points to which some real variables are rounded before they are scored, as by a program's number formats."""
+
+    nearest: Callable[[np.ndarray], np.ndarray]  # rounds one point, or rows of points
+    resolution: Callable[[np.ndarray], np.ndarray]  # gives the spacing along each variable at a point, or 0
+
+
 class Formulation(NamedTuple):
     """All that an optimiser may know of a problem before it has scored anything."""
 
@@ -61,6 +68,7 @@ class Formulation(NamedTuple):
     noise: float = 0.0
     start: np.ndarray | None = None  # the user's start point, around which variables without bounds are searched
     step: float | None = None  # the first distance to search at, along each variable, if the user knows it
+    lattice: Lattice | None = None
     sprint: bool = True  # whether the first local search for constraints or a fit goes first in every round
 
     @property

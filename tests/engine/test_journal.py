@@ -4,6 +4,7 @@ import itertools
 import shutil
 import threading
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -63,7 +64,9 @@ def killed_copy(folder, **search):
             for path in (Path("a.h5"), *journals):
                 shutil.copy(path, folder)
 
-    ddenn.minimize(bowl, BOX, evaluations=800, out="a.h5", callback=copy, checkpoint_every=0, **search)
+    # The search waits for each save, or the files could change while they are copied.
+    with mock.patch("ddenn.engine.store.writer._BRIEF_WAIT_SECONDS", 600):
+        ddenn.minimize(bowl, BOX, evaluations=800, out="a.h5", callback=copy, checkpoint_every=0, **search)
     return next(folder.glob("*.journal-*"))
 
 
@@ -87,6 +90,14 @@ def test_commands_read_a_file_with_its_journal(saving_often, command, capsys):
     killed_copy(Path("killed"))
     assert main([command, "killed/a.h5"]) == 0
     assert "damaged" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_job_on_a_copy_of_a_file_leaves_the_original_its_journal(saving_often, overwrite):
+    journal = killed_copy(Path("killed"))
+    shutil.copy("killed/a.h5", "killed/copy.h5")
+    ddenn.minimize(bowl, BOX, evaluations=800, out="killed/copy.h5", overwrite=overwrite)
+    assert names_in(Path("killed")) == ["a.h5", journal.name, "copy.h5"]
 
 
 def test_a_file_that_has_lost_its_journal_says_so_and_goes_on(saving_often):

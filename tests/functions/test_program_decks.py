@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import least_squares
 
 import ddenn
 from ddenn import evaluations
@@ -170,12 +171,73 @@ def test_an_output_is_interpolated_at_the_measurements():
     [
         ("t,q\n0,0\n2,4\n", "t", "does not cover the measurements"),
         ("t,q\n0,0\n4,8\n1,2\n4,8\n", "t", "is not in order"),
+        ("t q\n0.0 1 70\n0.5 2 80\n", None, "one cell more than its header"),
         ("t,q\n1,2\n", None, "has 1 values, but its measurements have 2 rows"),
     ],
 )
 def test_an_output_that_does_not_match_its_measurements_is_a_failure(output, along, cause):
     with pytest.raises(ProgramError, match=cause):
         residuals(output, "t,q\n1,2\n3,6\n", along)
+
+
+def test_an_output_may_count_its_rows_in_a_column_with_no_name():
+    assert residuals("t q\n0 1 3\n1 3 6\n", "t,q\n1,2\n3,6\n") == [1, 0]
+
+
+def test_a_constraint_on_a_fitted_output_holds_between_the_measurements_too():
+    Path("measured").write_text("t,q\n0,0\n2,3\n")
+    column = {"column": "q", "along": "t"}
+    command = ["awk", 'BEGIN { print "t q"; print 0, 0; print 1, 2 * ${a}; print 2, ${a} }']
+    program = ddenn.Program(command, outputs={"q": column}, fit={"q": {"file": "measured", **column}})
+
+    result = ddenn.minimize(program, {"a": (0, 9)}, constraints={"q": (None, 5)}, evaluations=60, out="a.h5")
+    assert result.x["a"] == pytest.approx(2.5, abs=1e-3)
+
+
+@pytest.mark.parametrize(("fields", "rate"), [("${a} ${k:.2f} ${c}", 0.72), ("${a:.2e} ${k:.1f} ${c:.3f}", 0.7)])
+def test_a_fit_ends_at_the_best_point_that_its_formats_can_write_with_errors_that_cover_the_rounding(fields, rate):
+    times = np.arange(0, 10, 0.25)
+    measured = 3 * np.exp(-0.72 * times) + 0.5 + np.random.default_rng(1).normal(0, 0.02, len(times))
+
+    def misfit(a, k, c):
+        return a * np.exp(-k * times) + c - measured
+
+    def read(folder):
+        return misfit(*map(float, (folder / "stdout.txt").read_text().split()))
+
+    bounds = {"a": (0, 10), "k": ddenn.Log(0.01, 10), "c": (-1, 1)}
+    result = ddenn.minimize(ddenn.Program(["echo", fields], read=read), bounds, residuals=True, evaluations=250)
+    assert result.x["k"] == rate
+    assert result.fun == pytest.approx(2 * least_squares(lambda p: misfit(p[0], rate, p[1]), [3, 0]).cost, rel=0.01)
+
+    exact = least_squares(lambda p: misfit(*p), [3, 1, 0])
+    stderr = np.sqrt(np.linalg.inv(exact.jac.T @ exact.jac).diagonal() * 2 * exact.cost / (len(times) - 3))
+    with_rounding = np.hypot(stderr, exact.x - list(result.x.values()))
+    assert list(result.stderr.values()) == pytest.approx(with_rounding, rel=0.2)
+
+
+def test_a_template_that_the_program_has_not_written_over_is_no_output():
+    Path("deck").write_text("x ${x} cost 0")
+    outputs = {"cost": {"file": "deck", "pattern": r"cost (\S+)"}}
+    with pytest.raises(ProgramError, match="did not write deck"):
+        ddenn.Program(["true"], ["deck"], outputs=outputs)({"x": 1})
+    assert ddenn.Program(["sed", "-i", "s/0/7/", "deck"], ["deck"], outputs=outputs)({"x": 1})["cost"] == 7
+
+
+def test_an_edit_of_the_users_own_program_is_a_changed_objective():
+    def search(**settings):
+        return ddenn.minimize(ddenn.Program(["./solve", "${x}"]), {"x": (0, 1)}, objective="cost", **settings)
+
+    script = Path("solve")
+    script.write_text("#!/bin/sh\necho cost = $1\n")
+    script.chmod(0o755)
+    search(evaluations=10, out="a.h5")
+
+    script.write_text(script.read_text() + "if [ $1 = 0.25 ]; then echo cost = -5; fi\n")
+    with pytest.raises(ddenn.InputError, match="the program that it runs"):
+        search(evaluations=20, out="a.h5")
+    search(evaluations=20, out="a.h5", same_objective=True)
+    assert search(evaluations=30, out="a.h5").nfev == 30
 
 
 def test_a_printed_number_is_fitted_to_one_value():

@@ -45,6 +45,11 @@ def pattern(regex, text):
         ("step 9: cost = 7", 7),
         ("step 9 cost = 7", 7),
         ("t = 2 s cost = 7", 7),
+        ("iter *** cost = 7", 7),
+        ("time NaN cost = 7", 7),
+        ("t=******cost= 7", 7),
+        ("t=100.00cost= 7", 7),
+        ("t=1.0E+02cost= 7", 7),
         (".....cost = 7", 7),
         ("cost = 1\rcost = 7\r", 7),
         ("cost = 1 cost = 7", 7),
@@ -71,6 +76,28 @@ def test_a_last_value_that_cannot_be_read_whole_is_a_failure_that_quotes_it(valu
         statements(text, ["cost"])
     assert f"cost = {value}" in failure.value.cause
     assert statements(text, ["other"]) == {"other": 1}
+
+
+@pytest.mark.parametrize("word", ["initial", "best", "min"])
+def test_a_word_that_may_be_a_unit_or_a_part_of_the_name_is_no_guess(word):
+    assert statements(f"n = 5 {word} cost = 7\n", ["cost"])["cost"] == 7
+    assert statements(f"n = 5 {word} cost = 7\ncost = 3\n", ["cost"])["cost"] == 3
+    with pytest.raises(ProgramError, match=f"`{word} cost`; declare the output with a pattern"):
+        statements(f"cost = 3\nn = 5 {word} cost = 7\n", ["cost"])
+
+
+@pytest.mark.parametrize(
+    ("regex", "good", "diverged"),
+    [
+        (r"Total\s+[\d.]+\s+([\d.]+)", "Total 1.0 2.0", "Total NaN NaN"),
+        (r"(?i)^\s*total +\S+ +[\d.]+ +([\d.]+)", " Total 1e3 1.0 2.0", " Total 1e9 ***** 0.0"),
+        (r"CD = ([-0-9.]+) CL = [-0-9.]+", "CD = 2.0 CL = 1", "CD = **** CL = ****"),
+    ],
+)
+def test_a_pattern_does_not_fall_back_on_an_earlier_row_when_its_other_numbers_diverge(regex, good, diverged):
+    assert pattern(regex, f"{diverged}\n{good}\nTotals: NaN\nTotal time is NaN\n") == 2
+    with pytest.raises(ProgramError, match="cannot be read as a number"):
+        pattern(regex, f"{good}\n{diverged}\n")
 
 
 def test_every_statement_of_a_line_counts():

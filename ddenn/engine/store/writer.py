@@ -34,6 +34,12 @@ def tidy(path: Path) -> None:
             Writer(path, wait=False).close()
 
 
+def _journal_named_by(path: Path) -> Path | None:
+    with suppress(OSError), path.open("rb") as contents, h5py.File(contents, "r") as file:
+        return journal_of(path, file)
+    return None
+
+
 class Writer:
     """Holds the right to write `path` until it is closed."""
 
@@ -122,11 +128,13 @@ class Writer:
         self.size = len(contents)
 
     def _journal_of_earlier_job(self) -> Path | None:
-        if self.size:
+        """Gives the journal that this file names, unless this is a copy, and the original still needs it."""
+        journal = None if self.size else _journal_named_by(self.path)
+        if journal is None:
             return None
-        with suppress(OSError), self.path.open("rb") as contents, h5py.File(contents, "r") as file:
-            return journal_of(self.path, file)
-        return None
+
+        original = journal.with_suffix("")
+        return None if original != self.path and _journal_named_by(original) == journal else journal
 
     def _require_lock(self) -> None:
         if not self.lock.is_held():

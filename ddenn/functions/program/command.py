@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -175,6 +175,15 @@ class Program:
                 digest.update(ascii((key, value)).encode())
         return digest.hexdigest()
 
+    def executable_digest(self) -> str | None:
+        """Gives a hash of the program itself if it is the user's own, which a relative path such as ./solve shows."""
+        word = self.command[0]
+        if os.sep not in word or os.path.isabs(word) or not os.path.isabs(self._executable):
+            return None
+        with suppress(OSError), open(self._executable, "rb") as file:  # one may be allowed only to run it
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        return None
+
     def identity(self) -> tuple[str, Any]:
         """Gives what stands for this program when a problem's code is hashed."""
         return self.digest(), self.read
@@ -200,7 +209,14 @@ class Program:
         else:
             with _failing_as("cannot read the program's output"):
                 outputs = self._read_outputs(folder, needed)
-        return self._with_residuals(outputs) if self._measurements else outputs
+        if not self._measurements:
+            return outputs
+
+        # A constraint holds for each row of an output, and not only where that has been measured.
+        constrained = [name for name in needed if name in self._measurements and self._measurements[name].along]
+        with _failing_as("cannot read the program's output"):
+            whole = {name: self._outputs[name].read(folder, None) for name in constrained}
+        return self._with_residuals(outputs) | whole
 
     def _spelled(self, value: Any) -> Any:
         return self._booleans[value] if isinstance(value, bool) else value
@@ -272,14 +288,13 @@ class Program:
         folder.mkdir(parents=True, exist_ok=True)
         for place, source in self._files.items():
             inputs.copy(source, folder / place)
+        for place, template in self._templates.items():
+            template.write(folder / place, Template(template.text, self._syntax, values).fill(values))
 
         # An output file that came with the inputs is dated 1970, which shows later whether the program has written it.
         for output in self._outputs.values():
             if (folder / output.file).exists():
                 os.utime(folder / output.file, (0, 0))
-
-        for place, template in self._templates.items():
-            template.write(folder / place, Template(template.text, self._syntax, values).fill(values))
 
     def _run(self, folder: Path, values: Mapping[str, Any]) -> None:
         words = map(self._with_filled_copies, self.command[1:])

@@ -14,6 +14,9 @@ from ddenn.functions.program.printed import SI_PREFIX, matches_in, parse_number,
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]])*\]|\(\?(?!P<)|.", re.DOTALL)
 _FINAL_SPACES = re.compile(r"(?:(?:\\s|\\?[ ])[*+?]?)*$")
 _FAILED_NUMBER = r"(?:[ \t]*\*+|[ \t]+[-+]?(?i:nan|inf|\.?\d)\S*)"
+# The plain words with which a pattern begins, and a row of numbers of which one has diverged.
+_FIRST_WORDS = re.compile(r"(?:\(\?[a-z]+\))?((?:\^|\\b|\\s[*+])*(?:[\w =:]|\\\W)*(?:[\w=:]|\\[^\w ]))")
+_DIVERGED_ROW = r"(?:(?<!\w)|(?!\w))(?:[^\w\n]|[\deE])*?(?:\*\*|\b(?i:nan|inf|infinity)\b)"
 
 _EXPONENT = re.compile(r"\s?(?:[edqEDQ][-+]\d | [x*\u00d7]\s?10\^) | [edqEDQ]\d", re.VERBOSE)
 _MORE_OF_ANY_NUMBER = re.compile(rf"[-+]\d{{3}}(?![\d.]) | \.?\d | \.?\#[A-Z] | {SI_PREFIX}", re.VERBOSE)
@@ -49,7 +52,12 @@ def _also_matching_failures(pattern: re.Pattern[str]) -> re.Pattern[str]:
         failure = _FAILED_NUMBER
     else:  # nothing tells this pattern's lines from others
         return pattern
-    return re.compile(f"{label}(?:{spaces}{group}|{failure}){after}", pattern.flags)
+    widened = f"{label}(?:{spaces}{group}|{failure}){after}"
+
+    # The other numbers that the pattern passes over may have failed too.
+    if first_words := _FIRST_WORDS.match(label):
+        widened += f"|{first_words[1]}{_DIVERGED_ROW}"
+    return re.compile(widened, pattern.flags)
 
 
 def _split_at_group(expression: str) -> tuple[str, str, str]:

@@ -33,8 +33,10 @@ _END_OF_NUMBER = re.compile(
 
 # An equals sign states a value, unless it is part of a comparison or an arrow.
 _EQUALS = re.compile(r"=(?<![=<>!]=)(?![=>])")
-_NAME = re.compile(r"(?:^|[,;:|])([^\W\d]\S*)$")
-_BEGINS_STATEMENT = re.compile(r"(?:^|[\d:,;|\]>]|\.\.)$")
+# A field of fixed width may leave no space before the next name, above all if its number has overflowed.
+_NAME = re.compile(r"(?:^|[,;:|]|\*\*|\d\.\d+(?:[edED][-+]?\d+)?+)([^\W\d]\S*)$")
+_BEGINS_STATEMENT = re.compile(r"(?:^|[\d:,;|\]>]|\.\.|\*\*|\b(?i:nan|inf|infinity))$")
+_LONG_WORD = re.compile(r"\b(?:[^\W\d_]{4,}|(?i:min|max|avg|old|new)) $")  # may be a unit, or a part of the name
 _SET_OFF_WORD = re.compile(r"\S(?:[,;]|\s\s)\s*[^\W\d_]+ $")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
@@ -52,23 +54,31 @@ def parse_number(text: str) -> float | None:
 def read_statements(path: Path, needed: Collection[str]) -> dict[str, float]:
     """Gives the value of each `name = number` in a file.
 
-    A name whose last value cannot be read is left out. If it is `needed`, the evaluation has failed.
+    A name whose last value cannot be read, or may be that of another name, is left out. If it is `needed`, the
+    evaluation has failed.
     """
     last_values: dict[str, str] = {}
+    stated_plainly: set[str] = set()
+    doubts: dict[str, str] = {}  # the word before a name's last statement, if "best cost" could be meant for "cost"
+
     room = MAX_NAMES - len(needed)
     for equals in matches_in(_EQUALS, path):
         before, after = rest_of_line(equals)
-        name = _stated_name(before)
+        name, word = _stated_name(before)
         if name and (name in last_values or name in needed or len(last_values) < room):
             last_values[name] = after
+            doubts[name] = word
+            if not word:
+                stated_plainly.add(name)
 
     outputs = {}
     for name, text in last_values.items():
         value = _leading_number(text)
-        if value is not None:
+        is_ambiguous = doubts[name] and name in stated_plainly
+        if value is not None and not is_ambiguous:
             outputs[name] = value
         elif name in needed:
-            raise unreadable(name, text)
+            raise _ambiguous(name, doubts[name]) if is_ambiguous else unreadable(name, text)
     return outputs
 
 
@@ -114,22 +124,32 @@ def rest_of_line(match: re.Match[str]) -> tuple[str, str]:
     return before, after
 
 
-def _stated_name(before: str) -> str | None:
-    """Gives the name that stands `before` an equals sign, unless it only ends a longer one, as in "total cost"."""
+def _stated_name(before: str) -> tuple[str | None, str]:
+    """Gives the name that stands `before` an equals sign, unless it only ends a longer one, as in "total cost".
+
+    With it comes any word that could be either a part of the name or the unit of the number before it.
+    """
     earlier_statements, follows_statement, text = before.rstrip().rpartition("=")
     words = text.rsplit(None, 1)
     found = _NAME.search(words[-1].rpartition("..")[2]) if words else None
     if found is None:
-        return None
+        return None, ""
 
     name = found[1]
     lead = text.removesuffix(name)
-    if _BEGINS_STATEMENT.search(lead.rstrip()[-2:]):
-        return name
+    if _BEGINS_STATEMENT.search(lead.rstrip()[-_LONGEST_VERBATIM:]):
+        return name, ""
 
     # After another statement, a word may be the unit of that one's number.
-    is_qualified = _SET_OFF_WORD.search(lead) or name in earlier_statements.split()
-    return name if follows_statement and not is_qualified else None
+    if not follows_statement or _SET_OFF_WORD.search(lead) or name in earlier_statements.split():
+        return None, ""
+    word = _LONG_WORD.search(lead[-_LONGEST_VERBATIM:])
+    return name, word[0].strip() if word else ""
+
+
+def _ambiguous(name: str, word: str) -> ProgramError:
+    fault = f"the last statement of {name!r} may be that of a longer name"
+    return ProgramError(fault, in_full=f"{fault}, `{word} {name}`; declare the output with a pattern")
 
 
 def _leading_number(text: str) -> float | None:

@@ -79,6 +79,7 @@ class Column:
             places = {name: table.place(name, "it is asked for") for name in names}
             _drop_headings(table, places[self.name], self.options.missing)
             _require_aligned(table)
+            _require_true_row_names(table)
             for place in places.values() if is_output else ():
                 _require_filled(table, place, "the table must end the file, and have no gap")
 
@@ -117,6 +118,13 @@ def _require_aligned(table: "TextTable") -> None:
     if table.separator == " " and len(table.header) > 2:
         remedy = "spaces separate the cells, so write NaN for a gap, and put quotes round a name that has a space"
         _require_filled(table, len(table.header) - 1, remedy)
+
+
+def _require_true_row_names(table: "TextTable") -> None:
+    """R and pandas count the rows in a first column with no name. Other numbers there may be the first named column."""
+    numbers = [parse_number(name) for name in table.row_names]
+    if numbers and None not in numbers and (np.diff(np.array(numbers, float)) != 1).any():
+        raise InputError(f"the rows of {table.path} have one cell more than its header; name every column")
 
 
 def _require_filled(table: "TextTable", place: int, remedy: str) -> None:

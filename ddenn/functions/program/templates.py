@@ -1,5 +1,6 @@
 """Text with placeholders for the variables' values, and the rounding that their formats bring."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
@@ -50,6 +51,12 @@ class Format(NamedTuple):
     def nearest(self, value: float) -> float:
         """Gives the number that a program reads where `value` is written."""
         return float(f"{value:.{self.digits}g}" if self.digits else f"{value:.{self.decimals}f}")
+
+    def resolution(self, value: float) -> float:
+        """Gives the distance between the numbers that can be written near `value`."""
+        if self.decimals is not None:
+            return 10.0**-self.decimals
+        return 10.0 ** (math.floor(math.log10(abs(value))) + 1 - self.digits) if value and self.digits else 0.0
 
     def directed(self, value: float, rounding: str) -> float:
         """Gives the next number that can be written, in the direction of one of `decimal`'s roundings."""
@@ -154,6 +161,8 @@ class Rounding:
             for field in own_fields:
                 _require_room(field, self._samples(place, variable))
 
+        self.is_rounded = np.isin(np.arange(len(variables)), list(self._rounded))
+
     def __bool__(self) -> bool:
         return bool(self._rounded)
 
@@ -164,6 +173,13 @@ class Rounding:
             for place in self._rounded:
                 row[place] = self._round(place, float(row[place]))
         return rounded
+
+    def resolution(self, values: np.ndarray) -> np.ndarray:
+        """Gives the least change that each of one row's values can take, or 0 for one that is not rounded."""
+        resolution = np.zeros(len(values))
+        for place, (formats, _, _) in self._rounded.items():
+            resolution[place] = max(number_format.resolution(values[place]) for number_format in formats)
+        return resolution
 
     def _round(self, place: int, value: float) -> float:
         if place not in self._rounded:

@@ -27,6 +27,8 @@ class Box:
         self.any_integer = bool(self.integer.any())
         self.unordered = formulation.unordered[self.free] if len(formulation.unordered) else np.zeros(self.size, bool)
 
+        self.lattice = formulation.lattice
+
         # These are in the units of the space. Adding 0.0 turns -0.0 into 0.0.
         self._constants = space.low + 0.0
         self._low = space.low[self.free] + 0.0
@@ -67,15 +69,21 @@ class Box:
         np.fmax(values, self._low, out=values)  # unlike `clip`, this also replaces NaN
         np.fmin(values, self._high, out=values)
 
-        if self.size == len(self._constants):
-            return values
-        whole = np.tile(self._constants, (*points.shape[:-1], 1))
-        whole[..., self.free] = values
-        return whole
+        whole = values
+        if self.size < len(self._constants):
+            whole = np.tile(self._constants, (*points.shape[:-1], 1))
+            whole[..., self.free] = values
+        return self.lattice.nearest(whole) if self.lattice else whole
 
     def clip(self, points: np.ndarray) -> np.ndarray:
         """Projects points onto the bounds, without rounding their integers."""
         return np.minimum(np.maximum(points, self.low), self.high)
+
+    def resolution(self, point: np.ndarray) -> np.ndarray:
+        """Gives the least move along each real variable that changes the point as it is scored, or 0 if any does."""
+        if not self.lattice:
+            return np.zeros(np.count_nonzero(~self.integer))
+        return (self.lattice.resolution(self.to_space(point))[self.free] / self.widths)[~self.integer]
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
         """Gives the points as they would be scored."""

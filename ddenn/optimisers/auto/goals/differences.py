@@ -92,7 +92,7 @@ def step_sizes(box: Box, point: np.ndarray, noise: Noise, central: bool) -> np.n
     real = ~box.integer
     magnitudes = np.abs(point - true_zero(box))[real]
     representable = np.maximum(np.sqrt(_EPSILON) * np.minimum(magnitudes, 1), 1e3 * _EPSILON * magnitudes)
-    steps = np.maximum(noise.step, representable)
+    steps = np.maximum(noise.step, np.maximum(representable, box.resolution(point)))
     if not central:
         return steps
 

@@ -12,7 +12,8 @@ from scipy.linalg import null_space
 
 from ddenn.optimisers.auto.box import Box
 from ddenn.optimisers.auto.goals import differences
-from ddenn.optimisers.auto.goals.quadratic import least_quadratic, with_bounds
+from ddenn.optimisers.auto.goals.lattice import on_lattice
+from ddenn.optimisers.auto.goals.quadratic import Solution, least_quadratic, with_bounds
 from ddenn.optimisers.auto.goals.trust_region import TrustRegion
 
 _RESOLVED = 3  # a singular value counts if it is this many times its own error
@@ -20,6 +21,7 @@ _NEARLY_SINGULAR = 1e-7  # a singular value of the scaled Jacobian; forward diff
 _INVOLVED = 0.01  # a variable takes part in a singular vector if its share is more than this
 _MOST_TRUNCATION = 0.02, 0.1  # of a column's length: always allowed, and allowed where the noise is as large
 _AT_MINIMUM = 0.01  # the excess of the sum of squares, in variances, at a tenth of a standard error from the minimum
+_LATTICE_MARGIN = 1.5  # the model's own error may make a neighbouring point of the lattice seem better
 _ROUNDING = 1e-13  # of the terms that a model computes with
 
 
@@ -162,16 +164,29 @@ class Linearisation:
 
     def step(self, radius: float) -> np.ndarray:
         """Gives the Gauss-Newton step in the resolved directions, within the radius, bounds and inequalities."""
-        root = self.spectrum.root
-        newton_step = -root @ (self._gradient @ root)
+        low, high = self._step_bounds(radius)
+        solution = self._solve(low, high)
+        return (self._newton_step if solution is None else solution.step).clip(low, high)
 
+    def _step_bounds(self, radius: float) -> tuple[np.ndarray, np.ndarray]:
         real = ~self.box.integer
-        low = np.maximum((self.box.low - self.x)[real], -radius)
-        high = np.minimum((self.box.high - self.x)[real], radius)
-        normals, limits = self.normals[~self.is_equality], -self.constraints[~self.is_equality]
+        return np.maximum((self.box.low - self.x)[real], -radius), np.minimum((self.box.high - self.x)[real], radius)
 
-        solution = least_quadratic(newton_step, root, *with_bounds(normals, limits, low, high)) if root.size else None
-        return (newton_step if solution is None else solution.step).clip(low, high)
+    def _solve(self, low: np.ndarray, high: np.ndarray) -> Solution | None:
+        root = self.spectrum.root
+        normals, limits = self.normals[~self.is_equality], -self.constraints[~self.is_equality]
+        return least_quadratic(self._newton_step, root, *with_bounds(normals, limits, low, high)) if root.size else None
+
+    @cached_property
+    def _newton_step(self) -> np.ndarray:
+        root = self.spectrum.root
+        return -root @ (self._gradient @ root)
+
+    @cached_property
+    def _lattice_excess(self) -> float:
+        """The excess of the sum of squares that is left where number formats keep a search from the minimum itself."""
+        step = on_lattice(self.box, self.x, self.step_to_minimum, self._step_bounds(1), self._solve)
+        return max(self.change(step) - self.change(self.step_to_minimum), 0)
 
     @cached_property
     def _gradient(self) -> np.ndarray:
@@ -203,10 +218,11 @@ class Linearisation:
         return self.excess(x) <= _AT_MINIMUM * self.variance + self.rounding
 
     def is_minimum(self, x: np.ndarray) -> bool:
-        """Says whether a point is close to the minimum, or as close as noise lets a search come."""
+        """Says whether a point is close to the minimum, or as close as noise and rounding let a search come."""
         from_jacobian = 4 * np.sum(self.spectrum.relative_errors**2) * self.variance
         from_noise = min(4 * self.value_noise, (4 + 2 * len(self.steps)) * self.variance)
-        return self.is_close(x) or self.excess(x) <= from_jacobian + from_noise
+        from_lattice = _LATTICE_MARGIN * self._lattice_excess
+        return self.is_close(x) or self.excess(x) <= from_jacobian + from_noise + from_lattice
 
     @property
     def too_coarse(self) -> np.ndarray:

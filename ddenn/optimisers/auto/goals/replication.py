@@ -191,7 +191,7 @@ class Replication(GeneratorPart):
                 continue
             if not passes:  # the differences reach into a region that cannot be scored
                 failed += 1
-                steps = self._longest = steps / 4
+                steps = self._longest = np.maximum(steps / 4, self.box.resolution(centre))
                 means = None
                 continue
 
@@ -358,6 +358,7 @@ class Replication(GeneratorPart):
         # At a kink no step is short enough, and a step that rounding swallows would show no effect at all.
         magnitudes = np.abs(means.mean.x - differences.true_zero(self.box))[self._real]
         better = np.maximum(better, _SHORTEST_STEP * (magnitudes + _SHORTEST_STEP))
+        better = np.maximum(better, self.box.resolution(means.mean.x))
 
         # The more passes a change would throw away, the more it must gain.
         worthwhile = np.abs(np.log2(better / steps)) > (1 if means.count < _SETTLED else 1.99)

@@ -30,7 +30,7 @@ def _scale(run: Run) -> float:
 
 def first_points(run: Run, x: np.ndarray) -> np.ndarray:
     """Gives a sprint's first point and its differences."""
-    steps = np.full(np.count_nonzero(~run.box.integer), _FIRST_STEP * _scale(run))
+    steps = np.maximum(_FIRST_STEP * _scale(run), run.box.resolution(x))
     return np.vstack([x, x + differences.offsets(run.box, x, steps)])
 
 

@@ -13,9 +13,10 @@ import numpy as np
 from ddenn.optimisers.auto.goals import differences
 from ddenn.optimisers.auto.goals.differences import Noise
 from ddenn.optimisers.auto.goals.known import FeasibleBox
+from ddenn.optimisers.auto.goals.lattice import on_lattice
 from ddenn.optimisers.auto.goals.models import Model
 from ddenn.optimisers.auto.goals.outputs import Goal, Outputs
-from ddenn.optimisers.auto.goals.quadratic import least_quadratic, least_violation, with_bounds
+from ddenn.optimisers.auto.goals.quadratic import Solution, least_quadratic, least_violation, with_bounds
 from ddenn.optimisers.auto.part import Batch, Run
 
 T = TypeVar("T")
@@ -286,16 +287,22 @@ class TrustRegion:
     def _minimising_step(self, outputs: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
         """Solves the quadratic subproblem (18.11) for a step and its multipliers, as if these were the outputs here."""
         normals, values = self.jacobian[self.terms :], outputs[self.terms :]
-        low, high = self._step_bounds()
         root = self._inverse_root
         newton_step = -root @ (self.model.gradient(outputs[: self.terms]) @ root)
 
-        # Constraints that meet each other, or a bound, may leave no room for margins.
-        for margins in (self.margins, 0):
-            solution = least_quadratic(newton_step, root, *with_bounds(normals, -values - margins, low, high))
-            if solution:
-                return solution.step.clip(low, high), solution.multipliers[: len(values)]
-        return None, None
+        def solve(low: np.ndarray, high: np.ndarray) -> Solution | None:
+            # Constraints that meet each other, or a bound, may leave no room for margins.
+            for margins in (self.margins, 0):
+                solution = least_quadratic(newton_step, root, *with_bounds(normals, -values - margins, low, high))
+                if solution:
+                    return Solution(solution.step.clip(low, high), solution.multipliers[: len(values)])
+            return None
+
+        bounds = self._step_bounds()
+        solution = solve(*bounds)
+        if not solution:
+            return None, None
+        return on_lattice(self.box, self.point.x, solution.step, bounds, solve), solution.multipliers
 
     def _restoring_step(self, outputs: np.ndarray) -> np.ndarray | None:
         """Gives the step that most reduces the linearised violation, as if these were the outputs here."""
