@@ -33,5 +33,11 @@ def report(capsys):
 
 
 @pytest.fixture
+def waiting_for_saves(monkeypatch):
+    """Has a search wait for each save, so that what has been saved does not depend on the speed of the disk."""
+    monkeypatch.setattr("ddenn.engine.store.writer._BRIEF_WAIT_SECONDS", 600)
+
+
+@pytest.fixture
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -4,7 +4,6 @@ import itertools
 import shutil
 import threading
 from pathlib import Path
-from unittest import mock
 
 import h5py
 import numpy as np
@@ -16,6 +15,7 @@ from ddenn.cli.main import main
 from ddenn.engine.experiment import leaders, result_file
 from ddenn.engine.store.journal import Entry, Journal, entries_in
 from ddenn.engine.store.results import read_results
+from ddenn.engine.store.writer import _BRIEF_WAIT_SECONDS as BRIEF_WAIT_SECONDS
 from ddenn.engine.store.writer import Writer
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")
@@ -27,7 +27,7 @@ def bowl(x):
 
 
 @pytest.fixture
-def saving_often(monkeypatch):
+def saving_often(monkeypatch, waiting_for_saves):
     """Saves after every round, and makes each save seem to come half a second after the last."""
     clock = iter(np.arange(0, 1e5, 0.5))
     monkeypatch.setattr(result_file, "working_clock", lambda: next(clock))
@@ -64,9 +64,7 @@ def killed_copy(folder, **search):
             for path in (Path("a.h5"), *journals):
                 shutil.copy(path, folder)
 
-    # The search waits for each save, or the files could change while they are copied.
-    with mock.patch("ddenn.engine.store.writer._BRIEF_WAIT_SECONDS", 600):
-        ddenn.minimize(bowl, BOX, evaluations=800, out="a.h5", callback=copy, checkpoint_every=0, **search)
+    ddenn.minimize(bowl, BOX, evaluations=800, out="a.h5", callback=copy, checkpoint_every=0, **search)
     return next(folder.glob("*.journal-*"))
 
 
@@ -166,6 +164,7 @@ def test_the_search_goes_on_while_the_disk_is_stuck(saving_often, monkeypatch):
         append(journal, entry)
 
     monkeypatch.setattr(Journal, "append", stuck_append)
+    monkeypatch.setattr("ddenn.engine.store.writer._BRIEF_WAIT_SECONDS", BRIEF_WAIT_SECONDS)
     ddenn.minimize(f, BOX, evaluations=500, out="a.h5", checkpoint_every=0)
 
     assert was_released and all(was_released)

@@ -116,7 +116,7 @@ def test_every_form_of_the_data_gives_one_result_which_test_rows_do_not_steer():
     assert not same_state(package.train(network(), LOSS, (X, Y), seed=1, **QUICK).model, expected)
 
 
-def test_more_epochs_continue_a_file_to_the_longer_runs_bits(tmp_path, monkeypatch):
+def test_more_epochs_continue_a_file_to_the_longer_runs_bits(tmp_path, monkeypatch, waiting_for_saves):
     monkeypatch.setattr("ddenn.engine.experiment.leaders._SHORTEST_INTERVAL", 0)
     monkeypatch.setattr("ddenn.engine.experiment.leaders._WORK_PER_SAVE", 0)
     package.train(network(), LOSS, (X, Y), epochs=1, out=tmp_path / "short.h5")
