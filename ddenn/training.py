@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ddenn.calling import search
 from ddenn.errors import InputError
 from ddenn.methods import TRAIN
-from ddenn.module_state import copy_of, require_trainable
+from ddenn.module_copy import copy_of
+from ddenn.module_state import require_trainable
 from ddenn.modules.models import stored_models
 from ddenn.modules.settings import TrainSettings
 from ddenn.options import in_keywords, parse_options

@@ -12,7 +12,7 @@ ONLY_USERS = {
     "mpi4py": {"engine"},
     "h5py": {"engine"},
     "matplotlib": {"report", "networks", "functions", "circuits", "modules"},
-    "torch": {"modules", "module_state", "training", "functions"},
+    "torch": {"modules", "module_copy", "module_state", "training", "functions"},
 }
 
 

@@ -10,6 +10,7 @@ from ddenn.columns import Columns
 from ddenn.errors import InputError
 from ddenn.functions.problem import Problem
 from ddenn.functions.variables import MOST_VARIABLES, Variables
+from ddenn.module_copy import copy_of
 from ddenn.module_state import StoredWeights
 from ddenn.optimisers.protocol import NO_BOUND, Space
 from ddenn.options import checked_argument, number
@@ -40,7 +41,7 @@ class ModuleProblem(Problem):
         if integer and bound is None:
             raise InputError("integer weights need a bound; bound=1 makes them ternary")
 
-        self._module = module_state.copy_of(module)
+        self._module = copy_of(module)
         self._module.eval()
         self._trained = module_state.trained_tensors(self._module)
         self._frozen = [tensor for tensor in self._module.parameters() if not tensor.requires_grad]
@@ -64,7 +65,7 @@ class ModuleProblem(Problem):
 
     def model_at(self, values: np.ndarray) -> "Module":
         """Gives a copy of the module with these weights."""
-        return module_state.copy_of(self._argument(values))
+        return copy_of(self._argument(values))
 
     def call(self, values: np.ndarray, keywords: Mapping[str, Any]) -> Any:
         with module_state.on_one_thread():
@@ -73,7 +74,7 @@ class ModuleProblem(Problem):
     def _argument(self, values: np.ndarray) -> "Module":
         """Gives a new copy, so that nothing which one evaluation leaves in the module reaches another."""
         module_state.assign(self._trained.values(), values)
-        return module_state.copy_of(self._module, shared=self._frozen)
+        return copy_of(self._module, shared=self._frozen)
 
     def _describe_variables(self) -> dict[str, Any]:
         network = {

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from ddenn.errors import InputError
-from ddenn.module_state import assign, copy_of, flatten, on_one_thread, trained_tensors
+from ddenn.module_copy import copy_of
+from ddenn.module_state import assign, flatten, on_one_thread, trained_tensors
 
 Loss = Callable[[Any, Tensor], Any]
 

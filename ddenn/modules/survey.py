@@ -23,6 +23,7 @@ from ddenn.modules.subswarms import (
 _FEW, _MORE = 11, 13  # rows of two trial passes; the axis whose length differs between them is that of the rows
 _MOST_TRIED = 200  # rows, to find that many with a finite loss
 _LEAST_LIKENESS = 0.8  # the cosine between a subclass's sums and the plain layer's; ternary weights give about 0.9
+_LARGE_WEIGHT = 100.0  # that no rounding takes to zero
 _CACHE = (
     "the module keeps something that it has computed from its weights, such as their rounding, from one call to the "
     "next; compute it anew in each forward, and leave the weights as they are"
@@ -112,7 +113,7 @@ def _has_stale_weights(call: LayerCall) -> bool:
         return False
 
     first = layer.weight.clone()
-    layer.weight.copy_(-2 * first)
+    layer.weight.copy_(first * (-_LARGE_WEIGHT / first.abs().max()))
     changed_sums = type(layer).forward(layer, call.inputs.clone())
     layer.weight.copy_(first)
     return bool(call.inputs.any()) and torch.equal(changed_sums, call.sums)

@@ -239,6 +239,16 @@ def test_a_layer_that_has_filled_its_cache_before_is_refused():
         package.train(module, LOSS, (X, Y))
 
 
+def test_a_layer_whose_first_weights_all_round_to_zero_is_not_taken_for_a_cache():
+    class Rounding(nn.Linear):
+        def forward(self, x):
+            return nn.functional.linear(x, self.weight.round())
+
+    module = network(Rounding(16, 16, bias=False))
+    assert not module[1](X.repeat(1, 4)).any()
+    assert not torch.equal(package.train(module, LOSS, (X, Y), **QUICK).model[1].weight, module[1].weight)
+
+
 class Composed(nn.Module):
     def __init__(self, way):
         super().__init__()

@@ -16,7 +16,7 @@ _FINAL_SPACES = re.compile(r"(?:(?:\\s|\\?[ ])[*+?]?)*$")
 _FAILED_NUMBER = r"(?:[ \t]*\*+|[ \t]+[-+]?(?i:nan|inf|\.?\d)\S*)"
 # The plain words with which a pattern begins, and a row of numbers of which one has diverged.
 _FIRST_WORDS = re.compile(r"(?:\(\?[a-z]+\))?((?:\^|\\b|\\s[*+])*(?:[\w =:]|\\\W)*(?:[\w=:]|\\[^\w ]))")
-_DIVERGED_ROW = r"(?:(?<!\w)|(?!\w))(?:[^\w\n]|[\deE])*?(?:\*\*|\b(?i:nan|inf|infinity)\b)"
+_DIVERGED_ROW = r"(?:(?<!\w)|(?!\w))(?:[^\w\n]|[\deE]){0,200}?(?:\*\*|\b(?i:nan|inf|infinity)\b)"
 
 _EXPONENT = re.compile(r"\s?(?:[edqEDQ][-+]\d | [x*\u00d7]\s?10\^) | [edqEDQ]\d", re.VERBOSE)
 _MORE_OF_ANY_NUMBER = re.compile(rf"[-+]\d{{3}}(?![\d.]) | \.?\d | \.?\#[A-Z] | {SI_PREFIX}", re.VERBOSE)
