@@ -112,12 +112,16 @@ def minimize(
 
     if isinstance(f, Problem) and (bounds is not None or np.any(integer) or vectorized):
         raise InputError("a Problem has its own bounds, integer and vectorized; give them there")
+    centre = None
     if bounds is None and x0 is not None and not isinstance(f, Problem):
-        bounds = _without_bounds(x0, integer)
+        bounds, centre = _without_bounds(x0, integer)
         if method != AUTO:
             raise InputError('only the method "auto" can search without bounds')
         method = AUTO
     problem = f if isinstance(f, Problem) else Problem(f, bounds, integer, vectorized, settings.pop("name", None))
+    if centre is not None:
+        problem = problem.centred_on(centre)
+
     if "runs" in settings:
         raise InputError("minimize makes one run; ddenn.run makes several")
     for name in sorted(settings.keys() & _IN_PLACE_OF_SCIPYS.keys()):
@@ -143,17 +147,18 @@ def minimize(
     return result
 
 
-def _without_bounds(x0: Any, integer: Any) -> Any:
-    """Gives the widest bounds there are, for the variables of a start point."""
+def _without_bounds(x0: Any, integer: Any) -> tuple[Any, np.ndarray]:
+    """Gives the widest bounds there are, for the variables of a start point, and that point's numbers."""
     if np.any(integer):
         raise InputError("an integer needs bounds")
 
     start = checked_argument("x0", x0, parse_start)
     if isinstance(start, NamedPoints):
-        return dict.fromkeys(start.points[0], (-NO_BOUND, NO_BOUND))
+        numbers = checked_argument("x0", list(start.points[0].values()), parse_start)
+        return dict.fromkeys(start.points[0], (-NO_BOUND, NO_BOUND)), numbers.points[0]
     if not isinstance(start, Start):
         raise InputError("without bounds, x0 must be a point")
-    return np.full((start.points.shape[1], 2), [-NO_BOUND, NO_BOUND])
+    return np.full((start.points.shape[1], 2), [-NO_BOUND, NO_BOUND]), start.points[0]
 
 
 def _take_goals(settings: dict[str, Any]) -> dict[str, Any]:

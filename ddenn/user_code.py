@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import gc
 import hashlib
 import importlib
 import inspect
@@ -22,6 +23,7 @@ from ddenn.errors import InputError, Original, UserCodeError
 
 _REFERENCE = re.compile(r"(.+\.py|[A-Za-z_][\w.]*):([A-Za-z_][\w.]*)")
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parent))
+_MODULE_PREFIX = "_ddenn_user_"
 _MOST_BYTES = 2**28  # of an array, past which a digest takes a sample
 
 
@@ -62,7 +64,7 @@ def _run_file(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None
-    name = "_ddenn_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
+    name = _MODULE_PREFIX + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
     if name not in sys.modules:
         if str(path.parent) not in sys.path:  # as for a script, so that it can import the files beside it
             sys.path.insert(0, str(path.parent))
@@ -164,6 +166,22 @@ class Digest:
                 yield value
 
 
+class _WholeDigest(Digest):
+    """Also covers what sets two callable objects apart: their classes' data and bases, and what a ufunc calls."""
+
+    def _parts(self, thing: Any) -> Iterator[Any]:
+        if isinstance(thing, np.ufunc):
+            yield from filter(inspect.isfunction, gc.get_referents(thing))
+
+        if isinstance(thing, type) and is_users_module(sys.modules.get(thing.__module__)):
+            yield {name: value for name, value in vars(thing).items() if not name.startswith("__")}
+            yield thing.__bases__
+
+        # An object's repr names the module of its class, and that of a user's file changes with its text and place.
+        for part in super()._parts(thing):
+            yield re.sub(rf"{_MODULE_PREFIX}\w+", "", part) if isinstance(part, str) else part
+
+
 def is_library_code(code: CodeType) -> bool:
     return code.co_filename.startswith(_LIBRARIES)
 
@@ -199,6 +217,7 @@ def bytecode_of(code: CodeType) -> str:
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
+_REFERENCES: dict[tuple[str, str], str] = {}  # by file and name
 
 
 class UserFunction(str):
@@ -207,15 +226,22 @@ class UserFunction(str):
     reference: str | None  # where another rank finds it, unless that rank was handed the function too
 
     @classmethod
-    def of(cls, given: Any) -> "UserFunction":
+    def of(cls, given: Any, by_functions_alone: bool = False) -> "UserFunction":
+        """Names a function, or a reference to one. Stored files name a mutation `by_functions_alone`."""
         if isinstance(given, cls):
             return given
         function = load_reference(given) if isinstance(given, str) else given
         if not callable(function):
             raise InputError(f"{given} is not a function")
-        digest = Digest(function)
-        named = cls(f"{name_of(function)}-{hashlib.sha256((digest.code + digest.values).encode()).hexdigest()[:8]}")
-        named.reference = given if isinstance(given, str) else None
+
+        reference = given if isinstance(given, str) else None
+        name = reference.rpartition(":")[2] if reference and not by_functions_alone else name_of(function)
+        digest = Digest(function) if by_functions_alone else _WholeDigest(function)
+        named = cls(f"{name}-{hashlib.sha256((digest.code + digest.values).encode()).hexdigest()[:8]}")
+        named.reference = reference
+
+        if reference:
+            _require_distinct(named, reference, function)
         _FUNCTIONS[named] = function
         return named
 
@@ -225,12 +251,20 @@ class UserFunction(str):
         return _FUNCTIONS.get(self) or load_reference(self.reference or "")
 
 
-def word_or_function(parse_word: Callable[[Any], str]) -> Callable[[Any], str]:
+def _require_distinct(name: str, reference: str, function: Any) -> None:
+    """Refuses two functions of one file that have one name and digest, since one would be run for the other."""
+    file = reference.rpartition(":")[0]
+    earlier = _REFERENCES.setdefault((file, name), reference)
+    if earlier != reference and load_reference(earlier) is not function:
+        raise InputError(f"{earlier} and {reference} cannot be told apart; write each as a function, with def")
+
+
+def word_or_function(parse_word: Callable[[Any], str], by_functions_alone: bool = False) -> Callable[[Any], str]:
     """Extends the parser of a setting's words, so that it also takes a function or a reference to one."""
 
     def parse(value: Any) -> str:
         if callable(value) or is_reference(value) or isinstance(value, UserFunction):
-            return UserFunction.of(value)
+            return UserFunction.of(value, by_functions_alone)
         try:
             return parse_word(value)
         except ValueError as expected:

@@ -150,8 +150,10 @@ def _read_text(
 
     names = next(rows)[1]
     # Unquoted decimal commas make rows longer too, and R puts quotes round its row names.
-    if header.one_short and (separator != "," or start[header.line - skipped].startswith('"')):
-        return _without_row_names(_collect_below(path, separator, names, ["", *names], rows))
+    if header.one_short:
+        are_quoted = start[header.line - skipped].startswith('"')
+        if separator != "," or are_quoted:
+            return _without_row_names(_collect_below(path, separator, names, ["", *names], rows), are_quoted)
 
     # NumPy writes "# " before the names.
     return _collect_below(path, separator, names, names[1:] if separator == " " and names[0] == "#" else names, rows)
@@ -195,7 +197,7 @@ def _collect_below(
     return table
 
 
-def _without_row_names(table: TextTable) -> TextTable:
+def _without_row_names(table: TextTable, are_quoted: bool) -> TextTable:
     if len(set(table.cells(0))) < len(table):
         raise InputError(
             f"the rows of {table.path} have one cell more than its header, and their first cells repeat, so they are "
@@ -203,7 +205,8 @@ def _without_row_names(table: TextTable) -> TextTable:
         )
     table.notices.append(f"{table.path}: the header is one cell short, so each row's first cell is taken as its name")
     blocks = [block[:, 1:] for block in table.blocks]
-    return replace(table, header=table.header[1:], blocks=blocks, row_names=table.blocks[0][:, 0].tolist())
+    bare_names = [] if are_quoted else table.blocks[0][:, 0].tolist()
+    return replace(table, header=table.header[1:], blocks=blocks, bare_row_names=bare_names)
 
 
 def _sample(path: Path, lines: list[str], separator: str, first_line: int) -> Iterator[Row]:

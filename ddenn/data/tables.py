@@ -43,7 +43,7 @@ class TextTable:
     notices: list[str]
     blank_lines: list[int]  # rows of empty cells, which are left out
     categorical: dict[int, tuple[str, ...]] = field(default_factory=dict)  # by place, what the file itself declares
-    row_names: list[str] = field(default_factory=list)  # of the first rows, if those have a cell before the columns
+    bare_row_names: list[str] = field(default_factory=list)  # of the first rows, if they have names without quotes
     places: dict[str, list[int]] = field(init=False)  # by column key
 
     def __post_init__(self) -> None:

@@ -22,6 +22,7 @@ class RankGroup:
 
     rank = 0
     size = 1
+    takes_posts = False  # whether the other ranks now wait for `Workers.post`, whichever handle has told them to
 
     def scatter(self, messages: Sequence[Any]) -> Any:
         """Gives this rank's one of the leader's `messages`."""
@@ -94,7 +95,6 @@ class Workers(Generic[Worker]):
         self.group = group
         self.own = own
         self._receiver = receiver
-        self._posting = False
 
     def ask(
         self,
@@ -128,8 +128,8 @@ class Workers(Generic[Worker]):
         **_: Parameters.kwargs,
     ) -> None:
         """Has one other rank call `method`, and does not wait. Its result comes with `replies`."""
-        if not self._posting:
-            self._posting = True
+        if not self.group.takes_posts:
+            self.group.takes_posts = True
             self.group.scatter([_TakePosts()] * self.group.size)
         self.group.send(Command(self._receiver, method, arguments, True), rank)
 
@@ -138,10 +138,10 @@ class Workers(Generic[Worker]):
         return self.group.receive(wait)
 
     def _end_posting(self) -> None:
-        if self._posting:
+        if self.group.takes_posts:
             for rank in range(1, self.group.size):
                 self.group.send(None, rank)
-        self._posting = False
+        self.group.takes_posts = False
 
     def dismiss(self) -> None:
         """Ends `serve` on the other ranks."""

@@ -130,13 +130,13 @@ def first_difference(rescorer: Rescorer, evidence: Evidence) -> str | None:
     if not witnesses:
         return None
 
-    size = np.abs([witness.stored[0] for witness in witnesses]).max(axis=0)
+    elsewhere = np.array([witness.stored[0] for witness in witnesses])
     first_scores = rescorer.scores([witness.probe for witness in witnesses])
     for witness, scores in zip(witnesses, first_scores, strict=True):
-        if rescorer.same(scores, witness.stored[0], size):
+        if rescorer.same(scores, witness.stored[0], elsewhere):
             continue
 
-        now = _changed_scores(rescorer, witness, scores[None], scores_to_trust(evidence.has_ties), size)
+        now = _changed_scores(rescorer, witness, scores[None], scores_to_trust(evidence.has_ties), elsewhere)
         if now is not None:
             then = witness.stored.mean(axis=0) if len(now) > 1 else witness.stored[0]
             values = witness.probe.values
@@ -147,7 +147,7 @@ def first_difference(rescorer: Rescorer, evidence: Evidence) -> str | None:
 
 
 def _changed_scores(
-    rescorer: Rescorer, witness: Witness, fresh: np.ndarray, to_trust: int, size: np.ndarray
+    rescorer: Rescorer, witness: Witness, fresh: np.ndarray, to_trust: int, elsewhere: np.ndarray
 ) -> np.ndarray | None:
     """Gives the fresh scores if they belie the stored ones: one row, or under noise all that were taken."""
     problem = rescorer.problem
@@ -167,7 +167,7 @@ def _changed_scores(
         return None
 
     if is_repeatable and (scored == scored[0]).all():
-        return None if rescorer.same(scored[0], witness.stored[0], size) else scored[:1]
+        return None if rescorer.same(scored[0], witness.stored[0], elsewhere) else scored[:1]
     rescorer.trainer.shows_noise = True
 
     fresh = topped_up(_FEW_SAMPLES)
@@ -177,6 +177,7 @@ def _changed_scores(
     fresh = topped_up(_MANY_SAMPLES)
     repeats = len(witness.stored)
     luck = math.sqrt(2 * math.log(witness.rivals) / repeats)  # the expected lead of the best among so many
+    size = np.abs(elsewhere).max(axis=0)
     if _within(fresh, witness.stored, luck + _CRITICAL_T * math.sqrt(1 / _MANY_SAMPLES + 1 / repeats), size):
         return None
 

@@ -101,7 +101,7 @@ class _Conductor:
         if scales is None:
             values = self.cluster.broadcast(problem.sample(_SCALE_PROBES))
             scores = self._rescorer.scores([Probe(own, 0, 0) for own in values], may_fail=True)
-            scales = problem.goals.measured_scales(scores, problem.variables.points(values), problem.space)
+            scales = problem.goals.measured_scales(scores, problem.variables.points(values), problem.variables.region)
             self.on_root(lambda opening: opening.results.model.update(scales=scales))
 
         self.trainer.problem = problem.with_scales(scales)

@@ -32,7 +32,7 @@ class Claim(NamedTuple):
 
     probe: Probe
     scores: np.ndarray  # only the objective, if the record lacks the point
-    size: np.ndarray  # of the scores elsewhere
+    elsewhere: np.ndarray  # the scores of the first point, and its own
     has_ties: bool
     samples_wanted: int  # 0 if the search has itself measured the point without bias
 
@@ -56,7 +56,7 @@ def claims_in(results: "Results", runs: np.ndarray, problem: Problem) -> list[Cl
         probe = Probe(values, run, spent + int(ended["iterations"][row]) + 1)
         is_measured = "samples" in ended and ended["samples"][row] >= (2 if problem.noisy else _MIN_SAMPLES)
         wanted = 0 if is_measured else min(max(spent // _EVALUATIONS_A_SAMPLE, _MIN_SAMPLES), _MAX_SAMPLES)
-        claims.append(Claim(probe, scores, np.abs(first_scores[0]), has_ties(first_scores[:, 0]), wanted))
+        claims.append(Claim(probe, scores, np.array([first_scores[0], scores]), has_ties(first_scores[:, 0]), wanted))
     return claims
 
 
@@ -85,7 +85,7 @@ def _not_borne_out(rescorer: Rescorer, claims: list[Claim]) -> list[Claim]:
     belied = {
         claim.probe.run
         for claim, scores in zip(tested, fresh, strict=True)
-        if scores[0] < np.inf and not rescorer.same(scores[: len(claim.scores)], claim.scores, claim.size)
+        if scores[0] < np.inf and not rescorer.same(scores[: len(claim.scores)], claim.scores, claim.elsewhere)
     }
     return [claim for claim in claims if claim.probe.run in belied or not claim.samples_wanted]
 

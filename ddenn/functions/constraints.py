@@ -177,7 +177,7 @@ class KnownConstraints:
 
     def scales(self) -> tuple[float, ...]:
         """Gives each constraint's `scale_of` over a fixed sample of the space."""
-        space = self._variables.space
+        space = self._variables.region
         points = space.nearest(np.random.default_rng(0).uniform(space.low, space.high, (SCALE_SAMPLES, space.size)))
         with np.errstate(all="ignore"):
             excesses = self(self._variables.values(points))

@@ -15,6 +15,7 @@ from ddenn.functions.record import Restart
 # A function may round otherwise on another CPU. A vectorised one, often in float32, may do so on one row than on many.
 _ROUNDING = (1e-9, 1e-15)
 _VECTORISED_ROUNDING = (1e-5, 1e-7)
+_ROUNDING_OF_RANGE = 1e-4  # a vectorised function's, at most, unless its scores are themselves float32
 _FINEST_JITTER = 1e-13  # as a share of the value; finite differences bear less than this
 
 _MIN_SAMPLE = 8  # scored points from which the objective's range is judged
@@ -34,10 +35,28 @@ _FIRST_STALL_TEST_A_VARIABLE = 30
 _SHRUNK = 0.1  # noise that has shrunk by this factor follows the value, so a local search can go on
 
 
-def same_scores(first: np.ndarray, second: np.ndarray, size: np.ndarray | float = 0, vectorized: bool = False) -> bool:
+def same_scores(
+    first: np.ndarray,
+    second: np.ndarray,
+    size: np.ndarray | float = 0,
+    vectorized: bool = False,
+    ranges: np.ndarray | float = math.inf,
+) -> bool:
     """Compares scores up to rounding. `size` is that of the scores elsewhere, whose errors stay where terms cancel."""
-    relative, absolute = _VECTORISED_ROUNDING if vectorized else _ROUNDING
-    return bool(np.isclose(first, second, rtol=relative, atol=absolute * size).all())
+    relative, absolute = _ROUNDING
+    is_same = np.isclose(first, second, rtol=relative, atol=absolute * size)
+    return bool((is_same | (vectorized and _same_when_vectorised(first, second, size, ranges))).all())
+
+
+def _same_when_vectorised(
+    first: np.ndarray, second: np.ndarray, size: np.ndarray | float, ranges: np.ndarray | float
+) -> np.ndarray:
+    """The `ranges` of the scores limit the allowance, or a large constant in them would hide noise and changes."""
+    relative, absolute = _VECTORISED_ROUNDING
+    with np.errstate(over="ignore", invalid="ignore"):
+        are_single = (first.astype(np.float32) == first) & (second.astype(np.float32) == second)
+        is_small = np.abs(first - second) <= _ROUNDING_OF_RANGE * np.where(ranges, ranges, math.inf)
+    return np.isclose(first, second, rtol=relative, atol=absolute * size) & (are_single | is_small)
 
 
 def has_ties(objectives: np.ndarray) -> bool:
@@ -146,14 +165,18 @@ class NoiseGauge:
         self.is_done = self.found is None
 
     def _match_known(self, repeats: np.ndarray) -> bool:
-        tolerance = _VECTORISED_ROUNDING[0] if self._vectorized else _FINEST_JITTER
-        return bool(np.isclose(repeats, self._known_scores, rtol=tolerance, atol=0).all())
+        if self._vectorized:
+            return same_scores(repeats, self._known_scores, 0, True, self._ranges())
+        return bool(np.isclose(repeats, self._known_scores, rtol=_FINEST_JITTER, atol=0).all())
+
+    def _ranges(self) -> np.ndarray:
+        return np.quantile(self._sample, _RANGE_QUANTILE, axis=0) - np.min(self._sample, axis=0)
 
     def _response(self, repeats: np.ndarray) -> Noise | None:
         if len(repeats) < 2 or np.isclose(repeats, repeats[0], rtol=_FINEST_JITTER, atol=0).all():
             return None
 
-        ranges = np.quantile(self._sample, _RANGE_QUANTILE, axis=0) - np.min(self._sample, axis=0)
+        ranges = self._ranges()
         deviations = repeats.std(axis=0, ddof=1)
         deviation = max(float(deviations[0]), np.finfo(float).tiny)
 

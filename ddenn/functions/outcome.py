@@ -48,6 +48,8 @@ def why_it_ended(results: "Results", row: int, answer: Answer, has_file: bool = 
     if answer.missed:
         misses = ", ".join(f"{constraint} by {amount:.6g}" for constraint, amount in answer.missed.items())
         sentences.insert(0, f"No feasible point was found. The nearest misses {misses}.")
+    elif error == np.inf and np.isfinite(answer.fun):
+        sentences.insert(0, "The best point lies so near a constraint that noise hides whether it is feasible.")
     elif error == np.inf:
         sentences.insert(0, "The objective gave no finite value.")
 

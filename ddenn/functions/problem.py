@@ -134,6 +134,14 @@ class Problem:
         problem._set_goals(keywords)
         return problem
 
+    def centred_on(self, start: np.ndarray) -> "Problem":
+        """Gives a copy whose variables without bounds have the magnitudes of this point."""
+        problem = copy.copy(self)
+        problem.variables = copy.copy(self.variables)
+        problem.variables.centre = start
+        problem._set_goals({})
+        return problem
+
     def with_scales(self, scales: Sequence[float]) -> "Problem":
         """Gives a copy whose default tolerances follow these scales of its constraints."""
         problem = copy.copy(self)
@@ -143,12 +151,13 @@ class Problem:
     def sample(self, count: int) -> np.ndarray:
         """Gives up to so many rows of values that meet the known constraints. They are the same at every call."""
         rng = np.random.default_rng(0)
+        region = self.variables.region
         if not self.known:
-            return self.variables.values(self.space.nearest(rng.uniform(*self.space[:2], (count, self.space.size))))
+            return self.variables.values(region.nearest(rng.uniform(region.low, region.high, (count, region.size))))
 
         from ddenn.optimisers.auto.goals.known import FeasibleBox
 
-        box = FeasibleBox(self.formulation(), rng)
+        box = FeasibleBox(self.formulation()._replace(space=region), rng)
         values = self.variables.values(box.to_space(box.sample(rng, count)))
         return values[self.meets_known(self.known(values))]
 

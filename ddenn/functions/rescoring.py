@@ -49,8 +49,12 @@ class Rescorer:
         self._format = RowFormat(self.problem.goals, self.problem.formulation())
         self._own_team = cluster.rank // trainer.team_size
 
-    def same(self, first: np.ndarray, second: np.ndarray, size: np.ndarray | float = 0) -> bool:
-        return same_scores(first, second, size, self.problem.vectorized)
+    def same(self, first: np.ndarray, second: np.ndarray, elsewhere: np.ndarray | None = None) -> bool:
+        """Compares scores up to rounding, whose size it judges from rows of scores `elsewhere`."""
+        if elsewhere is None:
+            return same_scores(first, second, 0, self.problem.vectorized)
+        size, ranges = np.abs(elsewhere).max(axis=0), np.ptp(elsewhere, axis=0)
+        return same_scores(first, second, size, self.problem.vectorized, ranges)
 
     def scores(self, probes: Sequence[Probe], teams: Sequence[int] = (), may_fail: bool = False) -> np.ndarray:
         """Gives a row of scores for each probe. A failure's is infinite."""

@@ -231,12 +231,25 @@ def _most_precise_effects(
             continue
 
         model = _Model(terms, offsets[kept], outputs[kept], outputs[centre], shapes, with_products)
+        own = None
         for effects in model.fits(squared=outputs is residuals):
             if effects.uncertainty < _PRECISE:
                 return effects
-            if best is None or effects.uncertainty < best.uncertainty:
-                best = effects
+            if own is None or effects.uncertainty < own.uncertainty:
+                own = effects
+
+        if own is not None and (best is None or own.uncertainty < best.uncertainty):
+            best = own
+        elif own is not None and best is not None and "quartic" in shapes:
+            best = _in_doubt_if_contradicted(best, own)
     return best
+
+
+def _in_doubt_if_contradicted(simple: _Effects, richer: _Effects) -> _Effects:
+    """Points in other basins can fit a simple model closely, and wrongly. A richer one then gives other shares."""
+    gap = float(np.abs(simple.changes / simple.changes.sum() - richer.changes / richer.changes.sum()).max())
+    is_contradicted = gap > _MOST_UNCERTAINTY + 3 * (simple.uncertainty + richer.uncertainty)
+    return simple._replace(uncertainty=gap) if is_contradicted else simple
 
 
 def _residuals_in(rows: Columns, description: Description) -> np.ndarray | None:

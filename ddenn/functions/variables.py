@@ -22,6 +22,7 @@ RESERVED_NAMES = ("run", "evaluation", "status", "seconds")  # columns of the ta
 _WIDEST_BOUND = NO_BOUND  # leaves room to square a difference
 _WIDEST_INTEGER = 2**52
 _AT_BOUND = 1e-10  # of the variable's range, or of the bound's size if the range is far wider
+_REGION = 2.0  # how far a variable without bounds is sampled from the start, in the start's magnitudes
 _SHOWN_VARIABLES = 200
 _BOUNDS_WANTED = "bounds must be a (low, high) pair for each variable, such as [(-5, 5), (0, 1)], or a dict of them"
 
@@ -45,6 +46,8 @@ class Variables:
 
     # Rounds rows of values to what a program's templates can hold.
     rounding: "Rounding | None" = None
+
+    centre: np.ndarray | float = 0.0  # of `region`, along the variables that have no bounds
 
     def __init__(
         self, bounds: Space, names: Sequence[str] | None = None, kinds: Mapping[int, Kind] | None = None
@@ -116,6 +119,16 @@ class Variables:
         kind = self.kinds.get(place, Integer if self.integer[place] else Kind)
         low, high = float(self.low[place]), float(self.high[place])
         return Variable(self.name(place), kind.label, low, high, getattr(kind, "options", ()))
+
+    @property
+    def region(self) -> Space:
+        """The space from which constraints are sampled for their scales. It stands in for bounds that are missing."""
+        low, high, integer = self.space
+        reach = _REGION * (np.abs(self.centre).max() or 1)
+        unbounded = self.space.unbounded
+        return Space(
+            np.where(unbounded, self.centre - reach, low), np.where(unbounded, self.centre + reach, high), integer
+        )
 
     @property
     def log(self) -> np.ndarray:

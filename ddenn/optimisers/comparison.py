@@ -79,6 +79,11 @@ class Formulation(NamedTuple):
         return np.full(len(self.equalities), self.tolerance)
 
     @property
+    def tries_integers(self) -> bool:
+        """Whether local searches for constraints or a fit try the neighbours of their integers as they end."""
+        return self.sprint and not self.random
+
+    @property
     def random(self) -> bool:
         """Whether a point's scores differ from one evaluation to the next, by much or by little."""
         return self.noisy or self.noise > 0

@@ -140,3 +140,13 @@ def test_large_data_give_equal_results(ddenn, tmp_path, method):
     ddenn(f"{command} --out one.h5").succeeded()
     ddenn(f"{command} --out four.h5", 4).succeeded()
     assert_equal_tables(tables(tmp_path / "four.h5"), tables(tmp_path / "one.h5"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["cpso monk1 --preset tuned --hidden 8,4", "dde monk1 --network feedforward --hidden 5,3"],
+)
+def test_ranks_that_score_candidates_one_by_one_also_share_the_measuring(ddenn, tmp_path, command):
+    for ranks in (1, 2):
+        ddenn(f"{command} --runs 1 --iterations 20 --out {ranks}.h5 --quiet", ranks).succeeded()
+    assert_equal_tables(tables(tmp_path / "1.h5"), tables(tmp_path / "2.h5"))

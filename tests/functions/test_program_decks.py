@@ -182,6 +182,7 @@ def test_an_output_that_does_not_match_its_measurements_is_a_failure(output, alo
 
 def test_an_output_may_count_its_rows_in_a_column_with_no_name():
     assert residuals("t q\n0 1 3\n1 3 6\n", "t,q\n1,2\n3,6\n") == [1, 0]
+    assert residuals('"t","q"\n"1",1,3\n"4",3,6\n', "t,q\n1,2\n3,6\n") == [1, 0]
 
 
 def test_a_constraint_on_a_fitted_output_holds_between_the_measurements_too():

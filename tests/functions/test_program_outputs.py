@@ -46,7 +46,9 @@ def pattern(regex, text):
         ("step 9 cost = 7", 7),
         ("t = 2 s cost = 7", 7),
         ("iter *** cost = 7", 7),
-        ("time NaN cost = 7", 7),
+        ("time = NaN cost = 7", 7),
+        ("time = 3 seconds cost = 7", 7),
+        ("cost = 7\nL-inf cost = 1", 7),
         ("t=******cost= 7", 7),
         ("t=100.00cost= 7", 7),
         ("t=1.0E+02cost= 7", 7),
@@ -78,7 +80,7 @@ def test_a_last_value_that_cannot_be_read_whole_is_a_failure_that_quotes_it(valu
     assert statements(text, ["other"]) == {"other": 1}
 
 
-@pytest.mark.parametrize("word", ["initial", "best", "min"])
+@pytest.mark.parametrize("word", ["initial", "best", "min", "previous", "NaN", "inf"])
 def test_a_word_that_may_be_a_unit_or_a_part_of_the_name_is_no_guess(word):
     assert statements(f"n = 5 {word} cost = 7\n", ["cost"])["cost"] == 7
     assert statements(f"n = 5 {word} cost = 7\ncost = 3\n", ["cost"])["cost"] == 3
@@ -90,7 +92,8 @@ def test_a_word_that_may_be_a_unit_or_a_part_of_the_name_is_no_guess(word):
     ("regex", "good", "diverged"),
     [
         (r"Total\s+[\d.]+\s+([\d.]+)", "Total 1.0 2.0", "Total NaN NaN"),
-        (r"(?i)^\s*total +\S+ +[\d.]+ +([\d.]+)", " Total 1e3 1.0 2.0", " Total 1e9 ***** 0.0"),
+        (r"(?i)^\s*total +\S+ +[\d.]+ +([\d.]+)", " Total 1e3 1.0 2.0", " Total 1e9 ***** *****"),
+        (r"Total \d{1,3} -?\d+\.\d+ (\S+)", "Total 9 1.0 2.0", "Total *** -Infinity ****"),
         (r"CD = ([-0-9.]+) CL = [-0-9.]+", "CD = 2.0 CL = 1", "CD = **** CL = ****"),
     ],
 )
@@ -98,6 +101,21 @@ def test_a_pattern_does_not_fall_back_on_an_earlier_row_when_its_other_numbers_d
     assert pattern(regex, f"{diverged}\n{good}\nTotals: NaN\nTotal time is NaN\n") == 2
     with pytest.raises(ProgramError, match="cannot be read as a number"):
         pattern(regex, f"{good}\n{diverged}\n")
+
+
+@pytest.mark.parametrize(
+    ("regex", "text"),
+    [
+        (r"chi\s*=\s*(\S+)", "chi = 2\nchi**2 = 4"),
+        (r"error\s*=\s*(\S+)", "error = 2\nerror (inf norm): 1"),
+        (r"Node\s+7\s+(\S+)", "Node 7 2\nNode 8 NaN"),
+        (r"FINAL\s+ENERGY\s+(\S+)", "FINAL ENERGY 2\n*** END OF FINAL ***"),
+        (r"Flow\s+error.*?(\S+)$", "Flow error (%) 2"),
+        (r"(?<=\d\d) mass (\S+)", "10 mass 2"),
+    ],
+)
+def test_other_lines_do_not_make_a_pattern_fail(regex, text):
+    assert pattern(regex, text) == 2
 
 
 def test_every_statement_of_a_line_counts():

@@ -74,3 +74,37 @@ def test_a_network_is_trained_reported_and_used_with_the_activation_given_again(
 def test_an_activation_that_cannot_work_is_refused(activation, message):
     with pytest.raises(package.InputError, match=message):
         package.run("cpso", "monk1", activation=activation, iterations=1, runs=1)
+
+
+FACTORIES = """
+import numpy as np
+
+def leaky(share):
+    class Leaky:
+        slope = share
+
+        def __call__(self, net):
+            return np.where(net > 0, net, self.slope * net)
+
+    return Leaky()
+
+small, large = leaky(0.01), leaky(0.5)
+half, double = np.frompyfunc(lambda net: net / 2, 1, 1), np.frompyfunc(lambda net: net * 2, 1, 1)
+"""
+
+
+def test_callable_objects_have_their_own_names_and_digests_which_a_comment_does_not_change(tmp_path):
+    def named(name, **how):
+        return UserFunction.of(f"{tmp_path / 'own.py'}:{name}", **how)
+
+    (tmp_path / "own.py").write_text(FACTORIES)
+    names = {name: named(name) for name in ("small", "large", "half", "double")}
+    assert [own.partition("-")[0] for own in names.values()] == list(names)
+    assert len({own.partition("-")[2] for own in names.values()}) == 4
+
+    named("small", by_functions_alone=True)
+    with pytest.raises(package.InputError, match="cannot be told apart"):
+        named("large", by_functions_alone=True)
+
+    (tmp_path / "own.py").write_text(FACTORIES + "# A note.")
+    assert named("small") == names["small"]

@@ -104,3 +104,16 @@ def test_a_finished_search_can_be_made_longer(ddenn, folder, name):
 def test_a_fit_that_gains_a_run_gains_the_newer_columns(ddenn, folder):
     ddenn(f"{COMMANDS['auto-fit']} --runs 2 --out auto-fit.h5").succeeded()
     assert (tables(folder / "auto-fit.h5")["runs/local_searches"] >= 0).tolist() == [False, True]
+
+
+def test_a_job_never_continues_the_file_of_another_problem(ddenn, folder):
+    """The method "dde" no longer takes `parallel`, so only a stored file can make this job valid."""
+    job = (folder / "parallel.toml").read_text()
+    (folder / "other.toml").write_text(job.replace("task.py", "other.py") + "same-objective = true\n")
+    (folder / "other.py").write_text((folder / "task.py").read_text().replace("valley", "ridge"))
+
+    assert "--parallel needs" in ddenn("run other.toml --out-dir parallel --shard 1/2").refusal()
+    assert len(list((folder / "parallel").iterdir())) == 1
+
+    ddenn("run parallel.toml --out-dir parallel --shard 1/2").succeeded()
+    assert len(package.load(folder / "parallel").runs) == 2

@@ -110,7 +110,8 @@ class StoredFiles:
                 continue
             with suppress(InputError):
                 begun, setup = self._as_begun(request, head)
-                if _of_same_data([path], setup.digest) or self._any_name:
+                is_same_problem = path in self._by_problem.get(setup.config.short_problem, ())
+                if self._any_name or (is_same_problem and _of_same_data([path], setup.digest)):
                     found.append((path, head, begun, setup))
 
         found.sort(key=lambda entry: (-(entry[1].config.get("evaluations") or 0), len(entry[2].adopted)))

@@ -14,9 +14,12 @@ from ddenn.functions.program.printed import SI_PREFIX, matches_in, parse_number,
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]])*\]|\(\?(?!P<)|.", re.DOTALL)
 _FINAL_SPACES = re.compile(r"(?:(?:\\s|\\?[ ])[*+?]?)*$")
 _FAILED_NUMBER = r"(?:[ \t]*\*+|[ \t]+[-+]?(?i:nan|inf|\.?\d)\S*)"
-# The plain words with which a pattern begins, and a row of numbers of which one has diverged.
-_FIRST_WORDS = re.compile(r"(?:\(\?[a-z]+\))?((?:\^|\\b|\\s[*+])*(?:[\w =:]|\\\W)*(?:[\w=:]|\\[^\w ]))")
-_DIVERGED_ROW = r"(?:(?<!\w)|(?!\w))(?:[^\w\n]|[\deE]){0,200}?(?:\*\*|\b(?i:nan|inf|infinity)\b)"
+# The stretch of an expression that matches a number, such as [\d.]+ or -?\d+\.\d*, or else any one token.
+_QUANTIFIER = r"(?:[*+?]|\{[\d,]+\})*"
+_DIGITS = rf"(?:\\d|\[[-+.\\eEdD]*(?:\\d|0-9)[-+.\\eEdD]*\]){_QUANTIFIER}"
+_NUMBER_OR_TOKEN = re.compile(
+    rf"(?P<number>(?:-\?|\[[-+]+\]\?)?{_DIGITS}(?:\\\.\??(?:{_DIGITS})?)?)|{_TOKEN.pattern}", re.DOTALL
+)
 
 _EXPONENT = re.compile(r"\s?(?:[edqEDQ][-+]\d | [x*\u00d7]\s?10\^) | [edqEDQ]\d", re.VERBOSE)
 _MORE_OF_ANY_NUMBER = re.compile(rf"[-+]\d{{3}}(?![\d.]) | \.?\d | \.?\#[A-Z] | {SI_PREFIX}", re.VERBOSE)
@@ -29,7 +32,8 @@ def read_pattern(path: Path, name: str, pattern: re.Pattern[str]) -> float | Non
     if not found:
         return None
 
-    last = found[0]
+    # After a lazy wildcard, the widened pattern can take a good number for a failed one.
+    last = pattern.fullmatch(found[0].string, *found[0].span()) or found[0]
     if last[1] is None:
         before, after = rest_of_line(last)
         raise unreadable(name, (before + last[0] + after).rpartition("=")[2])
@@ -52,12 +56,18 @@ def _also_matching_failures(pattern: re.Pattern[str]) -> re.Pattern[str]:
         failure = _FAILED_NUMBER
     else:  # nothing tells this pattern's lines from others
         return pattern
-    widened = f"{label}(?:{spaces}{group}|{failure}){after}"
+    return re.compile(f"{_or_diverged(label)}(?:{spaces}{group}|{failure}){_or_diverged(after)}", pattern.flags)
 
-    # The other numbers that the pattern passes over may have failed too.
-    if first_words := _FIRST_WORDS.match(label):
-        widened += f"|{first_words[1]}{_DIVERGED_ROW}"
-    return re.compile(widened, pattern.flags)
+
+def _or_diverged(expression: str) -> str:
+    """Widens the other numbers that a pattern passes over, since those diverge along with the one that it reads."""
+    if "(?<" in expression:  # a look-behind must have a fixed width
+        return expression
+
+    def widened(part: re.Match[str]) -> str:
+        return rf"(?:{part[0]}|\*\*+|[-+]?(?i:nan|inf(?:inity)?))" if part["number"] else part[0]
+
+    return _NUMBER_OR_TOKEN.sub(widened, expression)
 
 
 def _split_at_group(expression: str) -> tuple[str, str, str]:

@@ -35,8 +35,10 @@ _END_OF_NUMBER = re.compile(
 _EQUALS = re.compile(r"=(?<![=<>!]=)(?![=>])")
 # A field of fixed width may leave no space before the next name, above all if its number has overflowed.
 _NAME = re.compile(r"(?:^|[,;:|]|\*\*|\d\.\d+(?:[edED][-+]?\d+)?+)([^\W\d]\S*)$")
-_BEGINS_STATEMENT = re.compile(r"(?:^|[\d:,;|\]>]|\.\.|\*\*|\b(?i:nan|inf|infinity))$")
-_LONG_WORD = re.compile(r"\b(?:[^\W\d_]{4,}|(?i:min|max|avg|old|new)) $")  # may be a unit, or a part of the name
+_BEGINS_STATEMENT = re.compile(r"(?:^|[\d:,;|\]>]|\.\.|\*\*)$")
+# These words may end an earlier number or be a part of the name. A short or plural one is taken for a unit.
+_DIVERGED = re.compile(r"(?<!\S)[-+]?(?i:nan|inf|infinity)\s+$")
+_QUALIFIER = re.compile(r"\b(?:[^\W\d_]{4,}(?<![^su]s)|(?i:min|max|avg|old|new)) $")
 _SET_OFF_WORD = re.compile(r"\S(?:[,;]|\s\s)\s*[^\W\d_]+ $")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
@@ -127,7 +129,7 @@ def rest_of_line(match: re.Match[str]) -> tuple[str, str]:
 def _stated_name(before: str) -> tuple[str | None, str]:
     """Gives the name that stands `before` an equals sign, unless it only ends a longer one, as in "total cost".
 
-    With it comes any word that could be either a part of the name or the unit of the number before it.
+    With it comes any word that could be either a part of the name or the end of the number before it.
     """
     earlier_statements, follows_statement, text = before.rstrip().rpartition("=")
     words = text.rsplit(None, 1)
@@ -137,13 +139,16 @@ def _stated_name(before: str) -> tuple[str | None, str]:
 
     name = found[1]
     lead = text.removesuffix(name)
-    if _BEGINS_STATEMENT.search(lead.rstrip()[-_LONGEST_VERBATIM:]):
+    if _BEGINS_STATEMENT.search(lead.rstrip()[-2:]):
         return name, ""
+    if diverged := _DIVERGED.search(lead):
+        is_value = follows_statement and diverged[0] == lead.lstrip()
+        return name, "" if is_value else diverged[0].strip()
 
     # After another statement, a word may be the unit of that one's number.
     if not follows_statement or _SET_OFF_WORD.search(lead) or name in earlier_statements.split():
         return None, ""
-    word = _LONG_WORD.search(lead[-_LONGEST_VERBATIM:])
+    word = _QUALIFIER.search(lead[-_LONGEST_VERBATIM:])
     return name, word[0].strip() if word else ""
 
 

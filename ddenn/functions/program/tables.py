@@ -122,7 +122,7 @@ def _require_aligned(table: "TextTable") -> None:
 
 def _require_true_row_names(table: "TextTable") -> None:
     """R and pandas count the rows in a first column with no name. Other numbers there may be the first named column."""
-    numbers = [parse_number(name) for name in table.row_names]
+    numbers = [parse_number(name) for name in table.bare_row_names]
     if numbers and None not in numbers and (np.diff(np.array(numbers, float)) != 1).any():
         raise InputError(f"the rows of {table.path} have one cell more than its header; name every column")
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from ddenn.optimisers.auto.tuning import QuasiNewton
 
+_LEAST_UNITS = 10  # of a rounded variable's resolution, that some step of a stencil must span
+
 
 class Iterate(NamedTuple):
     """A point with its error and its gradient."""
@@ -47,11 +49,12 @@ class BFGS:
                 return step
             active |= blocked
 
-    def stencil(self, point: np.ndarray, rise: float, max_length: float) -> np.ndarray:
+    def stencil(self, point: np.ndarray, rise: float, max_length: float, resolution: np.ndarray) -> np.ndarray:
         """Gives the points for forward differences: one along each eigenvector of the scaled Hessian.
 
         Each lies where the curvature alone adds `rise` to the error. So the step is long where the function is flat
-        and short where it is steep, and all differences stand equally far above the function's rounding.
+        and short where it is steep, and all differences stand equally far above the function's rounding. Where the
+        variables' own `resolution` would spoil such steps, they go along the axes.
         """
         # A variable on a bound moves by itself, so that its step can point inwards.
         hessian = self.hessian
@@ -65,6 +68,8 @@ class BFGS:
 
         lengths = np.abs(offsets).max(axis=1, keepdims=True)
         offsets *= lengths.clip(1e-13 * np.abs(point).max(), max_length) / lengths
+        if (np.abs(offsets).max(axis=0) < _LEAST_UNITS * resolution).any():
+            offsets = np.diag(np.maximum(np.minimum(np.sqrt(2 * rise) / scales, max_length), resolution))
 
         outside = (self.clip(point + offsets) != point + offsets).any(axis=1, keepdims=True)
         return self.clip(point + np.where(outside, -offsets, offsets))

@@ -83,7 +83,7 @@ class Box:
         """Gives the least move along each real variable that changes the point as it is scored, or 0 if any does."""
         if not self.lattice:
             return np.zeros(np.count_nonzero(~self.integer))
-        return (self.lattice.resolution(self.to_space(point))[self.free] / self.widths)[~self.integer]
+        return (self.lattice.resolution(Box.to_space(self, point))[self.free] / self.widths)[~self.integer]
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
         """Gives the points as they would be scored."""

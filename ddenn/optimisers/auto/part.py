@@ -65,6 +65,7 @@ class Run:
         self.best: Batch | None = None  # one row, once a finite error has been told
         self.error = np.inf  # of `best`
         self.minima: list[float] = []  # parts add the error at which each of their searches has converged
+        self.settled: np.ndarray | None = None  # the end of a local search, whose integers' neighbours have all lost
         self.jitter = Jitter(0.0 if formulation.noisy else formulation.noise)
 
     def whole_rounds(self, count: float) -> int:
@@ -74,6 +75,12 @@ class Run:
     def tolerance(self, error: float) -> float:
         """Gives the difference by which jitter alone can set two errors of this size apart."""
         return tuning.Jitter.SIGNIFICANT * self.jitter.at(error)
+
+    def has_settled_integers(self, point: np.ndarray) -> bool:
+        """Says whether a point has no integers, or those of `settled`. Only then can it be called a minimum."""
+        if not self.box.any_integer:
+            return True
+        return self.settled is not None and bool((point == self.settled)[self.box.integer].all())
 
     def gap_to_best(self, error: float) -> float:
         """Gives how far an error is behind the best, beyond what jitter explains. It is not positive if it leads."""

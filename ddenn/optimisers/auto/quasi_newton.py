@@ -45,7 +45,8 @@ class QuasiNewtonSearch(GeneratorPart):
                 radius = self.run.step if self.run.step and from_best else QuasiNewton.INITIAL_RADIUS
                 search = LocalSearch(self.run, starts.points[row], starts.errors[row], radius)
                 yield from self._follow(search, from_best)
-                if search.has_converged and not self.box.any_integer:
+                may_count = search.has_converged and not self.box.any_integer
+                if may_count and (yield from search.beats_its_neighbours()):
                     self.run.minima.append(search.lowest)
                 reached = min(reached, search.lowest)
                 if not from_best and search.iterations < 3:
@@ -119,10 +120,13 @@ class LocalSearch:
         above_jitter = math.sqrt(Jitter.FIRST_RISE * self._run.jitter.share_of_range(error))
         difference = max(min(difference, self._radius), min(above_jitter, Jitter.MAX_DIFFERENCE))
 
-        first = np.where(point + 2 * difference > self._high, -difference, difference)
+        steps = np.maximum(difference, self._resolution(point))
+        first = np.where(point + 2 * steps > self._high, -steps, steps)
         has_room = (point - first >= self._low) & (point - first <= self._high)
         second = np.where(has_room, -first, 2 * first)
-        _, errors = yield from self._score(point + np.vstack([np.diag(first), np.diag(second)]))
+        scored, errors = yield from self._score(point + np.vstack([np.diag(first), np.diag(second)]))
+        if self._run.box.lattice:
+            first, second = (half.diagonal() - point for half in np.split(scored, 2))
 
         slopes = (errors.reshape(2, -1) - error) / [first, second]
         curvatures = 2 * (slopes[0] - slopes[1]) / (first - second)
@@ -265,8 +269,23 @@ class LocalSearch:
 
     def _stencil(self, point: np.ndarray, error: float) -> np.ndarray:
         max_length = Jitter.MAX_DIFFERENCE if self._run.jitter.exists else QuasiNewton.MAX_DIFFERENCE
-        stencil = self._model.stencil(point, self._rise(error), max_length)
+        stencil = self._model.stencil(point, self._rise(error), max_length, self._resolution(point))
         return self._model.mirrored(point, stencil) if self._is_central else stencil
+
+    def _resolution(self, point: np.ndarray) -> np.ndarray:
+        whole = self._start.copy()
+        whole[self._reals] = point
+        return self._run.box.resolution(whole)
+
+    def beats_its_neighbours(self) -> Scoring[bool]:
+        """Says whether no least step of a rounded variable gains. Rounding alone can make a line search fail."""
+        resolution = self._resolution(self.point)
+        if not resolution.any():
+            return True
+
+        steps = np.diag(resolution)[resolution > 0]
+        _, errors = yield from self._score(self.point + np.vstack([steps, -steps]))
+        return bool(errors.min() >= self.errors[-1] - self._run.tolerance(self.errors[-1]))
 
     def _rise(self, error: float) -> float:
         """Gives the change of the error that sets the length of the finite differences. See `BFGS.stencil`."""

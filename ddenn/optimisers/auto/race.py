@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,11 +21,20 @@ def reserve_places(run: Run) -> None:
     run.max_round = run.whole_rounds(min(tuning.Race.ROUND, run.max_round + RUNNERS))
 
 
+class _Measured(NamedTuple):
+    """A champion's scores in one race."""
+
+    means: Batch | None  # one row
+    stderr: float  # of the objective's mean
+    samples: int
+
+
 class Race(GeneratorPart):
     """Scores the champion and the other parts' nominees again and again. The best on average is the next champion.
 
     A *heat* scores each runner once. The result is the champion with its mean in the race *after* the one that it won.
-    That mean is reported whatever it turns out to be, so it has no selection bias.
+    That mean is reported whatever it turns out to be, so it has no selection bias. Only if the champion misses a
+    constraint does the last one that has met them all take its place.
     """
 
     priority = tuning.Priority.ASYNCHRONOUS_RACE
@@ -33,9 +42,31 @@ class Race(GeneratorPart):
     def __init__(self, run: Run, others: Sequence[Part]) -> None:
         super().__init__(run)
         self._others = others
-        self.result: Batch | None = None  # one row of means
-        self._stderr = math.nan
-        self._samples = 1
+        self._latest = _Measured(None, math.nan, 1)
+        self._earlier: list[_Measured] = []  # from each race that has ended
+        self._pooled: dict[bytes, tuple[np.ndarray, int]] = {}  # each runner's sum of constraints, and its heats
+
+    @property
+    def result(self) -> _Measured:
+        return next(filter(self._is_feasible, (self._latest, *reversed(self._earlier))), self._latest)
+
+    def _is_feasible(self, measured: _Measured) -> bool:
+        """One race can be lucky, so a point must also meet the constraints on average over all its heats."""
+        means = measured.means
+        if means is None or not means.errors[0] < comparison.INFEASIBLE:
+            return False
+        if means.points[0].tobytes() not in self._pooled:  # a constraint was met by an infinite margin
+            return True
+
+        total, heats = self._pooled[means.points[0].tobytes()]
+        pooled = Scores(means.scores.objectives, total[None] / heats)
+        return bool(comparison.feasible(pooled, self.run.formulation)[0])
+
+    def _pool(self, heat: Batch) -> None:
+        for point, constraints in zip(heat.points, heat.scores.constraints, strict=True):
+            total, heats = self._pooled.get(point.tobytes(), (np.zeros_like(constraints), 0))
+            if np.isfinite(constraints).all():
+                self._pooled[point.tobytes()] = total + constraints, heats + 1
 
     def steps(self) -> Steps:
         champion = None
@@ -47,9 +78,11 @@ class Race(GeneratorPart):
             heats: list[Batch] = []
             while len(heats) < min_heats or self.run.evaluations < start * (1 + tuning.Race.DURATION):
                 heats.append((yield runners))
-                if champion is not None and len(heats) >= max(min_heats, self._samples // 2):
+                self._pool(heats[-1])
+                if champion is not None and len(heats) >= max(min_heats, self._latest.samples // 2):
                     self._report([heat.rows([0]) for heat in heats])
 
+            self._earlier.append(self._latest)
             means = self._means(heats)
             if (means.errors < np.inf).any():
                 champion = means.points[comparison.best(means.errors)]
@@ -57,7 +90,7 @@ class Race(GeneratorPart):
     def estimates(self) -> dict[str, Any]:
         if self.run.estimate:  # the part that has made it says how precise it is
             return {}
-        return {"error_stderr": self._stderr, "samples": self._samples}
+        return {"error_stderr": self.result.stderr, "samples": self.result.samples}
 
     def _runners(self, champion: np.ndarray | None) -> np.ndarray:
         """Chooses the points of a race, with the champion first. They differ, since equal ones meet the same noise."""
@@ -82,10 +115,9 @@ class Race(GeneratorPart):
         if not scored:
             return
 
-        self.result = self._means(scored)
-        self._samples = len(scored)
         values = np.array([sample.scores.objectives[0, 0] for sample in scored])
-        self._stderr = math.sqrt(((values - values.mean()) ** 2).mean() / np.float64(len(values) - 1))
+        stderr = math.sqrt(((values - values.mean()) ** 2).mean() / np.float64(len(values) - 1))
+        self._latest = _Measured(self._means(scored), stderr, len(scored))
 
 
 def _mean_over_heats(values: np.ndarray) -> np.ndarray:
@@ -110,4 +142,4 @@ class NoisyPortfolio(Portfolio):
         return [heat, self._schedule(self.run.max_round - RUNNERS)]
 
     def _result(self) -> Batch | None:
-        return self.run.estimate or self._race.result or self.run.best
+        return self.run.estimate or self._race.result.means or self.run.best

@@ -38,7 +38,9 @@ class DDESettings:
         0.01, ANY_NUMBER, "stop once the error (on rows, the share misclassified) is under this; 0 never stops"
     )
     strategy: str = option(
-        "dde1", word_or_function(choice(*MUTATIONS)), f"mutation: {', '.join(MUTATIONS)}, or FILE.py:FUNCTION"
+        "dde1",
+        word_or_function(choice(*MUTATIONS), by_functions_alone=True),
+        f"mutation: {', '.join(MUTATIONS)}, or FILE.py:FUNCTION",
     )
     islands: int = option(16, whole(1, 4096), "islands on the ring, whatever the number of ranks")
     population: int = option(20, whole(1, 4096), "members of an island")

@@ -152,17 +152,24 @@ class FeasibleBox(Box):
     def _jacobians(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Gives the derivatives by point, constraint and variable. `values` are the constraints at the points."""
         steps = np.where(self.integer, self.spacing, _STEP)
+        if self.lattice:
+            steps = np.tile(steps, (len(points), 1))
+            steps[:, ~self.integer] = np.maximum(_STEP, [self.resolution(point) for point in points])
         steps = np.where(points + steps > self.high + self.spacing / 2, -steps, steps)
 
         moved = points[:, None] + steps[:, None] * np.eye(self.size)
-        beside = self._known_values(super().to_space(moved.reshape(-1, self.size))).reshape(*points.shape, -1)
+        moved = super().to_space(moved.reshape(-1, self.size))
+        beside = self._known_values(moved).reshape(*points.shape, -1)
+        if self.lattice:
+            steps = self.from_space(moved).reshape(*points.shape, -1).diagonal(axis1=1, axis2=2) - points
 
         derivatives = (beside - values[:, None]) / steps[..., None]
         return np.where(np.isfinite(derivatives), derivatives, 0).swapaxes(1, 2)
 
-    def _linearised(self, values: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _linearised(self, point: np.ndarray, values: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Gives normals and their limits, which aim at the middle of an equality and just within an inequality."""
-        inside = _INSIDE * np.abs(jacobian[:, ~self.integer]).sum(axis=1) * ~self.equalities
+        slopes = np.abs(jacobian[:, ~self.integer])
+        inside = (_INSIDE * slopes.sum(axis=1) + slopes @ self.resolution(point) / 2) * ~self.equalities
         limits = -as_inequalities(values + inside, self.equalities, 1e-6 * self._tolerances)
         return as_inequalities(jacobian.T, self.equalities, 0).T, limits
 
@@ -170,12 +177,12 @@ class FeasibleBox(Box):
         self, point: np.ndarray, values: np.ndarray, jacobian: np.ndarray, free: np.ndarray
     ) -> np.ndarray | None:
         """Gives the shortest step of the `free` variables that meets the linearised constraints."""
-        normals, limits = self._linearised(values, jacobian)
+        normals, limits = self._linearised(point, values, jacobian)
         solution = least_distance(*with_bounds(normals * free, limits, self.low - point, self.high - point))
         return None if solution is None else solution.step
 
     def _least_violating_step(self, point: np.ndarray, values: np.ndarray, jacobian: np.ndarray) -> np.ndarray | None:
-        normals, limits = self._linearised(values, jacobian)
+        normals, limits = self._linearised(point, values, jacobian)
         lengths = np.maximum(np.linalg.norm(normals, axis=1), 1e-150)
         step = least_violation(normals / lengths[:, None], limits / lengths, self.low - point, self.high - point)
         return step if step is not None and np.abs(step).max() > _STEP else None

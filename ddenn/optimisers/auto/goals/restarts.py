@@ -6,6 +6,7 @@ import numpy as np
 
 from ddenn.optimisers import comparison
 from ddenn.optimisers.auto.goals.differences import Noise, true_zero
+from ddenn.optimisers.auto.goals.integers import better_integers
 from ddenn.optimisers.auto.goals.linearisation import Linearisation
 from ddenn.optimisers.auto.goals.models import GaussNewton, Model, QuasiNewton
 from ddenn.optimisers.auto.goals.outputs import Goal, objective, residuals
@@ -24,6 +25,7 @@ _CANDIDATES = 4  # random points, of which the best is a start
 _NEARBY = 1e-3  # in ranges; points that are nearer than this are taken to lie in one basin
 _HOPELESS = 0.01  # a search is given up when two steps each promise less than this share of its lag behind the best
 _ALL_BUT_EQUAL = 1e-6  # of an error's size
+_ROUGH = 0.01  # of an error's size; a rough descent ends when a step has promised less
 _TWIN = 1e-9  # of an error's size; a fit that comes so near the best one elsewhere could win only by rounding
 _LUCK = 6  # standard deviations by which the luckiest of many noisy scores may lie below their mean
 
@@ -142,7 +144,7 @@ class Descents(GeneratorPart):
     def _finish(self, descent: TrustRegion) -> Asking[None]:
         """Descends. A search that ends as the best is refined to its last digits."""
         shared = self._shared
-        ended = yield from self._descend(descent)
+        descent, ended = yield from self._descend_with_integers(descent)
         replication = shared.replication if isinstance(descent.model, GaussNewton) else None
         if replication and self._random:
             if self._lag(descent) <= 0:
@@ -153,9 +155,38 @@ class Descents(GeneratorPart):
                 replication.offer_if_needed(descent)
 
         if descent.converged:
-            self.run.minima.append(descent.point.error)
+            self._count_minimum(descent, descent.point.error)
         if not self._random and (descent.refined or not shared.exact_noise) and descent.has_whole_jacobian:
             shared.exact_noise = descent.noise if descent.noise.exact else None
+
+    def _descend_with_integers(self, descent: TrustRegion) -> Asking[tuple[TrustRegion, bool]]:
+        """Descends, and moves the integers while that gains. Gives the last search, and whether it has ended."""
+        is_rough = True  # the last digits are not worth finding until the integers have stopped moving
+        while (ended := (yield from self._descend(descent, is_rough))) and self._must_try_integers(descent):
+            start = yield from better_integers(descent)
+            if start is None and (descent.converged or not is_rough):
+                self.run.settled = descent.point.x
+                break
+
+            is_rough = start is not None
+            if start is not None:
+                self._shared.followed = min(self._shared.followed, float(start.errors[0]))
+                following = TrustRegion(self.run, start, *_goal_and_model(start))
+                if not np.isfinite(following.point.outputs).all():
+                    return descent, False
+                following.noise = descent.noise
+                descent = following
+        return descent, ended
+
+    def _must_try_integers(self, descent: TrustRegion) -> bool:
+        """Says whether a search has ended at the best point, whose integers' neighbours are still to be tried."""
+        if not self.run.formulation.tries_integers or self.run.has_settled_integers(descent.point.x):
+            return False
+        return descent.point.error < comparison.INFEASIBLE and not _clearly_below(self.run.error, descent.point.error)
+
+    def _count_minimum(self, descent: TrustRegion, error: float) -> None:
+        if self.run.has_settled_integers(descent.point.x):
+            self.run.minima.append(error)
 
     def _refine(self, descent: TrustRegion) -> Asking[None]:
         """Goes on with central differences, for as long as a new measurement of the noise lets the search gain."""
@@ -181,8 +212,11 @@ class Descents(GeneratorPart):
         lag = descent.value - self.run.error
         return lag - _LUCK * descent.value_noise if self._random else lag
 
-    def _descend(self, descent: TrustRegion) -> Asking[bool]:
-        """Iterates until the search ends or is given up. Says whether it has ended."""
+    def _descend(self, descent: TrustRegion, is_rough: bool = False) -> Asking[bool]:
+        """Iterates until the search ends or is given up. Says whether it has ended.
+
+        A rough descent ends early if there are integers to try.
+        """
         shared = self._shared
         leading = descent.point.error <= self.run.error
         slow_steps = 0
@@ -203,6 +237,9 @@ class Descents(GeneratorPart):
             if is_fit and self._random and expected < _LUCK * descent.value_noise:
                 return True  # replicated differences do better from here on
 
+            if is_rough and expected < _ROUGH * abs(descent.value) and self._must_try_integers(descent):
+                return True
+
             # An infeasible search leads if it expects to end below the best. None hurries over its last digits.
             leading = descent.point.error <= self.run.error or (lag <= 0 and (leading or expected < -lag))
             leading &= _clearly_below(descent.value - 10 * expected, descent.value)
@@ -211,13 +248,13 @@ class Descents(GeneratorPart):
             is_known = lag > 0 and np.abs(descent.point.x - shared.refined).max() < _NEARBY
             if not descent.refined and (slow_steps >= 2 or is_known):
                 if is_known and lag < expected:  # it has all but arrived at that minimum
-                    self.run.minima.append(shared.refined_error)
+                    self._count_minimum(descent, shared.refined_error)
                 return False
 
             # If a twin of the best minimum took its place, the standard errors would have to be measured again.
             is_twin = lag > 0 and max(lag, expected) < _TWIN * self.run.error and shared.refined_error < np.inf
             if is_twin and is_fit and not descent.refined:
-                self.run.minima.append(self.run.error)
+                self._count_minimum(descent, self.run.error)
                 return False
         return True
 

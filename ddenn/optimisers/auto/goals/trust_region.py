@@ -176,6 +176,19 @@ class TrustRegion:
         self.converged = True
         return False
 
+    def compensated(self, batch: Batch) -> np.ndarray:
+        """Gives those points near the search's end whose real variables the model would move, so moved."""
+        self.radius = max(self.radius, _FIRST_RADIUS)
+        self._inverse_root = self.model.inverse_root(self._damping_radius())
+
+        moved = []
+        for point, outputs in zip(batch.points, self.outputs(batch), strict=True):
+            step = self._minimising_step(outputs)[0] if np.isfinite(outputs).all() else None
+            if step is not None and np.abs(step).max() > self.noise.step:
+                moved.append(point.copy())
+                moved[-1][self.real] += step
+        return self.box.clip(np.reshape(moved, (-1, self.box.size)))
+
     def _prefetches(self, is_wanted: bool) -> bool:
         return is_wanted and (self._last_step_held or self._random)
 

@@ -123,7 +123,13 @@ class Uncertainty:
         x = result.points[0]
         if not random and not self._holds_at(kept, x):
             return None
+        if self._awaits_integers():
+            return None
         return x if kept.is_adequate and kept.is_minimum(x) else None
+
+    def _awaits_integers(self) -> bool:
+        run = self.run
+        return bool(run.formulation.tries_integers and run.best and not run.has_settled_integers(run.best.points[0]))
 
     @np.errstate(all="ignore")
     def estimates(self) -> dict[str, Any]:
@@ -160,7 +166,7 @@ class Uncertainty:
 
         columns["undetermined"][places] = undetermined
         columns["stderr_obstacle"][places] = obstacles
-        columns["at_minimum"] = np.uint8(1)
+        columns["at_minimum"] = np.uint8(self.run.has_settled_integers(x))
         if correlated:
             columns["autocorrelation"], columns["autocorrelation_lag"] = correlated.rho, correlated.lag
         return columns
@@ -175,7 +181,7 @@ class Uncertainty:
             return Obstacle.NOISE if hidden or kept.too_coarse.any() else Obstacle.NO_MINIMUM
 
         # Until the measurements at this point are closed, more evaluations may still help.
-        if self._is_reopened() or self.has_twin:
+        if self._is_reopened() or self.has_twin or self._awaits_integers():
             return Obstacle.NO_MINIMUM
         is_rounding = hidden and not kept.too_coarse.any() and self._last_obstacle != Obstacle.FAILURES
         return Obstacle.ROUNDING if is_rounding else self._last_obstacle
