@@ -18,6 +18,7 @@ _LEAST_VIOLATION, _MOST_VIOLATION = 1e-40, 1e40
 FAR = 1e100  # the size of a constraint's value that stands for infinity
 ABSENT = -10 * FAR  # stands for an element past the end of a vector
 _NEGLIGIBLE = 1e-6  # as a share of the objective's size
+_MOST_TRIED_INTEGERS = 300  # their neighbours take memory that grows with the square of their number
 _NONE = np.zeros(0, bool)
 
 
@@ -81,7 +82,7 @@ class Formulation(NamedTuple):
     @property
     def tries_integers(self) -> bool:
         """Whether local searches for constraints or a fit try the neighbours of their integers as they end."""
-        return self.sprint and not self.random
+        return self.sprint and not self.random and np.count_nonzero(self.space.integer) <= _MOST_TRIED_INTEGERS
 
     @property
     def random(self) -> bool:
