@@ -1,5 +1,6 @@
 """Both methods across several hosts over TCP, and the loss of a host."""
 
+import re
 import sys
 import time
 
@@ -74,8 +75,8 @@ def test_the_loss_of_a_host_ends_the_job_which_then_continues(hosts, start, meth
     getattr(hosts, accident)(victim)
     outcome = job.finish(SECONDS_TO_END)
     assert outcome.code not in (0, 75) and tables(path, ["checkpoint"]), outcome.err
-    if accident == "cut_off":
-        assert f"on {victim} has died or cannot be reached" in outcome.err
+    if accident == "cut_off":  # either side of the cut may be the first to notice
+        assert victim in re.search(r"on (\w+) has died or cannot be reached from (\w+)", outcome.err).groups()
     living = [name for name in hosts.names if (accident, name) != ("kill", victim)]
     wait_for(lambda: time.monotonic() > deadline or not any(map(hosts.ranks_on, living)))
     assert not any(map(hosts.ranks_on, living))

@@ -7,6 +7,7 @@ import io
 import os
 import shlex
 import signal
+import socket
 import sys
 import threading
 import time
@@ -109,7 +110,8 @@ def _set_up_stdout(rank: int) -> None:
 
 def _give_up(cluster: Cluster, lost: str) -> None:
     """Aborts the job, since the rank `lost` no longer answers."""
-    say(f"ddenn: error: {lost} has died or cannot be reached; give the same command again to continue")
+    cause = f"{lost} has died or cannot be reached from {socket.gethostname()}"
+    say(f"ddenn: error: {cause}; give the same command again to continue")
 
     # An abort waits for the launcher's answer, and it may be this host that is cut off.
     threading.Timer(_PATIENCE_SECONDS, os._exit, [1]).start()
