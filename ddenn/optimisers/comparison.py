@@ -82,7 +82,7 @@ class Formulation(NamedTuple):
     @property
     def tries_integers(self) -> bool:
         """Whether local searches for constraints or a fit try the neighbours of their integers as they end."""
-        return self.sprint and not self.random and np.count_nonzero(self.space.integer) <= _MOST_TRIED_INTEGERS
+        return self.sprint and not self.random and int(self.space.integer.sum()) <= _MOST_TRIED_INTEGERS
 
     @property
     def random(self) -> bool:
