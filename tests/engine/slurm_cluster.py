@@ -143,8 +143,8 @@ class Cluster:
         return [psutil.Process(int(pid)) for pid, _, step, local, _ in rows if step == "0" and local != "-"]
 
     def processes(self):
-        """Those that work in the cluster's folder, or below it."""
-        living = psutil.process_iter(["cwd"])
+        """Those that work in the cluster's folder, or below it. Read their `info`, since any may end at once."""
+        living = psutil.process_iter(["cwd", "name", "cmdline"], ad_value="")
         return [process for process in living if Path(process.info["cwd"] or "/").is_relative_to(self.folder)]
 
     def restart_at_once(self, job):

@@ -135,7 +135,7 @@ def test_the_amplifier_is_sized_through_crashes_hangs_and_a_requeue(cluster, dde
     arguments = [problem, "--evaluations", "400", "--timeout", "5", "--on-error", "skip", "--out", "fragile.h5"]
     job = cluster.run("sbatch", "--parsable", "--ntasks=3", "--time=10", "slurm/minimize.sbatch", *arguments)
     wait_for(lambda: path.exists() and len(evaluations(path)))
-    (timer,) = [process for process in cluster.processes() if process.name() == "timeout"]
+    (timer,) = [process for process in cluster.processes() if process.info["name"] == "timeout"]
     assert 7.5 * 60 < int(timer.cmdline()[4]) <= 8 * 60
     timer.send_signal(signal.SIGALRM)  # its time is up
     cluster.restart_at_once(job)
@@ -181,4 +181,4 @@ def test_both_recipes_for_an_mpi_program_run_on_the_jobs_cores_and_end_at_the_ti
         table = evaluations(cluster.folder / f"mpi{place}.h5").sort_values("angle")
         assert table.status.tolist() == ["ok", "timeout"], cluster.logs()
         assert table[["cost", "cores"]].iloc[0].tolist() == [4, 2]
-    assert not [process for process in cluster.processes() if "./solver" in process.cmdline()]
+    assert not [process for process in cluster.processes() if "./solver" in process.info["cmdline"]]
