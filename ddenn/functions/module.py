@@ -65,7 +65,8 @@ class ModuleProblem(Problem):
 
     def model_at(self, values: np.ndarray) -> "Module":
         """Gives a copy of the module with these weights."""
-        return copy_of(self._argument(values))
+        module_state.assign(self._trained.values(), values)
+        return copy_of(self._module)
 
     def call(self, values: np.ndarray, keywords: Mapping[str, Any]) -> Any:
         with module_state.on_one_thread():

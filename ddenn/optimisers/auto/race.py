@@ -55,18 +55,21 @@ class Race(GeneratorPart):
         means = measured.means
         if means is None or not means.errors[0] < comparison.INFEASIBLE:
             return False
-        if means.points[0].tobytes() not in self._pooled:  # a constraint was met by an infinite margin
+
+        key = means.points[0].tobytes()
+        if key not in self._pooled:  # there is no constraint, or one was met by an infinite margin
             return True
 
-        total, heats = self._pooled[means.points[0].tobytes()]
+        total, heats = self._pooled[key]
         pooled = Scores(means.scores.objectives, total[None] / heats)
         return bool(comparison.feasible(pooled, self.run.formulation)[0])
 
     def _pool(self, heat: Batch) -> None:
         for point, constraints in zip(heat.points, heat.scores.constraints, strict=True):
-            total, heats = self._pooled.get(point.tobytes(), (np.zeros_like(constraints), 0))
-            if np.isfinite(constraints).all():
-                self._pooled[point.tobytes()] = total + constraints, heats + 1
+            if len(constraints) and np.isfinite(constraints).all():
+                key = point.tobytes()
+                total, heats = self._pooled.get(key, (np.zeros_like(constraints), 0))
+                self._pooled[key] = total + constraints, heats + 1
 
     def steps(self) -> Steps:
         champion = None
